@@ -86,8 +86,8 @@ def jet_class(path):
     tree(path, "tree", branches | {"label_QCD": 1.0 - TOP, "label_Hbb": 0 * TOP, "label_Tbqq": TOP})
 
 
-def nano_aod(path):
-    branches = {"MET_pt": OBJECTS[:, 0, 0].copy(), "MET_phi": OBJECTS[:, 0, 2].copy()}
+def nano_aod(path, met="MET", **more):
+    branches = {f"{met}_pt": OBJECTS[:, 0, 0].copy(), f"{met}_phi": OBJECTS[:, 0, 2].copy(), **more}
     for at, name in enumerate(("pt", "eta", "phi")):
         branches[f"Jet_{name}"] = jagged(OBJECTS[:, 11:8:-1, at])
         branches |= {f"{kind}_{name}": jagged(OBJECTS[:, :0, at]) for kind in ("Electron", "Muon")}
@@ -132,12 +132,20 @@ def test_every_object_format_gives_the_same_57_inputs(tmp_path):
     assert make_panel(sample, sample.reference(None), 19).rows.shape == (36, 57)
 
 
+@pytest.mark.parametrize("met", ["MET", "PFMET"])
+def test_nanoaod_gives_its_reconstructed_objects_even_beside_level1_ones(tmp_path, met):
+    nano_aod(tmp_path / "nano.root", met, L1Jet_pt=jagged(np.ones((20, 2))))
+    assert np.array_equal(load_sample([tmp_path / "nano.root"]).classes["nano"], OBJECTS)
+
+
 def test_calorimeter_regions_keep_only_accepted_events(tmp_path):
     regions = RNG.integers(0, 1024, (20, 18, 14))
     hdf5(tmp_path / "signal.h5", {"CaloRegions": regions, "AcceptanceFlag": TOP})
     sample = load_sample([tmp_path / "signal.h5"])
     assert np.array_equal(sample.classes["signal"], regions[1::2])
     assert make_panel(sample, "signal", 19).rows.shape == (6, 252)
+    hdf5(tmp_path / "data.h5", {"CaloRegions": regions, "AcceptanceFlag": TOP[:0]})
+    assert np.array_equal(load_sample([tmp_path / "data.h5"]).classes["data"], regions)
 
 
 @pytest.mark.parametrize(

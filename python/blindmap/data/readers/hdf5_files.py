@@ -123,7 +123,9 @@ def _regions(path: Path, file: Any) -> Source:
     regions = file["CaloRegions"]
     if regions.shape[1:] not in (REGIONS, (*REGIONS, 1)):
         raise InputError(f"{path}: `CaloRegions` is (events, 18, 14), not {regions.shape}.")
-    accepted = np.ravel(file["AcceptanceFlag"]) if "AcceptanceFlag" in file else np.ones(len(regions))
+    # An empty flag, like an absent one, rejects no event.
+    flagged = "AcceptanceFlag" in file and file["AcceptanceFlag"].size
+    accepted = np.ravel(file["AcceptanceFlag"]) if flagged else np.ones(len(regions))
     if len(accepted) != len(regions):
         raise InputError(
             f"{path}: `AcceptanceFlag` has {len(accepted):,} entries for {len(regions):,} events."

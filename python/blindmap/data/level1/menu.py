@@ -1,0 +1,74 @@
+"""The names of a menu's algorithm bits, from a CSV as a program writes it or a spreadsheet saves it."""
+
+import csv
+import re
+from pathlib import Path
+
+from blindmap.data.level1.events import bit_number
+from blindmap.data.level1.words import ALGORITHM_BITS, column_places
+from blindmap.data.readers import require_file
+from blindmap.errors import InputError
+from blindmap.labels import folded, spelling
+
+MAX_MENU_BYTES = 1 << 20
+_BIT_HEADINGS, _NAME_HEADINGS = ("bit", "index", "number", "id"), ("name", "algorithm", "algo", "seed")
+
+MenuRows = list[tuple[int, list[str]]]
+
+
+def read_menu(path: Path) -> dict[str, int]:
+    """Each name's bit number. The columns are headed `bit` and `name`, or are the only two."""
+    require_file(path)
+    if path.stat().st_size > MAX_MENU_BYTES:
+        raise InputError(
+            f"{path} is over 1 MiB, so it is not a list of {ALGORITHM_BITS} bits and their names."
+        )
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        rows, bit_at, name_at = _table(path, [_rows(lines, delimiter) for delimiter in ",;\t|"])
+    except (UnicodeDecodeError, csv.Error):
+        raise InputError(f"{path} is not UTF-8 text in columns. Save it as 'CSV UTF-8'.") from None
+    taken = {"bx", "class", *(name for name, *_ in column_places())}
+    menu: dict[str, int] = {}
+    for line, cells in rows:
+        written, name = (cells[at] if at < len(cells) else "" for at in (bit_at, name_at))
+        number = bit_number(re.sub(r"[.,]0*$", "", written))
+        if number is None or not 0 <= number < ALGORITHM_BITS:
+            raise InputError(
+                f"{path}, line {line}: {written[:40]!r} is not a bit from 0 to {ALGORITHM_BITS - 1}."
+            )
+        if not name or menu.get(name) == number:
+            continue
+        if name in menu or number in menu.values():
+            raise InputError(f"{path}, line {line}: bit {number} or the name {name!r} is already listed.")
+        if name in taken or name.endswith("_words") or bit_number(name) not in (None, number):
+            raise InputError(f"{path}, line {line}: {name!r} already means another column. Rename that bit.")
+        menu[name] = number
+    if not menu:
+        raise InputError(f"{path} names no bits.")
+    return menu
+
+
+def _rows(lines: list[str], delimiter: str) -> MenuRows:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows = ((reader.line_num, [spelling(cell) for cell in cells]) for cells in reader)
+    return [(line, cells) for line, cells in rows if any(cells) and not cells[0].startswith("#")]
+
+
+def _table(path: Path, readings: list[MenuRows]) -> tuple[MenuRows, int, int]:
+    """The rows below the header, and the places of the bit and the name, under the delimiter that fits."""
+    for rows in readings:
+        for at, (_, cells) in enumerate(rows):
+            headings = [folded(cell) for cell in cells]
+            bit, name = (
+                [headings.index(h) for h in known if h in headings]
+                for known in (_BIT_HEADINGS, _NAME_HEADINGS)
+            )
+            if bit and name:
+                return [row for row in rows[at + 1 :] if row[1] != cells], bit[0], name[0]
+    for rows in readings:
+        if rows and len(rows[0][1]) == 2 and sum(numeric := [cell.isdigit() for cell in rows[0][1]]) == 1:
+            return rows, numeric.index(True), numeric.index(False)
+    raise InputError(
+        f"{path} needs a column headed `bit` and one headed `name`, with rows like 421,L1_AXO_VLoose."
+    )

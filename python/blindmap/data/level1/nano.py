@@ -1,0 +1,133 @@
+"""The Level-1 objects of a CMS NanoAOD, in the crossing that triggered, and its `L1_*` decisions."""
+
+from pathlib import Path
+
+import awkward
+import numpy as np
+
+from blindmap.data.arrays import require_small
+from blindmap.data.level1.events import NO_CROSSING, Level1Events
+from blindmap.data.level1.vectors import ORBIT_CROSSINGS
+from blindmap.data.level1.words import SUM_WORD, WORDS, ObjectWord, empty_words
+from blindmap.data.readers.branches import Branches, open_events
+from blindmap.data.readers.source import numbers
+from blindmap.errors import InputError
+from blindmap.progress import log, track
+
+BLOCK_EVENTS = 100_000
+_COLLECTIONS = {
+    "mu": ("L1Mu", "L1Muon"),
+    "eg": ("L1EG",),
+    "tau": ("L1Tau",),
+    "jet": ("L1Jet",),
+    "sums": ("L1EtSum",),
+}
+# The best branch comes first. Those that begin with "hw" are in hardware units already.
+_BRANCHES = {
+    "pt": ("hwPt", "hwEt", "pt"),
+    "eta": ("hwEtaAtVtx", "etaAtVtx", "hwEta", "eta"),
+    "phi": ("hwPhiAtVtx", "phiAtVtx", "hwPhi", "phi"),
+}
+# CMSSW's `etSumType` of each of SUMS.
+_SUM_TYPES = (0, 1, 2, 3, 8, 20)
+_NOT_DECISIONS = ("L1_UnprefireableEvent", "L1_FinalOR")
+
+
+def _collections(branches: Branches) -> dict[str, str]:
+    """The collection that holds each kind of word, for those that the file has."""
+    return {
+        kind: name
+        for kind, names in _COLLECTIONS.items()
+        for name in names
+        if any(f"{name}_{branch}" in branches for branch in _BRANCHES["pt"])
+    }
+
+
+def has_level1_objects(branches: Branches) -> bool:
+    """Whether there is any collection of Level-1 objects. Decisions alone do not count."""
+    return bool(_collections(branches))
+
+
+def read_nano(path: Path) -> Level1Events:
+    """Every event of a NanoAOD that has Level-1 objects."""
+    with open_events(path) as branches:
+        if branches is None or not has_level1_objects(branches):
+            raise InputError(
+                f"{path} has no Level-1 objects: no L1Mu, L1EG, L1Jet or L1EtSum branches in `Events`. "
+                "Most NanoAOD holds only reconstructed objects, which `deploy --data` reads."
+            )
+        return read_branches(branches)
+
+
+def read_branches(branches: Branches) -> Level1Events:
+    """Every event. Objects keep the file's order, which is the hardware's."""
+    path, collections = branches.path, _collections(branches)
+    events = branches.events
+    if not events:
+        raise InputError(f"{path} holds no events.")
+    decisions = [name for name in branches if name.startswith("L1_") and not name.startswith(_NOT_DECISIONS)]
+    require_small(path, events * (8 * sum(word.slots for word in WORDS.values()) + len(decisions)))
+    raw, starts = empty_words(events), range(0, events, BLOCK_EVENTS)
+    for start in track(starts, f"reading {path.name}", len(starts)):
+        rows = slice(start, min(start + BLOCK_EVENTS, events))
+        for kind, name in collections.items():
+            raw[kind][rows] = _words(branches, name, WORDS[kind], rows)
+    every = slice(0, events)
+    fired = ((name, awkward.to_numpy(branches.read(name, every))) for name in decisions)
+    bits = {name: each != 0 for name, each in fired if each.any()}
+    bx = np.full(events, NO_CROSSING, np.int32)
+    if "bunchCrossing" in branches:
+        recorded = awkward.to_numpy(branches.read("bunchCrossing", every)).astype(np.int64)
+        bx = np.where(recorded <= ORBIT_CROSSINGS, recorded, bx).astype(np.int32)
+    caveats = _caveats(branches, collections)
+    for caveat in caveats:
+        log.warning("%s: %s.", path.name, caveat)
+    origin = "; ".join([f"{path.name}: the Level-1 objects of a NanoAOD", *caveats])
+    return Level1Events(raw, bx, origin, path.name, bits, dict.fromkeys(decisions))
+
+
+def _caveats(branches: Branches, collections: dict[str, str]) -> list[str]:
+    caveats = [
+        f"it has no {names[0]}, so those slots are empty"
+        for kind, names in _COLLECTIONS.items()
+        if kind not in collections
+    ]
+    if not any(f"{name}_{hw}" in branches for name in collections.values() for hw in ("hwPt", "hwEt")):
+        caveats.append(
+            "it has no hardware pT, as in central NanoAOD, which drops soft objects that the trigger saw"
+        )
+    if "mu" in collections and not any(
+        f"{collections['mu']}_{at}" in branches for at in _BRANCHES["eta"][:2]
+    ):
+        caveats.append("its muons' angles are at the muon station, and the trigger reads those at the vertex")
+    return caveats
+
+
+def _words(branches: Branches, collection: str, word: ObjectWord, rows: slice) -> np.ndarray:
+    """(rows, slots) of one collection's in-time objects."""
+    values = {}
+    for name, field in word.fields.items():
+        known = [f"{collection}_{each}" for each in _BRANCHES[name]]
+        branch = next((each for each in known if each in branches), known[-1])
+        read = branches.read(branch, rows)
+        counts, flat = (
+            awkward.num(read),
+            numbers(branches.path, branch, awkward.to_numpy(awkward.flatten(read))),
+        )
+        if not branch.startswith(f"{collection}_hw"):
+            flat = word.to_hardware(name, flat)
+        # Sums of other kinds, such as Ex and Ey, may be negative or wider. They are dropped below.
+        values[name] = flat % word.phi_steps if name == "phi" else np.clip(flat, *field.limits)
+    words = awkward.unflatten(word.pack(values), counts)
+    wanted = awkward.unflatten(np.ones(len(values["pt"]), bool), counts)
+    if f"{collection}_bx" in branches:
+        wanted = branches.read(f"{collection}_bx", rows) == 0
+    if word is not SUM_WORD:
+        return _first(words[wanted], word.slots)
+    types = branches.read(f"{collection}_etSumType", rows)
+    return np.hstack([_first(words[wanted & (types == each)], 1) for each in _SUM_TYPES])
+
+
+def _first(words: awkward.Array, slots: int) -> np.ndarray:
+    padded = awkward.to_numpy(awkward.pad_none(words, slots, clip=True))
+    return np.ma.filled(padded, 0).astype(np.uint64)

@@ -1,0 +1,105 @@
+"""Level-1 events as parquet: the columns that people read, beside the raw words that firmware takes."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from blindmap.data.arrays import require_small
+from blindmap.data.level1.events import Level1Events, bit_number
+from blindmap.data.level1.words import WORDS, column_places, empty_words
+from blindmap.data.readers.source import require_few
+from blindmap.errors import InputError
+from blindmap.files import atomic_path
+from blindmap.labels import Labels
+
+EVENTS_FORMAT = 1
+
+
+def write_level1(classes: Mapping[str, Level1Events], path: Path, class_column: bool = True) -> None:
+    """Write one file's classes. Without `class_column`, the one class reads back under the stem of `path`."""
+    first, tables = next(iter(classes.values())), []
+    bits = list(dict.fromkeys(name for events in classes.values() for name in events.bits))
+    for name, events in classes.items():
+        columns: dict[str, object] = {"class": pa.repeat(name, len(events))} if class_column else {}
+        columns |= {key: each for key, each in events.columns.items() if key not in events.bits}
+        columns |= {bit: events.bits.get(bit, np.zeros(len(events), bool)) for bit in bits}
+        for kind, words in events.words().items():
+            columns[f"{kind}_words"] = pa.FixedSizeListArray.from_arrays(words.ravel(), words.shape[1])
+        tables.append(pa.table(columns))
+    about = {"origin": first.origin, "menu": dict(first.menu), "numbered": first.numbered}
+    metadata = {"blindmap.format": str(EVENTS_FORMAT), "blindmap.level1": json.dumps(about)}
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        pq.write_table(pa.concat_tables(tables).replace_schema_metadata(metadata), file)
+
+
+def holds_level1(path: Path) -> bool:
+    """Whether a parquet file has the columns of Level-1 events."""
+    with path.open("rb") as file:
+        return {"bx", "met_pt"} <= set(pq.read_schema(file).names)
+
+
+def read_stored(path: Path) -> dict[str, Level1Events]:
+    """The events by class. An edit to a column reaches the words, and rows or bits may have been dropped."""
+    with path.open("rb") as file:
+        parquet = pq.ParquetFile(file)
+        metadata = parquet.schema_arrow.metadata or {}
+        if (version := metadata.get(b"blindmap.format", b"1").decode()) != str(EVENTS_FORMAT):
+            raise InputError(f"{path} has events format {version}; upgrade blindmap to read it.")
+        require_small(path, parquet.metadata.num_rows * parquet.metadata.num_columns * 4)
+        table = parquet.read(use_threads=False)
+    if not len(table):
+        raise InputError(f"{path} holds no events.")
+    bx, raw = _integers(path, table, "bx", (-1, 2**31 - 1)), _words(path, table)
+    flags = [field.name for field in table.schema if pa.types.is_boolean(field.type)]
+    bits = {name: _integers(path, table, name, (0, 1)).astype(bool) for name in flags}
+    about = json.loads(metadata.get(b"blindmap.level1", b"{}"))
+    # pandas drops the metadata, and then the columns' names are all that is known of the menu.
+    menu = about.get("menu", {name: bit_number(name) for name in bits})
+    menu |= {name: None for name in bits if name not in menu and bit_number(name) is None}
+    numbered = about.get("numbered", bool(bits) and None not in menu.values())
+    origin = f"{path.name}, from {about['origin']}" if "origin" in about else f"{path.name}: Level-1 events"
+    named = "class" in table.column_names
+    labels = Labels.of(table["class"].to_numpy() if named else np.full(len(table), path.stem))
+    require_few(len(labels.names), path)
+    classes = {}
+    for code in dict.fromkeys(labels.codes.tolist()):
+        name, rows = labels.names[code], labels.codes == code
+        classes[name] = Level1Events(
+            {kind: words[rows] for kind, words in raw.items()},
+            bx[rows],
+            origin,
+            f"{name} in {path.name}" if named else path.name,
+            {bit: fired[rows] for bit, fired in bits.items() if fired[rows].any()},
+            menu,
+            numbered,
+        )
+    return classes
+
+
+def _words(path: Path, table: pa.Table) -> dict[str, np.ndarray]:
+    raw = empty_words(len(table))
+    for kind, word in WORDS.items():
+        if f"{kind}_words" in table.column_names:
+            stored = table[f"{kind}_words"].cast(pa.list_(pa.uint64(), word.slots)).combine_chunks()
+            raw[kind][:] = stored.flatten().to_numpy().reshape(len(table), word.slots)
+    for name, kind, slot, field in column_places():
+        raw[kind][:, slot] = field.written(raw[kind][:, slot], _integers(path, table, name, field.limits))
+    return raw
+
+
+def _integers(path: Path, table: pa.Table, name: str, limits: tuple[int, int]) -> np.ndarray:
+    if name not in table.column_names:
+        raise InputError(f"{path} lacks the column {name!r}, so it is not as `blindmap events` writes it.")
+    values = table[name].cast(pa.float64()).to_numpy()
+    fits = (values >= limits[0]) & (values <= limits[1]) & (np.floor(values) == values)
+    if not fits.all():
+        row = int(fits.argmin())
+        raise InputError(
+            f"{path}: row {row} of {name!r} is {values[row]:g}, and the hardware holds whole numbers from "
+            f"{limits[0]} to {limits[1]}."
+        )
+    return values.astype(np.int32)
