@@ -108,6 +108,7 @@ def test_doctor_says_what_is_missing(stand_in, capsys):
     assert (
         tools["make"]["found"].startswith("4.3") and "5.006 on PATH is older" in tools["verilator"]["remedy"]
     )
+    assert not tools["ghdl"]["needed"] and "apt install ghdl" in tools["ghdl"]["remedy"]
     assert printed.err == f"error: Missing: {os.environ.get('CXX', 'g++')}.\n"
 
 

@@ -1,1 +1,1 @@
-"""The one place that finds and runs compilers, Verilator and Yosys."""
+"""The one place that finds and runs compilers, Verilator, GHDL and Yosys."""

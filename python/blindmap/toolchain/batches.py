@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from blindmap.errors import ToolError
 from blindmap.progress import track
 from blindmap.toolchain import process
 
+T = TypeVar("T")
 TIMEOUT_SECONDS = 3600
 BATCH_VALUES = 1 << 21
 
@@ -37,10 +39,17 @@ def run_batches(
         return results.reshape(len(batch), result_width)
 
     batches = np.array_split(rows, min(len(rows), max(threads, rows.size // BATCH_VALUES)) or 1)
+    return np.concatenate(map_batches(run, batches, doing, threads))
+
+
+def map_batches(
+    run: Callable[[np.ndarray], T], batches: Sequence[np.ndarray], doing: str, threads: int
+) -> list[T]:
+    """Each batch's result, in order. A failure or Ctrl-C stops the programs that the others are running."""
     workers: list[threading.Thread] = []
     pool = ThreadPoolExecutor(threads, initializer=lambda: workers.append(threading.current_thread()))
     try:
-        return np.concatenate(list(track(pool.map(run, batches), doing, len(batches))))
+        return list(track(pool.map(run, batches), doing, len(batches)))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         for worker in workers:

@@ -22,22 +22,29 @@ def run(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
+    stdout: Path | None = None,
 ) -> str:
-    """Return the program's output, or raise ToolError with the end of it. `env` adds to ours."""
-    with subprocess.Popen(
-        command,
-        cwd=cwd,
-        env={**os.environ, **(env or {})},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-        process_group=0,
-    ) as process:
+    """Return the program's output, or raise ToolError with the end of it. `env` adds to ours.
+
+    With `stdout`, standard output goes to that file, and only standard error is returned or quoted.
+    """
+    with (
+        stdout.open("wb") if stdout else contextlib.nullcontext() as file,
+        subprocess.Popen(
+            command,
+            cwd=cwd,
+            env={**os.environ, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=file or subprocess.PIPE,
+            stderr=subprocess.PIPE if file else subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            process_group=0,
+        ) as process,
+    ):
         try:
             _running[threading.get_ident()] = process.pid
-            output, _ = process.communicate(timeout=timeout)
+            output = "".join(filter(None, process.communicate(timeout=timeout)))
         except subprocess.TimeoutExpired as error:
             raise ToolError(f"{doing} did not finish in {timeout:g} s, and was stopped.") from error
         finally:

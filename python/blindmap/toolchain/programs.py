@@ -38,10 +38,11 @@ class Program:
         doing: str,
         cwd: Path | None = None,
         timeout: float | None = None,
+        stdout: Path | None = None,
     ) -> str:
         # Its neighbours come first: conda's programs call their own perl and abc.
         search = os.pathsep.join([str(self.path.parent), os.environ.get("PATH", "")])
-        return process.run([self.path, *arguments], doing, cwd, {"PATH": search}, timeout)
+        return process.run([self.path, *arguments], doing, cwd, {"PATH": search}, timeout, stdout)
 
 
 def on_path(name: str, search: str | None = None) -> Program | None:

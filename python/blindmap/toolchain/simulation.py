@@ -3,7 +3,7 @@
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -37,6 +37,21 @@ def run_cocotb(
 
     Raises ToolError unless the simulator ends well, at least one test ran, and none failed.
     """
+    command = [str(simulator.cocotb), "+verilator+rand+reset+2", "+verilator+seed+1"]
+    return run_bench(
+        [*command, *(["--trace"] if waves else [])], simulator.hdl.top, bench, folder, env, waves
+    )
+
+
+def run_bench(
+    command: Sequence[str | Path],
+    top: str,
+    bench: str | Path,
+    folder: Path,
+    env: Mapping[str, str] | None = None,
+    waves: Path | None = None,
+) -> list[str]:
+    """`run_cocotb` for any simulator. `command` loads cocotb, and writes dump.vcd if `waves` is given."""
     from xml.etree import ElementTree
 
     import find_libpython
@@ -54,7 +69,7 @@ def run_cocotb(
         "GPI_USERS": f"{libpython};{config.pygpi_entry_point()}",
         "PYGPI_PYTHON_BIN": sys.executable,
         "PYTHONPATH": ":".join([str(file.parent), *sys.path]),
-        "COCOTB_TOPLEVEL": simulator.hdl.top,
+        "COCOTB_TOPLEVEL": top,
         "COCOTB_TEST_MODULES": file.stem,
         "COCOTB_TEST_FILTER": "",
         "COCOTB_RESULTS_FILE": str(results),
@@ -67,11 +82,8 @@ def run_cocotb(
         "PYTHONDONTWRITEBYTECODE": "1",
         **(env or {}),
     }
-    command = [str(simulator.cocotb), "+verilator+rand+reset+2", "+verilator+seed+1"]
     doing = f"The cocotb bench {file.stem}"
-    output = process.run(
-        [*command, *(["--trace"] if waves else [])], doing, folder, settings, TIMEOUT_SECONDS
-    )
+    output = process.run(command, doing, folder, settings, TIMEOUT_SECONDS)
     if waves:
         with atomic_path(waves) as partial:
             shutil.move(folder / "dump.vcd", partial)

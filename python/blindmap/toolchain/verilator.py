@@ -24,11 +24,14 @@ class Hdl:
     files: Sequence[Path]
     """Verilog in compile order, with any headers and memory images. Names must be distinct."""
     parameters: Mapping[str, int] = field(default_factory=dict)
+    flags: Sequence[str] = ()
+    """Further options that Verilator needs to read these files."""
 
     @property
     def arguments(self) -> list[str]:
         sources = [file.name for file in self.files if file.suffix in _VERILOG]
-        return ["--top-module", self.top, *(f"-G{k}={v}" for k, v in self.parameters.items()), *sources]
+        parameters = [f"-G{k}={v}" for k, v in self.parameters.items()]
+        return ["--top-module", self.top, *self.flags, *parameters, *sources]
 
     def copy_to(self, folder: Path) -> None:
         for file in self.files:
