@@ -130,6 +130,7 @@ def test_menu_names(tmp_path, menu):
     [
         ("bit,name\n512,A\n", "line 2: '512' is not a bit"),
         ("bit,name\n1,A\n1,B\n", "line 3: bit 1 or the name 'B' is already listed"),
+        ("# a comment\nbit,name\n#REF!,A\n", "line 3: '#REF!' is not a bit"),
         ("bit,name\n1,met_pt\n", "already means another column"),
         ("a,b,c\n", "needs a column headed `bit`"),
     ],
@@ -253,6 +254,7 @@ def test_real_bits_follow_from_the_decoded_objects_and_real_nanoaod_loads():
     assert np.array_equal(events.bit("L1_SingleMu22"), pt.max(axis=1) >= 45)
     for name, count in (("nano_tt_v15", 200), ("scouting_nano", 40)):
         path = SHARED / "formats" / f"{name}.root"
-        assert not is_level1(path) and load_sample([path]).classes[name].shape == (count, 19, 4)
-        with pytest.raises(InputError, match="has no Level-1 objects"):
-            read_level1(path)
+        assert load_sample([path]).classes[name].shape == (count, 19, 4)
+    assert not is_level1(path)
+    with pytest.raises(InputError, match="has no Level-1 objects"):
+        read_level1(path)

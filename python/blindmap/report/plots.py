@@ -23,7 +23,7 @@ def _line(index: int) -> dict:
     return {"color": COLOURS[index % len(COLOURS)], "linestyle": ("-", *DASHES)[index // len(COLOURS) % 5]}
 
 
-def _legend(figure: Figure, handles: dict[str, Any]) -> None:
+def legend_above(figure: Figure, handles: dict[str, Any]) -> None:
     """Above the panels, where it hides no data. The figure grows to hold it."""
     longest = max(map(len, handles))
     columns = max(1, int(figure.get_figwidth() / (0.7 + 0.075 * longest)))
@@ -52,7 +52,7 @@ def score_distributions(analysis: Analysis) -> Figure:
                 )
                 handles[_alpha_label(analysis, alpha)] = line
         axes.set(xlabel=f"{plain(selector)} score", ylabel="Share of class in bin", yscale="log")
-    _legend(figure, handles)
+    legend_above(figure, handles)
     return figure
 
 
@@ -77,7 +77,7 @@ def detection_curves(analysis: Analysis) -> Figure:
             xlabel=f"\N{GREEK SMALL LETTER ALPHA}, the share of {plain(named(analysis.reference))} kept",
             ylabel=f"Share of {plain(named(partner))} kept",
         )
-    _legend(figure, handles)
+    legend_above(figure, handles)
     return figure
 
 
@@ -107,7 +107,7 @@ def drift_by_stage(analysis: Analysis, partner: str) -> Figure:
             title=_alpha_label(analysis, alpha),
             xlabel=f"Points of {plain(named(partner))} lost",
         )
-    _legend(figure, handles)
+    legend_above(figure, handles)
     return figure
 
 

@@ -32,7 +32,7 @@ def events(
         raise InputError(f"--out would replace {file}, which is being read. Choose another name.")
     classes = read_level1(file, menu_names)
     first = next(iter(classes.values()))
-    if menu_names and not (first.numbered or first.menu):
+    if menu_names and not first.has_bits:
         raise InputError(f"{file} has no recorded trigger bits for --menu-names to name.")
     write_level1(classes, out, class_column=list(classes) != [file.stem])
     sizes = {name: len(each) for name, each in classes.items()}

@@ -47,6 +47,11 @@ class Level1Events:
     def __len__(self) -> int:
         return len(self.bx)
 
+    @property
+    def has_bits(self) -> bool:
+        """Whether decisions were recorded, even if none is ever set."""
+        return self.numbered or bool(self.menu)
+
     @cached_property
     def columns(self) -> dict[str, np.ndarray]:
         """(events,) each: `bx`, `mu0_pt` to `jet11_phi`, `met_pt` and `met_phi` as integers, then `bits`."""
@@ -55,7 +60,7 @@ class Level1Events:
 
     def bit_name(self, wanted: int | str) -> str:
         """The name in `bits` of a bit given as 421, "bit_421" or by name. It is absent there if never set."""
-        if not self.numbered and not self.menu:
+        if not self.has_bits:
             raise InputError(f"{self.where} has no recorded trigger bits, so it has no bit {wanted!r}.")
         number = bit_number(wanted)
         if number is None and not self.menu:

@@ -52,7 +52,7 @@ def read_menu(path: Path) -> dict[str, int]:
 def _rows(lines: list[str], delimiter: str) -> MenuRows:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows = ((reader.line_num, [spelling(cell) for cell in cells]) for cells in reader)
-    return [(line, cells) for line, cells in rows if any(cells) and not cells[0].startswith("#")]
+    return [(line, cells) for line, cells in rows if any(cells) and not cells[0].startswith("# ")]
 
 
 def _table(path: Path, readings: list[MenuRows]) -> tuple[MenuRows, int, int]:
