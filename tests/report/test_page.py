@@ -1,10 +1,11 @@
+import html
 import re
 
 import numpy as np
 import pytest
 
 from blindmap import InputError, metrics
-from blindmap.report import Page, Plot, Section, write_page
+from blindmap.report import Page, Plot, Section, Table, write_page
 from blindmap.report.figures import new_figure, plain, render
 from blindmap.report.findings import retention_findings
 from blindmap.report.retention import retention_page, retention_sections
@@ -63,3 +64,12 @@ def test_a_sample_too_small_for_every_alpha_still_has_a_page():
     analysis = metrics.analyse(CLASSES, {"s": NOISE[0]}, "qcd", [1e-6], skip_small=True)
     assert "too few" in retention_findings(analysis)[0]
     assert [section.title for section in retention_sections(analysis)] == ["Scores"]
+
+
+def test_a_page_shows_itself_in_a_notebook_and_text_stays_text():
+    figure, _ = new_figure()
+    blocks = [Table("t", ["a"], [['"><b>cell']]), Plot("p", figure, "caption")]
+    shown = Page("<i>title", sections=[Section("s", blocks)])._repr_html_()
+    assert shown.startswith("<iframe sandbox") and shown.count("<") == 2
+    inside = html.unescape(shown.partition('srcdoc="')[2].partition('"')[0])
+    assert "&lt;i&gt;title" in inside and "&lt;b&gt;cell" in inside and "base64,iVBOR" in inside

@@ -1,6 +1,7 @@
 """The parts of a page, and writing it. All text is escaped, so none of it can be markup."""
 
 import base64
+import html
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -48,6 +49,18 @@ class Page:
     findings: Sequence[str] = ()
     sections: Sequence[Section] = ()
 
+    def _repr_html_(self) -> str:
+        """For a notebook. A result object shows itself by returning its page's."""
+        stems, images = _drawn(self)
+        # In a frame, a link to a section would load the notebook itself.
+        return framed(_html(_document(self, stems), images, links=False))
+
+
+def framed(document: str) -> str:
+    """A whole HTML document inside a frame, so that its styles stay out of the notebook around it."""
+    style = "width: 100%; height: 40rem; border: 0; resize: vertical"
+    return f'<iframe sandbox style="{style}" srcdoc="{html.escape(document)}"></iframe>'
+
 
 def figure_folder(path: Path) -> Path:
     """Where the figures of the page at `path` are saved: report.html has report_figures/."""
@@ -58,17 +71,15 @@ def write_page(page: Page, path: Path, *, save_figures: bool = True) -> None:
     """Write the page, which needs no other file, and each figure as PDF and PNG in `figure_folder`."""
     from blindmap.report.figures import render
 
-    plots = [block for section in page.sections for block in section.blocks if isinstance(block, Plot)]
-    stems = dict(zip(plots, _file_stems(plots), strict=True))
-    images = {stems[plot]: render(plot.figure, "png") for plot in track(plots, "drawing", len(plots))}
+    stems, images = _drawn(page)
     document = _document(page, stems)
     if save_figures:
         with atomic_folder(figure_folder(path)) as folder:
-            for plot, stem in track(stems.items(), "saving", len(plots)):
+            for plot, stem in track(stems.items(), "saving", len(stems)):
                 (folder / f"{stem}.png").write_bytes(images[stem])
                 (folder / f"{stem}.pdf").write_bytes(render(plot.figure, "pdf"))
             write_json(folder / _CONTENTS, document)
-    _write_html(document, images, path)
+    write_text(path, _html(document, images))
 
 
 def amend_page(path: Path, extra: Page) -> None:
@@ -83,7 +94,16 @@ def amend_page(path: Path, extra: Page) -> None:
     added = _document(extra, {})
     for part in ("notes", "findings", "sections"):
         document[part] += added[part]
-    _write_html(document, {file.stem: file.read_bytes() for file in folder.glob("*.png")}, path)
+    write_text(path, _html(document, {file.stem: file.read_bytes() for file in folder.glob("*.png")}))
+
+
+def _drawn(page: Page) -> tuple[dict[Plot, str], dict[str, bytes]]:
+    """Each plot's file stem, and each stem's PNG."""
+    from blindmap.report.figures import render
+
+    plots = [block for section in page.sections for block in section.blocks if isinstance(block, Plot)]
+    stems = dict(zip(plots, _file_stems(plots), strict=True))
+    return stems, {stems[plot]: render(plot.figure, "png") for plot in track(plots, "drawing", len(plots))}
 
 
 def _document(page: Page, stems: Mapping[Plot, str]) -> dict[str, Any]:
@@ -109,7 +129,7 @@ def _document(page: Page, stems: Mapping[Plot, str]) -> dict[str, Any]:
     }
 
 
-def _write_html(document: Mapping[str, Any], images: Mapping[str, bytes], path: Path) -> None:
+def _html(document: Mapping[str, Any], images: Mapping[str, bytes], links: bool = True) -> str:
     import jinja2
 
     templates = jinja2.Environment(
@@ -120,7 +140,7 @@ def _write_html(document: Mapping[str, Any], images: Mapping[str, bytes], path: 
         lstrip_blocks=True,
     )
     encoded = {stem: base64.b64encode(image).decode() for stem, image in images.items()}
-    write_text(path, templates.get_template("page.html.j2").render(page=document, images=encoded))
+    return templates.get_template("page.html.j2").render(page=document, images=encoded, links=links)
 
 
 def _file_stems(plots: Sequence[Plot]) -> list[str]:
