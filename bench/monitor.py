@@ -35,7 +35,7 @@ def measured(*arguments: object) -> Cost:
 def learn_as_fourth_run(folder: Path) -> None:
     """Train one pair and let it stand in for the three before it, which costs the same to scan with."""
     from blindmap.dqm.monitor import learning
-    from blindmap.dqm.monitor.store import Store
+    from blindmap.dqm.monitor.store import MonitorStore
     from blindmap.dqm.readers import open_run
     from blindmap.dqm.runs import save_run
     from blindmap.dqm.scaling import SCALINGS
@@ -48,7 +48,7 @@ def learn_as_fourth_run(folder: Path) -> None:
     logging.disable(logging.WARNING)
     for name, length, repeat in (("good", LONG, 0), ("long", LONG, 1), ("short", SHORT, 2)):
         save_run(simulate_run(0, length, repeat=repeat), folder / f"{name}.npz")
-    store, start = Store(folder / "store"), clocks()
+    store, start = MonitorStore(folder / "store"), clocks()
     with open_run(folder / "good.npz") as good:
         training = learning.good_part(good).split()[0]
         pair = {scaling: learning.train(training, scaling) for scaling in SCALINGS}

@@ -44,7 +44,7 @@ void write(const char* name, const std::vector<T>& values) {
 int main(int argc, char** argv) {
     if (argc != 3) fail("Usage: harness VALUES_IN_A_FRAME MOST_QUIET_CYCLES");
     const size_t frame_size = std::strtoull(argv[1], nullptr, 10);
-    const int64_t patience = std::strtoll(argv[2], nullptr, 10);
+    const int64_t timeout_cycles = std::strtoll(argv[2], nullptr, 10);
     const auto image = read<uint64_t>("image.bin");
     const auto inputs = read<uint32_t>("inputs.bin");
 
@@ -97,7 +97,7 @@ int main(int argc, char** argv) {
             for (int word = 0; word < 4; ++word) verdicts.push_back(top.m_axis_verdict_tdata[word]);
         }
         if (top.load_error) fail("The engine refused the load image: it is damaged, or for another engine.");
-        if (cycle - active > patience) fail("The engine stopped answering.");
+        if (cycle - active > timeout_cycles) fail("The engine stopped answering.");
         set_clock(1);
     }
     top.final();

@@ -38,12 +38,12 @@ package folded;
     index_t jump1;
     index_t jump2;
     index_t jump3;
-  } walk_t;
+  } pattern_t;
 
   // A tile is one sum in each multiplier.
   typedef struct packed {
-    walk_t first;  // the operand
-    walk_t second;  // the other operand, the rows of weights, or a list of addresses
+    pattern_t first;  // the operand
+    pattern_t second;  // the other operand, the rows of weights, or a list of addresses
     index_t terms;  // of each sum
     index_t tiles;
     logic [2:0] pause;  // cycles between tiles, where results leave more slowly than terms arrive
@@ -54,7 +54,7 @@ package folded;
     operation_t operation;
     place_t first_place;
     place_t second_place;
-    logic listed;  // the operand's addresses are in the weight memory
+    logic indirect;  // the operand's addresses are in the weight memory
     logic [4:0] first_scale;  // ADD gives first * 2**first_scale +- second * 2**second_scale
     logic [4:0] second_scale;
     logic subtract;
@@ -95,14 +95,14 @@ package folded;
     index_t output_size;
     index_t output_base;
     place_t output_place;
-    index_t reference_base;  // in bank B: the input that the output reconstructs
+    index_t original_base;  // in bank B: the input that the output reconstructs
   } frame_t;
 
   typedef struct packed {
     index_t frames;  // T, or 0 for no decision
     logic [GAP_WIDTH-1:0] gap;  // G0
-    logic [4:0] output_scale;  // residual = output * 2**output_scale - reference * 2**reference_scale
-    logic [4:0] reference_scale;
+    logic [4:0] output_scale;  // residual = output * 2**output_scale - original * 2**original_scale
+    logic [4:0] original_scale;
   } window_t;
 
   typedef struct packed {
@@ -128,7 +128,7 @@ package folded;
     logic [PORT_WIDTH-1:0] sign;  // mask of the format's sign bit
     logic [PORT_WIDTH-1:0] low;
     logic [PORT_WIDTH-1:0] high;
-  } rule_t;
+  } requant_t;
 
   // What every lane's multipliers do in this cycle. Each field comes at its own stage of the pipeline.
   typedef struct packed {

@@ -3,7 +3,7 @@
 // The lanes, each with its own event, and the weights and control that they share.
 //
 // Stages, counted from a term's issue: 4 weights, 5 bank addresses, 7 words, 8 operands, 9 products,
-// 10 sums, 11 the queue's head. folded_drain takes over from there.
+// 10 sums, 11 the queue's head. folded_writeback takes over from there.
 module folded_array #(
     parameter int LANES        = 12,     // events computed side by side; even
     parameter int COLUMNS      = 8,      // multipliers in a lane
@@ -27,16 +27,16 @@ module folded_array #(
     input  wire folded::index_t     second_address,
     output wire                     busy,
 
-    // While no program runs, values can be put into one lane and got from another.
-    input  wire [LANES-1:0]         put,
-    input  wire folded::value_t     put_value,
-    input  wire folded::place_t     put_place,
-    input  wire folded::index_t     put_address,
-    input  wire [$clog2(LANES)-1:0] get_lane,
-    input  wire folded::index_t     get_address_a,
-    input  wire folded::index_t     get_address_b,
-    output folded::word_t           got_a,  // four cycles later
-    output folded::word_t           got_b
+    // While no program runs, the streams write one lane and read another.
+    input  wire [LANES-1:0]         in_write,
+    input  wire folded::value_t     in_data,
+    input  wire folded::place_t     in_place,
+    input  wire folded::index_t     in_address,
+    input  wire [$clog2(LANES)-1:0] out_lane,
+    input  wire folded::index_t     out_address_a,
+    input  wire folded::index_t     out_address_b,
+    output folded::word_t           out_data_a,  // four cycles later
+    output folded::word_t           out_data_b
 );
   localparam int WORD_WIDTH = folded::WORD_WIDTH;
   localparam int ROW_WIDTH = COLUMNS * WEIGHT_WIDTH;
@@ -46,21 +46,22 @@ module folded_array #(
   logic active_reg;
   wire [ROW_WIDTH-1:0] row_at4, row_at6;
   wire [ROW_WIDTH-1:WEIGHT_WIDTH] row_at8;
-  wire [$clog2(LANES)-1:0] got_lane;
+  wire [$clog2(LANES)-1:0] data_lane;
   folded::index_t first_at4, second_at4, address_a_reg, address_b_reg, result_address, write_address_reg;
   folded::word_t factor_reg;
   folded::place_t place_reg;
   folded::control_t control;
-  folded::rule_t rule;
+  folded::requant_t requant;
   folded::sum_t bias;
-  wire draining, advance, write;
+  wire writing_back, advance, write;
 
   wire dense = operands.operation == folded::DENSE;
   wire dot = operands.operation == folded::DOT;
   wire add = operands.operation == folded::ADD;
-  wire [15:0] operand_address = operands.listed ? row_at4[15:0] : add && !first_reg[4] ? second_at4 : first_at4;
+  wire [15:0] operand_address =
+      operands.indirect ? row_at4[15:0] : add && !first_reg[4] ? second_at4 : first_at4;
 
-  assign busy = |valid_reg || draining;
+  assign busy = |valid_reg || writing_back;
   assign control = {dense, dot, active_reg, place_reg, valid_reg[9], first_reg[9], last_reg[10]};
 
   folded_weights #(
@@ -76,20 +77,20 @@ module folded_array #(
   );
 
   folded_delay #(.WIDTH(32), .CYCLES(4)) addresses (
-      .clk, .early({first_address, second_address}), .late({first_at4, second_at4})
+      .clk, .d({first_address, second_address}), .q({first_at4, second_at4})
   );
-  folded_delay #(.WIDTH(ROW_WIDTH), .CYCLES(2)) whole_row (.clk, .early(row_at4), .late(row_at6));
+  folded_delay #(.WIDTH(ROW_WIDTH), .CYCLES(2)) whole_row (.clk, .d(row_at4), .q(row_at6));
   folded_delay #(.WIDTH(ROW_WIDTH - WEIGHT_WIDTH), .CYCLES(2)) other_columns (
-      .clk, .early(row_at6[ROW_WIDTH-1:WEIGHT_WIDTH]), .late(row_at8)
+      .clk, .d(row_at6[ROW_WIDTH-1:WEIGHT_WIDTH]), .q(row_at8)
   );
-  folded_delay #(.WIDTH($clog2(LANES)), .CYCLES(3)) lane_choice (.clk, .early(get_lane), .late(got_lane));
+  folded_delay #(.WIDTH($clog2(LANES)), .CYCLES(3)) lane_choice (.clk, .d(out_lane), .q(data_lane));
 
-  folded_drain #(
+  folded_writeback #(
       .COLUMNS(COLUMNS),
       .BIAS_DEPTH(BIAS_DEPTH)
-  ) drain (
+  ) writeback (
       .clk, .rst, .load, .results, .setup, .tile(last_reg[7]),
-      .busy(draining), .advance, .bias, .rule, .write, .write_address(result_address)
+      .busy(writing_back), .advance, .bias, .requant, .write, .write_address(result_address)
   );
 
   always_ff @(posedge clk) begin
@@ -98,9 +99,9 @@ module folded_array #(
     first_reg <= {first_reg[8:1], term_first};
     active_reg <= busy;
 
-    address_a_reg <= valid_reg[4] ? operand_address : get_address_a;
-    address_b_reg <= !valid_reg[4] ? get_address_b : dot ? second_at4 : operand_address;
-    write_address_reg <= write ? result_address : put_address;
+    address_a_reg <= valid_reg[4] ? operand_address : out_address_a;
+    address_b_reg <= !valid_reg[4] ? out_address_b : dot ? second_at4 : operand_address;
+    write_address_reg <= write ? result_address : in_address;
 
     place_reg <= add && !first_reg[6] ? operands.second_place : operands.first_place;
     if (dense) factor_reg <= WORD_WIDTH'($signed(row_at6[WEIGHT_WIDTH-1:0]));
@@ -117,9 +118,9 @@ module folded_array #(
 
     folded_banks #(.DEPTH(BANK_DEPTH)) banks (
         .clk,
-        .write(write || put[l]),
-        .value(write ? result : put_value),
-        .place(write ? results.place : put_place),
+        .write(write || in_write[l]),
+        .value(write ? result : in_data),
+        .place(write ? results.place : in_place),
         .write_address(write_address_reg),
         .address_a(address_a_reg),
         .address_b(address_b_reg),
@@ -130,7 +131,7 @@ module folded_array #(
         .clk, .control, .word_a(words_a[l]), .word_b(words_b[l]), .factor(factor_reg), .weights(row_at8),
         .advance, .sum
     );
-    folded_requantiser requantiser (.clk, .enable(draining), .rule, .sum, .bias, .code);
+    folded_requantiser requantiser (.clk, .enable(writing_back), .requant, .sum, .bias, .code);
 
     always_ff @(posedge clk) code_reg <= code;
     assign entry_addresses[l] = results.table_base + code[15:0];
@@ -152,8 +153,8 @@ module folded_array #(
   end
 
   always_ff @(posedge clk) begin
-    got_a <= words_a[got_lane];
-    got_b <= words_b[got_lane];
+    out_data_a <= words_a[data_lane];
+    out_data_b <= words_b[data_lane];
   end
 endmodule
 

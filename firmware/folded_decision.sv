@@ -13,7 +13,7 @@ module folded_decision #(
 
     input  wire                  valid,
     input  wire folded::word_t   value,
-    input  wire folded::word_t   reference,
+    input  wire folded::word_t   original,
     input  wire                  last,
     input  wire                  damaged,
 
@@ -30,7 +30,7 @@ module folded_decision #(
   folded::window_t window_reg;
   folded::index_t frame_reg, z_position, position_reg;
   logic damaged_reg, flag_reg;
-  logic [Z_WIDTH-1:0] largest_reg, second_reg, gap_reg, bar_reg;
+  logic [Z_WIDTH-1:0] largest_reg, second_reg, gap_reg, threshold_reg;
   logic [$clog2(GAP_WIDTH)-1:0] bit_reg;
   wire [Z_WIDTH-1:0] z;
   wire z_valid, z_last;
@@ -48,9 +48,9 @@ module folded_decision #(
   ) scores (
       .clk, .rst, .load,
       .output_scale(window_reg.output_scale),
-      .reference_scale(window_reg.reference_scale),
+      .original_scale(window_reg.original_scale),
       .first_frame(frame_reg == 1),
-      .valid(wanted), .value, .reference, .last,
+      .valid(wanted), .value, .original, .last,
       .z_valid, .z, .z_position, .z_last
   );
 
@@ -67,7 +67,7 @@ module folded_decision #(
       FINISH: if (z_last) state_reg <= PREPARE;
       PREPARE: begin
         gap_reg <= largest_reg - second_reg;
-        {bar_reg, bit_reg} <= '0;
+        {threshold_reg, bit_reg} <= '0;
         if (damaged_reg || frame_reg == window_reg.frames) begin
           frame_reg <= 16'd1;
           state_reg <= MULTIPLY;
@@ -78,12 +78,12 @@ module folded_decision #(
       end
       // floor(G0 * Z1), a bit a cycle. The gap is whole, so the floor does not change the test.
       MULTIPLY: begin
-        bar_reg <= Z_WIDTH'(({1'b0, bar_reg} + {1'b0, addend}) >> 1);
+        threshold_reg <= Z_WIDTH'(({1'b0, threshold_reg} + {1'b0, addend}) >> 1);
         bit_reg <= bit_reg + 1'b1;
         if (&bit_reg) state_reg <= COMPARE;
       end
       COMPARE: begin
-        flag_reg <= gap_reg > bar_reg && !damaged_reg;
+        flag_reg <= gap_reg > threshold_reg && !damaged_reg;
         state_reg <= OFFER;
       end
       OFFER: if (m_axis_verdict_tready) state_reg <= CLEAR;

@@ -6,19 +6,19 @@ module folded_delay #(
     parameter int CYCLES = 1   // delay
 ) (
     input  wire             clk,
-    input  wire [WIDTH-1:0] early,
-    output wire [WIDTH-1:0] late
+    input  wire [WIDTH-1:0] d,
+    output wire [WIDTH-1:0] q
 );
   for (genvar i = 0; i < CYCLES; i++) begin : stage
     logic [WIDTH-1:0] value_reg;
     if (i == 0) begin : head
-      always_ff @(posedge clk) value_reg <= early;
+      always_ff @(posedge clk) value_reg <= d;
     end else begin : tail
       always_ff @(posedge clk) value_reg <= stage[i-1].value_reg;
     end
   end
 
-  assign late = stage[CYCLES-1].value_reg;
+  assign q = stage[CYCLES-1].value_reg;
 endmodule
 
 `default_nettype wire

@@ -43,12 +43,12 @@ module folded_engine #(
   folded::frame_t frame_reg;
   folded::operands_t operands;
   folded::results_t results;
-  folded::index_t first_address, second_address, put_address, get_address_a, get_address_b;
-  folded::value_t put_value, tap_value;
-  folded::word_t got_a, got_b, tap_reference;
-  wire [LANES-1:0] put, batch, occupied;
-  wire [$clog2(LANES)-1:0] get_lane;
-  wire admit, intake_idle, outlet_idle, array_busy, deciding, computed, batch_ends_frame, batch_damaged;
+  folded::index_t first_address, second_address, in_address, out_address_a, out_address_b;
+  folded::value_t in_data, tap_value;
+  folded::word_t out_data_a, out_data_b, tap_original;
+  wire [LANES-1:0] in_write, batch, occupied;
+  wire [$clog2(LANES)-1:0] out_lane;
+  wire accept, stream_in_idle, stream_out_idle, array_busy, deciding, computed, batch_ends_frame, batch_damaged;
   wire setup, term_valid, term_first, term_last, tap_valid, tap_last, tap_damaged;
 
   always_ff @(posedge clk) begin
@@ -64,11 +64,11 @@ module folded_engine #(
       .POSITIONS(POSITIONS),
       .CHANNELS(CHANNELS)
   ) loader (
-      .idle(intake_idle && outlet_idle && !deciding),
+      .idle(stream_in_idle && stream_out_idle && !deciding),
       .*
   );
 
-  folded_intake #(.LANES(LANES)) intake (.frame(frame_reg), .idle(intake_idle), .*);
+  folded_stream_in #(.LANES(LANES)) stream_in (.frame(frame_reg), .idle(stream_in_idle), .*);
 
   // The next batch fills each lane as soon as its results have left, and starts when all have.
   folded_sequencer #(.PROGRAM_DEPTH(PROGRAM_DEPTH)) sequencer (
@@ -87,11 +87,13 @@ module folded_engine #(
       .TABLE_DEPTH(TABLE_DEPTH)
   ) array (
       .busy(array_busy),
-      .put_place(frame_reg.input_place),
+      .in_place(frame_reg.input_place),
       .*
   );
 
-  folded_outlet #(.LANES(LANES)) outlet (.frame(frame_reg), .hold(deciding), .idle(outlet_idle), .*);
+  folded_stream_out #(.LANES(LANES)) stream_out (
+      .frame(frame_reg), .hold(deciding), .idle(stream_out_idle), .*
+  );
 
   folded_decision #(
       .POSITIONS(POSITIONS),
@@ -100,7 +102,7 @@ module folded_engine #(
       .busy(deciding),
       .valid(tap_valid),
       .value(tap_value[folded::WORD_WIDTH-1:0]),
-      .reference(tap_reference),
+      .original(tap_original),
       .last(tap_last),
       .damaged(tap_damaged),
       .*

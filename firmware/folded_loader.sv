@@ -20,7 +20,7 @@ module folded_loader #(
     input  wire            s_axis_load_tlast,
 
     input  wire            idle,
-    output wire            admit,  // an image is loaded, and no other waits
+    output wire            accept,  // an image is loaded, and no other waits
     output logic           loaded,
     output logic           load_error,
     output folded::load_t  load
@@ -59,7 +59,7 @@ module folded_loader #(
   end
 
   assign s_axis_load_tready = open_reg;
-  assign admit = loaded && !waiting_reg;
+  assign accept = loaded && !waiting_reg;
 
   always_ff @(posedge clk) begin
     waiting_reg <= s_axis_load_tvalid;

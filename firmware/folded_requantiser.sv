@@ -4,7 +4,7 @@
 module folded_requantiser (
     input  wire                 clk,
     input  wire                 enable,
-    input  wire folded::rule_t  rule,
+    input  wire folded::requant_t  requant,
     input  wire folded::sum_t   sum,
     input  wire folded::sum_t   bias,
     output folded::value_t      code
@@ -20,7 +20,7 @@ module folded_requantiser (
   wire [folded::PORT_WIDTH-1:0] low_bits = rounded_reg[folded::PORT_WIDTH-1:0];
 
   always_comb begin
-    case (rule.rounding)
+    case (requant.rounding)
       folded::TRN_ZERO: round_up = negative_reg && (half_reg || below_reg);
       folded::RND: round_up = half_reg;
       folded::RND_ZERO: round_up = half_reg && (below_reg || negative_reg);
@@ -35,20 +35,20 @@ module folded_requantiser (
     if (enable) begin
       total_reg <= sum + bias;
 
-      floor_reg <= WIDTH'($signed({total_reg, {folded::MAX_APPEND{1'b0}}}) >>> rule.shift);
+      floor_reg <= WIDTH'($signed({total_reg, {folded::MAX_APPEND{1'b0}}}) >>> requant.shift);
       negative_reg <= negative;
-      half_reg <= |(total_reg & rule.half);
-      below_reg <= |(total_reg & rule.below);
+      half_reg <= |(total_reg & requant.half);
+      below_reg <= |(total_reg & requant.below);
 
-      rounded_reg <= rule.relu && negative_reg ? '0 : floor_reg + WIDTH'(round_up);
+      rounded_reg <= requant.relu && negative_reg ? '0 : floor_reg + WIDTH'(round_up);
 
-      under_reg <= rounded_reg < WIDTH'($signed(rule.low));
-      over_reg <= rounded_reg > WIDTH'($signed(rule.high));
-      wrapped_reg <= |(low_bits & rule.sign) ? low_bits | ~rule.high : low_bits & rule.high;
+      under_reg <= rounded_reg < WIDTH'($signed(requant.low));
+      over_reg <= rounded_reg > WIDTH'($signed(requant.high));
+      wrapped_reg <= |(low_bits & requant.sign) ? low_bits | ~requant.high : low_bits & requant.high;
 
-      if (rule.overflow == folded::WRAP || !(under_reg || over_reg)) code <= wrapped_reg;
-      else if (rule.overflow == folded::SAT_ZERO) code <= '0;
-      else code <= under_reg ? rule.low : rule.high;
+      if (requant.overflow == folded::WRAP || !(under_reg || over_reg)) code <= wrapped_reg;
+      else if (requant.overflow == folded::SAT_ZERO) code <= '0;
+      else code <= under_reg ? requant.low : requant.high;
     end
   end
 endmodule

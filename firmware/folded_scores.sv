@@ -3,7 +3,7 @@
 // Each live channel's Z: |sum of its residuals over the window so far - expected sum| * gain.
 //
 // Stages: 1 aligned values, 2 residual and mask word, 3 channel, 5 its sum and statistics, 6 new sum,
-// 7 deviation, 8 its size, 9 product, 10 Z.
+// 7 deviation, 8 its magnitude, 9 product, 10 Z.
 module folded_scores #(
     parameter int POSITIONS = 32768,  // results in a frame; a multiple of 64
     parameter int CHANNELS  = 7168    // live channels among them
@@ -12,12 +12,12 @@ module folded_scores #(
     input  wire                   rst,
     input  wire folded::load_t    load,
     input  wire [4:0]             output_scale,
-    input  wire [4:0]             reference_scale,
+    input  wire [4:0]             original_scale,
     input  wire                   first_frame,  // of a window
 
     input  wire                   valid,
     input  wire folded::word_t    value,
-    input  wire folded::word_t    reference,
+    input  wire folded::word_t    original,
     input  wire                   last,
 
     output wire                   z_valid,
@@ -34,9 +34,9 @@ module folded_scores #(
   logic [10:1] last_reg;
   folded::index_t position_reg, position_at2, channel_reg, channel_at6;
   folded::channel_t statistics;
-  logic signed [WIDTH-1:0] value_reg, reference_reg, residual_reg, total_reg, expected_reg;
+  logic signed [WIDTH-1:0] value_reg, original_reg, residual_reg, total_reg, expected_reg;
   logic signed [WIDTH:0] deviation_reg;
-  logic [WIDTH-1:0] size_reg;
+  logic [WIDTH-1:0] magnitude_reg;
   logic [Z_WIDTH-1:0] product_reg;
   wire [WIDTH-1:0] residual_at5, earlier;
   wire [GAIN_WIDTH-1:0] gain_at8;
@@ -59,11 +59,11 @@ module folded_scores #(
       .read(live_reg[3]), .read_address(channel_reg), .read_data(earlier)
   );
 
-  folded_delay #(.WIDTH(16), .CYCLES(2)) to_mask (.clk, .early(position_reg), .late(position_at2));
-  folded_delay #(.WIDTH(16), .CYCLES(8)) to_z (.clk, .early(position_at2), .late(z_position));
-  folded_delay #(.WIDTH(16), .CYCLES(3)) channels (.clk, .early(channel_reg), .late(channel_at6));
-  folded_delay #(.WIDTH(WIDTH), .CYCLES(3)) residuals (.clk, .early(residual_reg), .late(residual_at5));
-  folded_delay #(.WIDTH(GAIN_WIDTH), .CYCLES(3)) gains (.clk, .early(statistics.gain), .late(gain_at8));
+  folded_delay #(.WIDTH(16), .CYCLES(2)) to_mask (.clk, .d(position_reg), .q(position_at2));
+  folded_delay #(.WIDTH(16), .CYCLES(8)) to_z (.clk, .d(position_at2), .q(z_position));
+  folded_delay #(.WIDTH(16), .CYCLES(3)) channels (.clk, .d(channel_reg), .q(channel_at6));
+  folded_delay #(.WIDTH(WIDTH), .CYCLES(3)) residuals (.clk, .d(residual_reg), .q(residual_at5));
+  folded_delay #(.WIDTH(GAIN_WIDTH), .CYCLES(3)) gains (.clk, .d(statistics.gain), .q(gain_at8));
 
   always_ff @(posedge clk) begin
     valid_reg <= {valid_reg[1], valid};
@@ -74,13 +74,13 @@ module folded_scores #(
     else if (live_reg[3]) channel_reg <= channel_reg + 1'b1;
 
     value_reg <= WIDTH'(value) <<< output_scale;
-    reference_reg <= WIDTH'(reference) <<< reference_scale;
-    residual_reg <= value_reg - reference_reg;
+    original_reg <= WIDTH'(original) <<< original_scale;
+    residual_reg <= value_reg - original_reg;
     total_reg <= (first_frame ? '0 : earlier) + residual_at5;
     expected_reg <= statistics.expected;
     deviation_reg <= (WIDTH + 1)'(total_reg) - (WIDTH + 1)'(expected_reg);
-    size_reg <= WIDTH'(deviation_reg[WIDTH] ? -deviation_reg : deviation_reg);
-    product_reg <= Z_WIDTH'(size_reg) * Z_WIDTH'(gain_at8);
+    magnitude_reg <= WIDTH'(deviation_reg[WIDTH] ? -deviation_reg : deviation_reg);
+    product_reg <= Z_WIDTH'(magnitude_reg) * Z_WIDTH'(gain_at8);
     z <= product_reg;
 
     if (rst) {valid_reg, live_reg, last_reg, position_reg, channel_reg} <= '0;

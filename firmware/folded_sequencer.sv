@@ -26,7 +26,7 @@ module folded_sequencer #(
   localparam int WORDS = (BITS + 63) / 64;
   localparam int RAM_CYCLES = 2;
 
-  typedef enum logic [2:0] {IDLE, FETCH, SETUP, ISSUE, DRAIN} state_t;
+  typedef enum logic [2:0] {IDLE, FETCH, SETUP, ISSUE, FLUSH} state_t;
 
   state_t state_reg;
   logic [BITS-1:0] instruction_reg;
@@ -41,7 +41,7 @@ module folded_sequencer #(
   assign term_valid = state_reg == ISSUE && pause_reg == 0;
   assign term_last = terms_left_reg == 1;
 
-  // An ADD takes its two terms from one step of the walks.
+  // An ADD takes its two terms from one step of the address generators.
   wire step = term_valid && (term_last || operands.operation != folded::ADD);
 
   folded_ram #(
@@ -57,8 +57,12 @@ module folded_sequencer #(
       .read_data(word)
   );
 
-  folded_walk first_walk (.clk, .walk(loops.first), .start(setup), .step, .address(first_address));
-  folded_walk second_walk (.clk, .walk(loops.second), .start(setup), .step, .address(second_address));
+  folded_address_generator first_generator (
+      .clk, .pattern(loops.first), .start(setup), .step, .address(first_address)
+  );
+  folded_address_generator second_generator (
+      .clk, .pattern(loops.second), .start(setup), .step, .address(second_address)
+  );
 
   always_ff @(posedge clk) begin
     done <= 1'b0;
@@ -92,7 +96,7 @@ module folded_sequencer #(
           tiles_left_reg <= tiles_left_reg - 1'b1;
           term_first <= 1'b1;
           pause_reg <= loops.pause;
-          if (tiles_left_reg == 1) state_reg <= DRAIN;
+          if (tiles_left_reg == 1) state_reg <= FLUSH;
         end
       end
       default: begin

@@ -39,7 +39,7 @@ module folded_weights #(
     end
   end
 
-  folded_delay #(.WIDTH(4), .CYCLES(2)) choice (.clk, .early(address_reg[15:12]), .late(chosen));
+  folded_delay #(.WIDTH(4), .CYCLES(2)) choice (.clk, .d(address_reg[15:12]), .q(chosen));
 
   always_ff @(posedge clk) begin
     address_reg <= read_address;

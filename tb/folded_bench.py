@@ -50,7 +50,7 @@ async def expect_probe(ports: Ports) -> None:
 async def latency_and_throughput(dut: Any) -> None:
     """The model's frames, back to back."""
     inputs = MODEL["inputs"]
-    ports = Ports(dut, patience=int(MODEL["patience"]), strict=False)
+    ports = Ports(dut, timeout_cycles=int(MODEL["timeout_cycles"]), strict=False)
     await ports.reset()
     assert await ports.load(MODEL["image"]), "the engine refused the load image"
     ports.send(*inputs)

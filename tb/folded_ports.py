@@ -17,9 +17,9 @@ SETTLE_CYCLES = 64
 
 
 class Ports:
-    def __init__(self, dut: Any, patience: int = 20_000, strict: bool = True) -> None:
-        """`patience` is the most cycles to wait for one frame. `strict` wakes Python at every clock edge."""
-        self.dut, self.patience = dut, patience
+    def __init__(self, dut: Any, timeout_cycles: int = 20_000, strict: bool = True) -> None:
+        """`timeout_cycles` is the longest wait for one frame. `strict` wakes Python at every clock edge."""
+        self.dut, self.timeout_cycles = dut, timeout_cycles
         logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.WARNING)
         dut.rst.value = 1
         Clock(dut.clk, PERIOD_NS, "ns", impl="gpi").start(start_high=False)
@@ -68,7 +68,7 @@ class Ports:
     async def load(self, image: np.ndarray) -> bool:
         """Whether the engine took the image."""
         self.images.send_nowait(image.tolist())
-        await with_timeout(self.images.wait(), (self.patience + 2 * len(image)) * PERIOD_NS, "ns")
+        await with_timeout(self.images.wait(), (self.timeout_cycles + 2 * len(image)) * PERIOD_NS, "ns")
         await self.settle()
         assert self.dut.loaded.value != self.dut.load_error.value, "an image is either loaded or refused"
         return bool(self.dut.loaded.value)
@@ -78,7 +78,7 @@ class Ports:
             self.inputs.send_nowait(frame.tolist())
 
     async def receive(self) -> AxiStreamFrame:
-        return await with_timeout(self.outputs.recv(compact=False), self.patience * PERIOD_NS, "ns")
+        return await with_timeout(self.outputs.recv(compact=False), self.timeout_cycles * PERIOD_NS, "ns")
 
     async def take_verdicts(self) -> list[int]:
         await self.settle()

@@ -15,7 +15,7 @@ from blindmap import cli
 from blindmap.deploy.recipe import find_source, load_recipe
 from blindmap.dqm.deploy import tables
 from blindmap.dqm.deploy.builds import build
-from blindmap.dqm.deploy.judging import DistinctPatches, Outcome, either
+from blindmap.dqm.deploy.judging import DistinctPatches, GapDecisions, either
 from blindmap.dqm.deploy.measures import detection_rows
 from blindmap.dqm.deploy.monitor import check_monitor
 from blindmap.dqm.deploy.sample import FACTORS, recorded_sample, simulated_sample
@@ -195,7 +195,9 @@ def test_rates_are_counted_from_the_verdicts(sample):
     flags = np.zeros((2, len(FACTORS), 4), bool)
     flags[0, 0, 0] = flags[0, 1, :2] = flags[1, 1, 1:3] = True
     named = np.tile(sample.faulty[:4], (len(FACTORS), 1))
-    pair = either(Outcome(flags[0] * 0.5, flags[0], named), Outcome(flags[1] * 0.9, flags[1], named + 1))
+    pair = either(
+        GapDecisions(flags[0] * 0.5, flags[0], named), GapDecisions(flags[1] * 0.9, flags[1], named + 1)
+    )
     row = detection_rows("emulator", "both", pair, sample)[0]
     assert [row[key] for key in ("recall", "fpr", "precision", "located")] == [0.75, 0.25, 0.75, 0.25]
 

@@ -71,11 +71,11 @@ def test_the_decoder_sees_the_input_only_through_the_resampled_latent():
     model = randomised(depthvit(SMALL, 2, quantized=False, resampled=True), 0.3)
     rng = np.random.default_rng(2)
     pixels, position, noise = (rng.normal(size=(2, n)) for n in (8, 6, 4))
-    drawn, latent, log_variance = map(np.asarray, model([pixels, position, noise]))
-    assert not np.allclose(drawn[0], drawn[1], atol=1e-2)
+    reconstruction, latent, log_variance = map(np.asarray, model([pixels, position, noise]))
+    assert not np.allclose(reconstruction[0], reconstruction[1], atol=1e-2)
     # Noise that moves both patches to the same latent point leaves nothing to tell them apart.
-    drawn = np.asarray(model([pixels, position, (1 - latent) / np.exp(log_variance / 2)])[0])
-    assert np.allclose(drawn[0], drawn[1], atol=1e-5)
+    reconstruction = np.asarray(model([pixels, position, (1 - latent) / np.exp(log_variance / 2)])[0])
+    assert np.allclose(reconstruction[0], reconstruction[1], atol=1e-5)
 
 
 @pytest.mark.parametrize("sizes", [SMALL, replace(SMALL, kernels=8, bits=6, softmax_over="filters")])

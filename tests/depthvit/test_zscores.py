@@ -3,7 +3,7 @@ import pytest
 
 from blindmap.dqm.scaling import EPSILON, SCALINGS, offset_and_unit, scale
 from blindmap.dqm.zscores import (
-    Statistics,
+    ResidualStatistics,
     channels_above_gap,
     counting_z_scores,
     gap_score,
@@ -31,7 +31,7 @@ def test_a_scaling_can_be_undone_and_survives_an_empty_map(scaling):
 
 
 def test_z_follows_equation_4_11():
-    statistics = Statistics.fit(np.array([[-1.0, 2], [1, 4], [3, 6]]))
+    statistics = ResidualStatistics.fit(np.array([[-1.0, 2], [1, 4], [3, 6]]))
     assert (statistics.mean.tolist(), statistics.spread.tolist()) == ([1, 4], [2, 2])
     window = np.array([[2.0, 1]] * 4)
     assert signed_z_scores(window, statistics).tolist() == [1, -3]
@@ -41,7 +41,7 @@ def test_z_follows_equation_4_11():
 def test_a_channel_without_spread_raises_no_alarm():
     good = np.random.default_rng(0).normal(size=(300, 500))
     good[:, 0] = 0.1
-    statistics = Statistics.fit(good, live=np.arange(500) != 1)
+    statistics = ResidualStatistics.fit(good, live=np.arange(500) != 1)
     window = good[:5].copy()
     window[:, :2] = 1e6
     z = z_scores(window, statistics)
@@ -52,7 +52,7 @@ def test_a_channel_without_spread_raises_no_alarm():
 
 
 def test_all_zero_scores_have_no_gap():
-    assert gap_score(z_scores(np.ones((5, 3)), Statistics.fit(np.zeros((4, 3))))) == 0
+    assert gap_score(z_scores(np.ones((5, 3)), ResidualStatistics.fit(np.zeros((4, 3))))) == 0
 
 
 def test_two_equal_faults_need_the_many_fault_gap():
@@ -73,7 +73,7 @@ def test_windows_drop_the_short_one():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: Statistics.fit(np.ones((1, 3))), "2 lumisections or more"),
+        (lambda: ResidualStatistics.fit(np.ones((1, 3))), "2 lumisections or more"),
         (lambda: windows(np.ones(3), 0), "1 lumisection or more"),
         (lambda: gap_score(np.ones(1)), "needs 2 channels"),
         (lambda: scale(np.ones(3), "mean"), "max and quantile, not 'mean'"),

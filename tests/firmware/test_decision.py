@@ -1,4 +1,4 @@
-"""The decision: its integer reference against the paper's formulas, and the RTL against the reference."""
+"""The decision: its bit-exact model against the paper's formulas, and the RTL against the model."""
 
 from dataclasses import replace
 
@@ -14,10 +14,10 @@ SIZE = 8
 CODES = Format(True, 15, 0)
 
 
-def passing_on(output=CODES, reference=CODES):
+def passing_on(output=CODES, original=CODES):
     """Its output is its second input, so a test chooses every residual."""
     nodes = (
-        Node("data", ops.Input(), (), (SIZE,), reference),
+        Node("data", ops.Input(), (), (SIZE,), original),
         Node("drawn", ops.Input(), (), (SIZE,), output),
         Node("output", ops.Cast(), ("drawn",), (SIZE,), output),
     )
@@ -34,7 +34,7 @@ def plain(patches=1, window=1, gap=0.3, **changes):
 
 
 def simulate(folder, statistics, inputs, graph=GRAPH):
-    """(windows, T, patches, inputs) codes -> the RTL's verdicts, which must equal the reference's."""
+    """(windows, T, patches, inputs) codes -> the RTL's verdicts, which must equal the model's."""
     monitor = folded.MonitorRtl(graph, statistics, folder / "rtl")
     monitor.write()
     result = monitor.run(inputs.reshape(-1, *inputs.shape[2:]))
@@ -51,14 +51,14 @@ def with_residuals(*windows):
     return np.hstack([np.zeros_like(drawn), drawn])[:, None, None]
 
 
-def test_the_reference_follows_equations_4_11_and_4_12():
+def test_the_model_follows_equations_4_11_and_4_12():
     rng, shape = np.random.default_rng(0), (40, SIZE)
     mean, sigma, live = rng.normal(0, 50, shape), rng.uniform(30, 900, shape), rng.random(shape) < 0.7
     residuals = np.rint(rng.normal(mean, sigma, (300, 5, *shape))).astype(int)
     residuals[::2, :, 3, live[3].argmax()] += 1500
     statistics = plain(40, 5, mean=mean, sigma=sigma, live=live)
     verdicts = folded.decide(statistics, residuals)
-    z = zscores.z_scores(residuals[..., live], zscores.Statistics(mean[live], sigma[live]))
+    z = zscores.z_scores(residuals[..., live], zscores.ResidualStatistics(mean[live], sigma[live]))
     assert verdicts.largest * statistics.z_step == pytest.approx(z.max(axis=1), abs=0.01)
     assert verdicts.gap == pytest.approx(zscores.gap_score(z), abs=0.005)
     assert np.array_equal(verdicts.position, np.flatnonzero(live)[z.argmax(axis=1)])
@@ -68,7 +68,7 @@ def test_the_reference_follows_equations_4_11_and_4_12():
 
 @pytest.mark.parametrize(("patches", "window"), [(1, 1), (12, 2), (13, 5), (30, 3)])
 @pytest.mark.parametrize("fractions", [(0, 0), (3, 1), (1, 3)])
-def test_the_rtl_equals_the_reference(tmp_path, patches, window, fractions):
+def test_the_rtl_equals_the_model(tmp_path, patches, window, fractions):
     rng, shape = np.random.default_rng(patches), (patches, SIZE)
     graph = passing_on(*(Format(True, 13, fraction) for fraction in fractions))
     mean, sigma, live = rng.normal(0, 5, shape), rng.uniform(5, 20, shape), rng.random(shape) < 0.7

@@ -11,8 +11,8 @@ import pytest
 from blindmap.emulation import Emulator, trace
 from blindmap.errors import InputError, ToolError
 from blindmap.firmware.folded import Engine, FoldedRtl, build_image, compile_graph
+from blindmap.firmware.folded.addressing import find_pattern
 from blindmap.firmware.folded.records import Section
-from blindmap.firmware.folded.walks import find_walk
 from blindmap.graph import Format, Graph, Node, Overflow, Rounding, ops
 from support.graphs import edge_events, random_graph
 
@@ -105,7 +105,7 @@ def test_the_widest_operands_and_results(tmp_path):
 
 def test_a_shuffle_that_no_loops_describe(tmp_path):
     order = np.random.default_rng(0).permutation(30)
-    assert find_walk(order) is None
+    assert find_pattern(order) is None
     assert_exact(chain(30, (ops.Gather(order), 30, BYTE), dense(30, 4)), tmp_path)
 
 

@@ -6,7 +6,7 @@ import pytest
 from filelock import FileLock
 
 from blindmap.dqm.monitor import learning
-from blindmap.dqm.monitor.store import Store
+from blindmap.dqm.monitor.store import MonitorStore
 from monitor.sensors import BOX_NUMBERS, dqm, good_run, save_maps
 
 
@@ -17,7 +17,7 @@ def learned(tmp_path_factory, worker_id):
     folder = (base if worker_id == "master" else base.parent) / "monitor"
     folder.mkdir(exist_ok=True)
     with FileLock(folder / "lock"):
-        if not Store(folder / "store").history().states:
+        if not MonitorStore(folder / "store").history().states:
             np.save(folder / "mask.npy", BOX_NUMBERS)
             run = save_maps(good_run(1), folder / "run1.npy")
             assert (
@@ -37,7 +37,10 @@ def store(learned, tmp_path):
 @pytest.fixture
 def trainings(learned, monkeypatch):
     """Hands out the learned pair in place of training, and lists the scalings asked for."""
-    pair = {member.scaling: member for member in Store(learned).members(Store(learned).current().pairs)}
+    pair = {
+        member.scaling: member
+        for member in MonitorStore(learned).members(MonitorStore(learned).current().pairs)
+    }
     asked = []
 
     def train(run, scaling, size, seed):

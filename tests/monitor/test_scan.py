@@ -11,7 +11,7 @@ import pytest
 from blindmap.dqm.monitor import scanning
 from blindmap.dqm.monitor.follow import follow
 from blindmap.dqm.monitor.scanner import Scanner, Settings
-from blindmap.dqm.monitor.store import Store
+from blindmap.dqm.monitor.store import MonitorStore
 from blindmap.dqm.runs import save_run
 from monitor.sensors import DETECTOR, dqm, dqm_json, good_run, refusal, save_maps, with_fault
 
@@ -120,9 +120,9 @@ def test_stale_members_are_reported_and_refresh_cures_them(store, capsys, rule):
 
 def test_options(scan, learned, capsys):
     run = good_run(2, 12)
-    usual, strict = (scan(run, "-T", 4, "--false-alarm-rate", rate) for rate in (0.005, 1e-6))
-    assert spans(usual) == [(1, 4), (5, 8), (9, 12)]
-    assert strict["windows"][0]["threshold"] > usual["windows"][0]["threshold"] + 1
+    default, strict = (scan(run, "-T", 4, "--false-alarm-rate", rate) for rate in (0.005, 1e-6))
+    assert spans(default) == [(1, 4), (5, 8), (9, 12)]
+    assert strict["windows"][0]["threshold"] > default["windows"][0]["threshold"] + 1
     command = ("scan", "run.npz", "--store", learned)
     assert "false-alarm rate" in refusal(capsys, *command, "--false-alarm-rate", 5)
     assert "gap threshold" in refusal(capsys, *command, "--rule", "gap", "--gap", 30)
@@ -171,7 +171,7 @@ def test_follow_resumes_and_outlives_a_bad_file(learned, capsys):
 def test_follow_takes_up_new_files_and_new_statistics(store, capsys):
     (inbox := Path("inbox")).mkdir()
     save_maps(good_run(2, 5), inbox / "a.npy")
-    results = follow(Scanner(Store(store), Settings()), inbox, Path("results"), False, 0.01, 0)
+    results = follow(Scanner(MonitorStore(store), Settings()), inbox, Path("results"), False, 0.01, 0)
     assert next(results)["statistics_from"] == "run1.npy"
     assert "Another process" in refusal(
         capsys, "scan", inbox, "--store", store, "--follow", "--out", "results"

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from blindmap.dqm.monitor import store as storage
+from blindmap.dqm.monitor.baseline import Baseline
 from blindmap.dqm.monitor.ensemble import Ensemble
 from blindmap.dqm.monitor.export import engine_statistics
-from blindmap.dqm.monitor.reference import Reference
-from blindmap.dqm.monitor.store import Store
+from blindmap.dqm.monitor.store import MonitorStore
 from blindmap.dqm.scaling import scale
 from blindmap.dqm.zscores import windows, z_scores
 from blindmap.firmware import folded
@@ -85,7 +85,7 @@ def test_refusals_leave_the_store_alone(store, learned, trainings, capsys):
         (["absent.npy"], "not there"),
     ):
         assert message in refusal(capsys, "learn", *arguments, "--store", store)
-    with Store(store).writing():
+    with MonitorStore(store).writing():
         for command in (["learn", "run3.npy"], ["refresh", "run3.npy"], ["rollback"]):
             assert "Another process is writing" in refusal(capsys, *command, "--store", store)
         assert trained_on(capsys, store) == ["run1.npy"]
@@ -124,8 +124,11 @@ def test_damage_and_later_formats_are_named(store, capsys):
 
 
 def test_a_saved_ensemble_gives_the_same_scores(learned, tmp_path):
-    members, counts = Store(learned).members(Store(learned).current().pairs), good_run(2, 100).counts
-    fitted = Ensemble.fit(members, Reference.fit(counts[::2], DETECTOR), counts[1::2])
+    members, counts = (
+        MonitorStore(learned).members(MonitorStore(learned).current().pairs),
+        good_run(2, 100).counts,
+    )
+    fitted = Ensemble.fit(members, Baseline.fit(counts[::2], DETECTOR), counts[1::2])
     fitted.save(tmp_path / "state.npz")
     loaded = Ensemble.load(tmp_path / "state.npz", members)
     for name in ("calibrated", "gap"):
@@ -141,7 +144,7 @@ def test_learn_killed_before_each_change_to_the_disk(learned, trainings, tmp_pat
     arguments = [learned, learned if old else empty, run_file(2), tmp_path / "killed", str(stride)]
     subprocess.run([sys.executable, Path(__file__).with_name("kill_learn.py"), *arguments], check=True)
     folders, latest = sorted(tmp_path.glob("killed/*")), []
-    for store in map(Store, folders):
+    for store in map(MonitorStore, folders):
         states = store.history().states
         latest.append(states[-1].run.name if states else None)
         assert not states or len(store.ensemble(states[-1]).members) == 2
@@ -156,7 +159,7 @@ def test_learn_killed_before_each_change_to_the_disk(learned, trainings, tmp_pat
 
 def test_exported_files_give_the_monitors_own_z(learned, capsys):
     document = dqm_json(capsys, "export", "--store", learned, "--out", "images")
-    ensemble = Store(learned).ensemble(Store(learned).current())
+    ensemble = MonitorStore(learned).ensemble(MonitorStore(learned).current())
     counts = with_fault(good_run(2, 5), 100, 0.5).counts
     for entry, member, statistics in zip(
         document["members"], ensemble.members, ensemble.statistics, strict=True

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from blindmap.dqm.member import Member
-from blindmap.dqm.study import remembering, tables, trials
+from blindmap.dqm.study import cached_member, tables, trials
 from blindmap.dqm.study.campaign import run_campaign
-from blindmap.dqm.study.plan import CLEAN, MANY, SINGLE, Plan, simulated_plan
+from blindmap.dqm.study.plan import CLEAN, MANY, SINGLE, StudyPlan, simulated_plan
 from blindmap.dqm.study.summary import Summary
 from monitor.sensors import dqm_json, good_run, refusal, save_maps, with_fault
 
-PLAN = Plan(
+PLAN = StudyPlan(
     [partial(good_run, seed, 200, drift=drift) for seed, drift in ((1, 0), (2, 0.3))], ["1", "2"], "tiny", 4
 )
 
@@ -23,9 +23,9 @@ def test_the_campaign_has_six_runs_and_then_twenty():
 
 
 def test_remembered_patches_change_no_output(learned, monkeypatch):
-    monkeypatch.setattr(remembering, "REMEMBERED_VALUES", 10_000)
+    monkeypatch.setattr(cached_member, "CACHED_VALUES", 10_000)
     for folder in learned.glob("members/*"):
-        plain, member, good = Member.load(folder), remembering.Remembering.load(folder), good_run(2, 10)
+        plain, member, good = Member.load(folder), cached_member.CachedMember.load(folder), good_run(2, 10)
         for run in (good, with_fault(good, 7, 0), good_run(3, 30), good):
             assert np.array_equal(member.residuals(run.counts), plain.residuals(run.counts))
             assert np.array_equal(member.expected_counts(run.counts), plain.expected_counts(run.counts))

@@ -64,14 +64,16 @@ class Member:
 
     def residuals(self, counts: np.ndarray, predict: Predict | None = None) -> np.ndarray:
         """Reconstruction - input, in scaled units, shaped like the (..., channels) counts."""
-        return self._score(counts, predict, lambda _, pixels, drawn: (drawn - pixels) / self.gain)
+        return self._score(
+            counts, predict, lambda _, pixels, reconstruction: (reconstruction - pixels) / self.gain
+        )
 
     def expected_counts(self, counts: np.ndarray, predict: Predict | None = None) -> np.ndarray:
         """The reconstruction, with the scaling undone."""
 
-        def unscaled(chunk: np.ndarray, _: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+        def unscaled(chunk: np.ndarray, _: np.ndarray, reconstruction: np.ndarray) -> np.ndarray:
             offset, unit = offset_and_unit(chunk, self.scaling)
-            return offset + unit * drawn / self.gain
+            return offset + unit * reconstruction / self.gain
 
         return self._score(counts, predict, unscaled)
 
@@ -115,6 +117,6 @@ class Member:
         for first in range(0, len(result), size):
             chunk = lumisections[first : first + size]
             pixels = self.pixels(chunk)
-            drawn = self.patches.join((predict or self.engine.predict)(self._rows(pixels)))
-            result[first : first + size] = finish(chunk, pixels, drawn)
+            reconstruction = self.patches.join((predict or self.engine.predict)(self._rows(pixels)))
+            result[first : first + size] = finish(chunk, pixels, reconstruction)
         return result.reshape(counts.shape)

@@ -37,10 +37,10 @@ def simulate_run(index: int = 0, lumisections: int = 1500, seed: int = 0, repeat
         raise InputError(f"A simulated run has 1 to {MAX_LUMISECTIONS:,} lumisections, not {lumisections:,}.")
     if min(seed, repeat) < 0:
         raise InputError(f"A seed is 0 or more, not {min(seed, repeat)}.")
-    first_pileup, usual_events = _beam(index, seed)
+    first_pileup, mean_events = _beam(index, seed)
     noise = np.random.default_rng([seed, 3, index, repeat])
     pileup = first_pileup * _PILEUP_LEFT_AT_END ** np.linspace(0, 1, lumisections)
-    pileup, events = (level * noise.normal(1, _JITTER, lumisections) for level in (pileup, usual_events))
+    pileup, events = (level * noise.normal(1, _JITTER, lumisections) for level in (pileup, mean_events))
     expected = events[:, None] * _gains(index, seed) * -np.expm1(-pileup[:, None] * _rates(index))
     counts = noise.poisson(expected).astype(np.int32)
     numbers = np.arange(1, lumisections + 1)
@@ -73,10 +73,10 @@ def _gains(index: int, seed: int) -> np.ndarray:
     forward, deep = _position()
     steps = np.full(CAMPAIGN_RUNS, _GAIN_STEP_BETWEEN_RUNS)
     steps[0], steps[RUNS_2018] = _GAIN_SPREAD, _GAIN_STEP_BETWEEN_YEARS
-    walk = np.random.default_rng([seed, 1]).normal(size=(CAMPAIGN_RUNS, detector.size)) * steps[:, None]
+    log_steps = np.random.default_rng([seed, 1]).normal(size=(CAMPAIGN_RUNS, detector.size)) * steps[:, None]
     # Radiation darkens the scintillator most near the beam and at the front.
     ageing = _AGEING_A_RUN * index * forward**2 * (1 - deep)
-    gains = np.exp(walk[: index + 1].sum(axis=0) - ageing)
+    gains = np.exp(log_steps[: index + 1].sum(axis=0) - ageing)
     if index < RUNS_2018:
         gains[np.concatenate([detector.box(name) for name in DEAD_IN_2018])] = 0
     return gains

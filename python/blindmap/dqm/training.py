@@ -19,7 +19,7 @@ from blindmap.networks.depthvit.training import POSITIONS, Examples, Weights, tr
 MIN_MAPS = 2
 # The default schedule draws about this many maps' worth of patches, so more would only take memory.
 MAX_MAPS = 1200
-# A usual map's largest pixel lies between half of this and this, which leaves room for hot channels.
+# A typical map's largest pixel lies between half of this and this, which leaves room for hot channels.
 LARGEST_PIXEL = 4
 # No channel weighs more than this many typical ones in the loss, however steady it is.
 _HEAVIEST = 100
@@ -28,7 +28,7 @@ _shared_model = lru_cache(maxsize=2)(depthvit)
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedWeights:
     gain: float
     floating: Weights
     """The snapshot from before the quantizers were switched on."""
@@ -52,7 +52,7 @@ def train_member(
 
 def train_weights(
     counts: np.ndarray, detector: Detector, scaling: Scaling, sizes: Sizes, schedule: Schedule, seed: int
-) -> Trained:
+) -> TrainedWeights:
     if counts.shape[1:] != (detector.size,) or len(counts) < MIN_MAPS:
         raise InputError(
             f"Training takes {MIN_MAPS} or more lumisections of {detector.size:,} channels, "
@@ -60,15 +60,15 @@ def train_weights(
         )
     counts = counts[:: -(-len(counts) // MAX_MAPS)]
     scaled = scale(counts, scaling)
-    usual_largest = np.median(np.abs(scaled).max(axis=1))
-    if not (np.isfinite(scaled).all() and usual_largest > 0):
+    typical_largest = np.median(np.abs(scaled).max(axis=1))
+    if not (np.isfinite(scaled).all() and typical_largest > 0):
         raise InputError("The training maps hold NaN or infinity, or most of them are empty or flat.")
-    gain = float(2 ** np.floor(np.log2(LARGEST_PIXEL / usual_largest)))
+    gain = float(2 ** np.floor(np.log2(LARGEST_PIXEL / typical_largest)))
     pixels = (scaled * np.float32(gain)).clip(-(2**PIXELS.integer), 2**PIXELS.integer)
     patches = Patches(detector, sizes.patch)
     precision = _precision(pixels, live_channels(counts))
     examples = Examples(patches.cut(pixels), patches.cut(precision[None])[0], detector.shape[2])
-    return Trained(gain, *train(examples, sizes, schedule, seed))
+    return TrainedWeights(gain, *train(examples, sizes, schedule, seed))
 
 
 def _precision(pixels: np.ndarray, live: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""From residuals to a decision: `Statistics.fit` on good data, `z_scores` a window, then `gap_score`.
+"""From residuals to a decision: `ResidualStatistics.fit` on good data, `z_scores` a window, then `gap_score`.
 
 >>> gap_score(np.array([1.0, 8.0, 2.0])).item()
 0.75
@@ -15,14 +15,14 @@ GAP_THRESHOLD = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Statistics:
+class ResidualStatistics:
     """Each channel's mean residual and spread. A channel with zero spread is not judged."""
 
     mean: np.ndarray
     spread: np.ndarray
 
     @classmethod
-    def fit(cls, residuals: np.ndarray, live: np.ndarray | None = None) -> "Statistics":
+    def fit(cls, residuals: np.ndarray, live: np.ndarray | None = None) -> "ResidualStatistics":
         """From (lumisections, channels) residuals of good data. Channels not `live` get zero spread."""
         if len(residuals) < 2:
             raise InputError(f"A spread needs 2 lumisections or more, not {len(residuals)}.")
@@ -45,14 +45,14 @@ def windows(values: np.ndarray, length: int = WINDOW) -> np.ndarray:
     return values[: whole * length].reshape(whole, length, *values.shape[1:])
 
 
-def signed_z_scores(residuals: np.ndarray, statistics: Statistics) -> np.ndarray:
+def signed_z_scores(residuals: np.ndarray, statistics: ResidualStatistics) -> np.ndarray:
     """(..., T, channels) -> (..., channels). Residuals are prediction - data: a dead channel is positive."""
     length = residuals.shape[-2]
     excess = residuals.sum(axis=-2, dtype=np.float64) - length * statistics.mean
     return _ratio(excess, np.sqrt(length) * statistics.spread)
 
 
-def z_scores(residuals: np.ndarray, statistics: Statistics) -> np.ndarray:
+def z_scores(residuals: np.ndarray, statistics: ResidualStatistics) -> np.ndarray:
     """Equation 4.11, on (..., T, channels) residuals."""
     return np.abs(signed_z_scores(residuals, statistics))
 

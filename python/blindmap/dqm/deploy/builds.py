@@ -9,7 +9,7 @@ import numpy as np
 
 from blindmap.design import Design, convert
 from blindmap.dqm import training
-from blindmap.dqm.deploy.sample import Sample
+from blindmap.dqm.deploy.sample import MapSample
 from blindmap.dqm.member import Member
 from blindmap.dqm.scaling import Scaling
 from blindmap.files import atomic_path, cache_entry, content_key
@@ -48,7 +48,7 @@ class Build:
 
 
 def build(
-    sample: Sample,
+    sample: MapSample,
     scaling: Scaling,
     sizes: Sizes,
     schedule: Schedule,
@@ -69,8 +69,8 @@ def build(
 
 
 def _trained(
-    sample: Sample, scaling: Scaling, sizes: Sizes, schedule: Schedule, seed: int
-) -> training.Trained:
+    sample: MapSample, scaling: Scaling, sizes: Sizes, schedule: Schedule, seed: int
+) -> training.TrainedWeights:
     """Kept until the data, the settings or the code that trains change."""
     folders = [Path(str(module.__file__)).parent for module in (training, network_package)]
     key = content_key(
@@ -94,4 +94,4 @@ def _trained(
                 np.savez(partial, gain=fresh.gain, **arrays)
         with np.load(path) as saved:
             weights = [{n.partition(":")[2]: saved[n] for n in saved if n.startswith(s)} for s in stages]
-            return training.Trained(float(saved["gain"]), *weights)
+            return training.TrainedWeights(float(saved["gain"]), *weights)

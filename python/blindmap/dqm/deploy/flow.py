@@ -13,7 +13,7 @@ from blindmap.dqm.deploy import judging, measures, tables
 from blindmap.dqm.deploy.builds import build
 from blindmap.dqm.deploy.monitor import MonitorCheck, check_monitor
 from blindmap.dqm.deploy.report import write_report
-from blindmap.dqm.deploy.sample import Sample
+from blindmap.dqm.deploy.sample import MapSample
 from blindmap.dqm.deploy.stages import Stages
 from blindmap.dqm.scaling import SCALINGS
 from blindmap.emulation import count_overflows
@@ -29,7 +29,7 @@ OVERFLOW_WINDOWS = 10
 
 
 def run_flow(
-    recipe: "DepthVitPair", sample: Sample, target: Target, folders: Sequence[Path], options: DeployOptions
+    recipe: "DepthVitPair", sample: MapSample, target: Target, folders: Sequence[Path], options: DeployOptions
 ) -> Deployment:
     runs = []
     for scaling, folder in zip(SCALINGS, folders, strict=True):
@@ -56,9 +56,9 @@ def run_flow(
     return Deployment(summary, tables.terminal_tables(summary), tables.findings(summary), failure)
 
 
-def _outcomes(recipe: "DepthVitPair", sample: Sample, runs: Sequence[Stages]) -> measures.Outcomes:
+def _outcomes(recipe: "DepthVitPair", sample: MapSample, runs: Sequence[Stages]) -> measures.Outcomes:
     slow = {"quantized": recipe.quantized_windows, "hls": recipe.hls_windows, "rtl": recipe.rtl_windows}
-    outcomes: dict[str, dict[str, judging.Outcome]] = {}
+    outcomes: dict[str, dict[str, judging.GapDecisions]] = {}
     for stage in STAGES:
         part = sample.part(slice(slow.get(stage)))
         with step(f"Running {stage} on {len(part):,} windows, clean and with each fault"):
@@ -75,7 +75,7 @@ def _outcomes(recipe: "DepthVitPair", sample: Sample, runs: Sequence[Stages]) ->
 def _summary(
     name: str,
     recipe: "DepthVitPair",
-    sample: Sample,
+    sample: MapSample,
     runs: Sequence[Stages],
     monitors: Sequence[MonitorCheck],
     outcomes: measures.Outcomes,

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from blindmap.dqm.deploy.sample import CLEAN, FACTORS, Sample
+from blindmap.dqm.deploy.sample import CLEAN, FACTORS, MapSample
 from blindmap.dqm.member import Member
 from blindmap.dqm.scaling import Scaling, scale
-from blindmap.dqm.zscores import Statistics, counting_z_scores, gap_score, z_scores
+from blindmap.dqm.zscores import ResidualStatistics, counting_z_scores, gap_score, z_scores
 from blindmap.firmware import folded
 from blindmap.progress import track
 
@@ -18,7 +18,7 @@ FALSE_ALARMS = 0.01
 """The rate at which the counting limit and the drift are stated."""
 
 
-class Outcome(NamedTuple):
+class GapDecisions(NamedTuple):
     """Each array is (factors, windows), or (windows,) for one factor."""
 
     score: np.ndarray
@@ -26,51 +26,51 @@ class Outcome(NamedTuple):
     channel: np.ndarray
 
 
-def stacked(outcomes: Iterable[Outcome]) -> Outcome:
-    return Outcome(*map(np.stack, zip(*outcomes, strict=True)))
+def stacked(outcomes: Iterable[GapDecisions]) -> GapDecisions:
+    return GapDecisions(*map(np.stack, zip(*outcomes, strict=True)))
 
 
-def either(a: Outcome, b: Outcome) -> Outcome:
+def either(a: GapDecisions, b: GapDecisions) -> GapDecisions:
     """The paper's sub-ensemble: an alarm from either scaling. The wider gap names the channel."""
-    return Outcome(
+    return GapDecisions(
         np.maximum(a.score, b.score), a.flag | b.flag, np.where(a.score >= b.score, a.channel, b.channel)
     )
 
 
-def in_parts(sample: Sample, judge: Callable[[Sample], Outcome], doing: str) -> Outcome:
+def in_parts(sample: MapSample, judge: Callable[[MapSample], GapDecisions], doing: str) -> GapDecisions:
     firsts = range(0, len(sample), WINDOWS_AT_ONCE)
     parts = [judge(sample.part(slice(i, i + WINDOWS_AT_ONCE))) for i in track(firsts, doing, len(firsts))]
-    return Outcome(*map(np.hstack, zip(*parts, strict=True)))
+    return GapDecisions(*map(np.hstack, zip(*parts, strict=True)))
 
 
-def by_gap(residuals: np.ndarray, statistics: Statistics, threshold: float) -> Outcome:
+def by_gap(residuals: np.ndarray, statistics: ResidualStatistics, threshold: float) -> GapDecisions:
     z = z_scores(residuals, statistics)
     gap = gap_score(z)
-    return Outcome(gap, gap > threshold, z.argmax(axis=-1))
+    return GapDecisions(gap, gap > threshold, z.argmax(axis=-1))
 
 
-def from_verdicts(verdicts: folded.Verdicts, member: Member) -> Outcome:
-    return Outcome(verdicts.gap, verdicts.flag, member.patches.channels.ravel()[verdicts.position])
+def from_verdicts(verdicts: folded.Verdicts, member: Member) -> GapDecisions:
+    return GapDecisions(verdicts.gap, verdicts.flag, member.patches.channels.ravel()[verdicts.position])
 
 
-def control(sample: Sample, scaling: Scaling, threshold: float) -> Outcome:
+def control(sample: MapSample, scaling: Scaling, threshold: float) -> GapDecisions:
     """The same rule on the scaled input itself, with no network."""
-    statistics = Statistics.fit(scale(sample.validation, scaling), sample.live)
+    statistics = ResidualStatistics.fit(scale(sample.validation, scaling), sample.live)
 
-    def judge(part: Sample) -> Outcome:
+    def judge(part: MapSample) -> GapDecisions:
         return stacked(by_gap(scale(part.with_fault(f), scaling), statistics, threshold) for f in FACTORS)
 
     return in_parts(sample, judge, "Control")
 
 
-def counting_limit(sample: Sample) -> Outcome:
+def counting_limit(sample: MapSample) -> GapDecisions:
     """Knows every true mean, and cuts the largest Z where normal noise would pass it in 1% of windows."""
     cut = -ndtri(FALSE_ALARMS / 2 / sample.live.sum())
 
-    def judge(part: Sample) -> Outcome:
+    def judge(part: MapSample) -> GapDecisions:
         assert part.expected is not None
         z = np.stack([counting_z_scores(part.with_fault(factor), part.expected) for factor in FACTORS])
-        return Outcome(z.max(axis=-1), z.max(axis=-1) > cut, z.argmax(axis=-1))
+        return GapDecisions(z.max(axis=-1), z.max(axis=-1) > cut, z.argmax(axis=-1))
 
     return in_parts(sample, judge, "Counting limit")
 
@@ -78,7 +78,7 @@ def counting_limit(sample: Sample) -> Outcome:
 class DistinctPatches:
     """The patches of some windows at every factor. One that a fault leaves as it was is kept only once."""
 
-    def __init__(self, member: Member, sample: Sample) -> None:
+    def __init__(self, member: Member, sample: MapSample) -> None:
         def cut(factor: float) -> np.ndarray:
             pixels = member.pixels(sample.with_fault(factor)).reshape(-1, sample.detector.size)
             return member.patches.cut(pixels).reshape(-1, member.graph.output_size)

@@ -6,23 +6,23 @@ from typing import Any
 import numpy as np
 
 from blindmap.design import STAGES
-from blindmap.dqm.deploy.judging import FALSE_ALARMS, Outcome
+from blindmap.dqm.deploy.judging import FALSE_ALARMS, GapDecisions
 from blindmap.dqm.deploy.monitor import MonitorCheck
-from blindmap.dqm.deploy.sample import CLEAN, FACTORS, Sample
+from blindmap.dqm.deploy.sample import CLEAN, FACTORS, MapSample
 from blindmap.dqm.deploy.stages import Stages
 from blindmap.firmware.folded import Engine
 from blindmap.metrics import binomial_interval, drift, events_needed, retention
 
 BOTH, CONTROL, LIMIT = "both", "control", "counting_limit"
 
-Outcomes = Mapping[str, Mapping[str, Outcome]]
+Outcomes = Mapping[str, Mapping[str, GapDecisions]]
 """By selector (a stage, CONTROL or LIMIT), then by scaling or BOTH."""
 Row = dict[str, Any]
 
 _FAULTS = [(row, factor) for row, factor in enumerate(FACTORS) if row != CLEAN]
 
 
-def detection_rows(selector: str, scaling: str, outcome: Outcome, sample: Sample) -> list[Row]:
+def detection_rows(selector: str, scaling: str, outcome: GapDecisions, sample: MapSample) -> list[Row]:
     """Precision is for as many faulty windows as clean ones, as in the paper."""
     windows = outcome.flag.shape[1]
     alarms = outcome.flag.sum(axis=1).tolist()
@@ -97,7 +97,7 @@ def stage_facts(
     return stages
 
 
-def monitor_rows(monitors: Sequence[MonitorCheck], sample: Sample) -> list[Row]:
+def monitor_rows(monitors: Sequence[MonitorCheck], sample: MapSample) -> list[Row]:
     label = sample.detector.label
     return [
         {
@@ -114,7 +114,7 @@ def monitor_rows(monitors: Sequence[MonitorCheck], sample: Sample) -> list[Row]:
     ]
 
 
-def score_columns(outcomes: Outcomes, sample: Sample) -> dict[str, np.ndarray]:
+def score_columns(outcomes: Outcomes, sample: MapSample) -> dict[str, np.ndarray]:
     """A row for each window at each factor. Only scores are numbers, as `blindmap retention` expects."""
     classes = ["clean" if row == CLEAN else f"factor {factor:g}" for row, factor in enumerate(FACTORS)]
     channels = [sample.detector.label(channel) for channel in sample.faulty]

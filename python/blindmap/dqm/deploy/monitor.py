@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from blindmap.dqm.deploy.judging import Outcome, from_verdicts
-from blindmap.dqm.deploy.sample import CLEAN, DEAD, FACTORS, Sample
+from blindmap.dqm.deploy.judging import GapDecisions, from_verdicts
+from blindmap.dqm.deploy.sample import CLEAN, DEAD, FACTORS, MapSample
 from blindmap.dqm.deploy.stages import Stages
 from blindmap.firmware import folded
 
@@ -15,24 +15,24 @@ from blindmap.firmware import folded
 class MonitorCheck:
     scaling: str
     result: folded.MonitorResult
-    outcome: Outcome
+    outcome: GapDecisions
     """Of the clean window, then the faulty one."""
     dead_channel: int
     mismatches: int
     """Patches whose reconstruction differs from the quantized model's."""
     verdicts_agree: bool
-    """With the fixed-point reference, on the quantized model's residuals."""
+    """With the bit-exact model, on the quantized model's residuals."""
 
     @property
     def failure(self) -> str | None:
         if self.mismatches:
             return f"The {self.scaling}-scaled monitor differs from quantized on {self.mismatches:,} patches."
         if not self.verdicts_agree:
-            return f"The {self.scaling}-scaled monitor's RTL and its reference give different verdicts."
+            return f"The {self.scaling}-scaled monitor's RTL and its bit-exact model give different verdicts."
         return None
 
 
-def check_monitor(stages: Stages, sample: Sample, cocotb: bool, waves: Path | None = None) -> MonitorCheck:
+def check_monitor(stages: Stages, sample: MapSample, cocotb: bool, waves: Path | None = None) -> MonitorCheck:
     """Leaves the load image with its statistics in the design's rtl/ folder."""
     design, member, graph = stages.build.design, stages.build.member, stages.build.design.graph
     clean, faulty = (sample.part(slice(i, i + 1)).with_fault(FACTORS[f]) for i, f in enumerate((CLEAN, DEAD)))
@@ -44,9 +44,9 @@ def check_monitor(stages: Stages, sample: Sample, cocotb: bool, waves: Path | No
 
     expected = design.predict(rows, "quantized").reshape(result.codes.shape) / graph.outputs[0].format.step
     residuals = folded.residual_codes(graph, inputs, expected)
-    reference = folded.decide(stages.statistics, residuals.reshape(2, sample.window, *residuals.shape[1:]))
+    modelled = folded.decide(stages.statistics, residuals.reshape(2, sample.window, *residuals.shape[1:]))
     mismatches = int((result.codes != expected).any(axis=-1).sum())
     outcome = from_verdicts(result.verdicts, member)
     return MonitorCheck(
-        member.scaling, result, outcome, int(sample.faulty[1]), mismatches, result.verdicts == reference
+        member.scaling, result, outcome, int(sample.faulty[1]), mismatches, result.verdicts == modelled
     )

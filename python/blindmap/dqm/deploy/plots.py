@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from blindmap.dqm.deploy.measures import BOTH, Outcomes
-from blindmap.dqm.deploy.sample import CLEAN, FACTORS, Sample
+from blindmap.dqm.deploy.sample import CLEAN, FACTORS, MapSample
 from blindmap.dqm.deploy.tables import HARD_FACTORS, NAMES, Summary, columns
 from blindmap.dqm.member import Member
 from blindmap.report.figures import COLOURS, new_figure, plain, styled
@@ -50,18 +50,20 @@ def gap_scores(outcomes: Outcomes, threshold: float) -> Figure:
 
 
 @styled()
-def one_window(member: Member, sample: Sample) -> Figure:
+def one_window(member: Member, sample: MapSample) -> Figure:
     """The first window with its fault, in the depth that holds the fault."""
     detector = sample.detector
     counts = sample.part(slice(1)).with_fault(SHOWN_FACTOR)[0]
-    seen, drawn = counts.mean(axis=0), member.expected_counts(counts).mean(axis=0)
-    change = 100 * np.divide(seen - drawn, drawn, out=np.zeros_like(seen), where=drawn > 0)
+    seen, reconstruction = counts.mean(axis=0), member.expected_counts(counts).mean(axis=0)
+    change = 100 * np.divide(
+        seen - reconstruction, reconstruction, out=np.zeros_like(seen), where=reconstruction > 0
+    )
     row, column, depth = np.argwhere(detector.mask)[sample.faulty[0]]
     in_counts = {"cmap": "viridis", "vmin": 0, "vmax": detector.to_maps(seen)[..., depth].max()}
     in_percent = {"cmap": "RdBu_r", "vmin": -_SHOWN_CHANGE, "vmax": _SHOWN_CHANGE}
     maps = {
         "Counts": (seen, in_counts),
-        "Reconstruction": (drawn, in_counts),
+        "Reconstruction": (reconstruction, in_counts),
         "Difference (%)": (change, in_percent),
     }
     figure, panels = new_figure(len(maps), columns=len(maps), width=3.7, height=3.3)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from blindmap.deploy.outputs import check_output_folder
 from blindmap.deploy.recipe import Deployment, DeployOptions
-from blindmap.dqm.deploy.sample import MIN_WINDOWS, Sample, recorded_sample, simulated_sample
+from blindmap.dqm.deploy.sample import MIN_WINDOWS, MapSample, recorded_sample, simulated_sample
 from blindmap.dqm.patches import Patches
 from blindmap.dqm.scaling import SCALINGS
 from blindmap.dqm.zscores import GAP_THRESHOLD, WINDOW
@@ -59,7 +59,7 @@ class DepthVitPair:
 
         return run_flow(self, sample, target, folders, options)
 
-    def _sample(self, options: DeployOptions) -> Sample:
+    def _sample(self, options: DeployOptions) -> MapSample:
         if options.rtl == "unrolled":
             raise InputError("DepthViT has too many weights to unroll. Use --rtl folded, its default.")
         if options.reference:

@@ -5,7 +5,7 @@ from pathlib import Path
 from blindmap.dqm.deploy import plots, tables
 from blindmap.dqm.deploy.judging import FALSE_ALARMS
 from blindmap.dqm.deploy.measures import Outcomes
-from blindmap.dqm.deploy.sample import Sample
+from blindmap.dqm.deploy.sample import MapSample
 from blindmap.dqm.member import Member
 from blindmap.report import Page, Plot, Section, Table, write_page
 
@@ -13,7 +13,7 @@ from blindmap.report import Page, Plot, Section, Table, write_page
 def write_report(
     summary: tables.Summary,
     outcomes: Outcomes,
-    sample: Sample,
+    sample: MapSample,
     member: Member,
     failure: str | None,
     out: Path,
@@ -34,7 +34,7 @@ def write_report(
     write_page(Page(summary["model"], subtitle, notes, findings, sections), out / "report.html")
 
 
-def _detection(summary: tables.Summary, sample: Sample, member: Member) -> Section:
+def _detection(summary: tables.Summary, sample: MapSample, member: Member) -> Section:
     fault = f"{sample.detector.label(sample.faulty[0])} at factor {plots.SHOWN_FACTOR:g}"
     return Section(
         "Faults found",
@@ -84,8 +84,8 @@ def _stages(summary: tables.Summary) -> Section:
         [
             "Each stage runs both networks on every patch of its clean windows, and on every patch that a "
             "fault changes. The fixed-point stages share the emulator's statistics, and their residuals go "
-            "through the reference of the firmware's decision. Cycles are for one lumisection through one "
-            "network.",
+            "through the bit-exact model of the firmware's decision. Cycles are for one lumisection "
+            "through one network.",
             tables.stages_table(summary),
             tables.monitor_table(summary),
             f"All {len(tests)} cocotb tests passed: {'; '.join(kinds)}.",

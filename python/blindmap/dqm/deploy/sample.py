@@ -22,7 +22,7 @@ MAX_LUMISECTIONS = 30_000
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class MapSample:
     source: str
     simulated: bool
     detector: Detector
@@ -43,7 +43,7 @@ class Sample:
     def window(self) -> int:
         return self.counts.shape[1]
 
-    def part(self, which: slice) -> "Sample":
+    def part(self, which: slice) -> "MapSample":
         expected = None if self.expected is None else self.expected[which]
         return replace(self, counts=self.counts[which], expected=expected, faulty=self.faulty[which])
 
@@ -51,7 +51,7 @@ class Sample:
         return inject_windows(self.counts, self.faulty, factor)
 
 
-def simulated_sample(lumisections: int, count: int, window: int, seed: int) -> Sample:
+def simulated_sample(lumisections: int, count: int, window: int, seed: int) -> MapSample:
     """The campaign's first run. Windows come from further recordings of it, since one has too few."""
     training, validation, _ = simulate_run(0, lumisections, seed).split(seed)
     recordings = -(-count // (lumisections // window))
@@ -61,7 +61,7 @@ def simulated_sample(lumisections: int, count: int, window: int, seed: int) -> S
     return _sample(f"simulated HE run, seed {seed}", training, validation, counts, expected, count, seed)
 
 
-def recorded_sample(file: Path, count: int, window: int, seed: int) -> Sample:
+def recorded_sample(file: Path, count: int, window: int, seed: int) -> MapSample:
     """A good run, split 60/20/20 at random. Lumisections without beam are left out."""
     with open_run(file) as recording:
         run = recording.take(slice(None, None, -(-len(recording) // MAX_LUMISECTIONS)))
@@ -80,12 +80,12 @@ def _sample(
     expected: np.ndarray | None,
     count: int,
     seed: int,
-) -> Sample:
+) -> MapSample:
     rng = np.random.default_rng(seed)
     # In random order, so that the first few, which the slow stages get, come from all through the run.
     chosen = rng.permutation(len(counts))[:count]
     live = live_channels(validation.counts)
-    return Sample(
+    return MapSample(
         source,
         training.simulated,
         training.detector,

@@ -7,22 +7,29 @@ import numpy as np
 
 from blindmap.deploy.agreement import StageCheck, check_stage
 from blindmap.dqm.deploy.builds import Build
-from blindmap.dqm.deploy.judging import DistinctPatches, Outcome, by_gap, from_verdicts, in_parts, stacked
-from blindmap.dqm.deploy.sample import Sample
-from blindmap.dqm.zscores import Statistics
+from blindmap.dqm.deploy.judging import (
+    DistinctPatches,
+    GapDecisions,
+    by_gap,
+    from_verdicts,
+    in_parts,
+    stacked,
+)
+from blindmap.dqm.deploy.sample import MapSample
+from blindmap.dqm.zscores import ResidualStatistics
 from blindmap.firmware import folded
 
 
 class Stages:
     """The fixed-point stages share the emulator's statistics, and the firmware's integer decision."""
 
-    def __init__(self, build: Build, sample: Sample, threshold: float, threads: int) -> None:
+    def __init__(self, build: Build, sample: MapSample, threshold: float, threads: int) -> None:
         self.build, self.threads, self._threshold = build, threads, threshold
         member = build.member
-        self._float_statistics = Statistics.fit(
+        self._float_statistics = ResidualStatistics.fit(
             build.float_member.residuals(sample.validation, build.float_predict), sample.live
         )
-        real = Statistics.fit(member.residuals(sample.validation, build.design.predict), sample.live)
+        real = ResidualStatistics.fit(member.residuals(sample.validation, build.design.predict), sample.live)
         mean, spread, live = member.patches.cut(np.stack([real.mean, real.spread, real.judged]))
         self.statistics = folded.quantize_statistics(
             member.graph, mean * member.gain, spread * member.gain, live > 0, sample.window, threshold
@@ -31,8 +38,8 @@ class Stages:
         """Patches that each stage has run."""
         self.checks: list[StageCheck] = []
 
-    def run(self, stage: str, sample: Sample) -> Outcome:
-        def judge(part: Sample) -> Outcome:
+    def run(self, stage: str, sample: MapSample) -> GapDecisions:
+        def judge(part: MapSample) -> GapDecisions:
             patches = DistinctPatches(self.build.member, part)
             outcome = self._in_float(patches) if stage == "float" else self._in_fixed_point(stage, patches)
             self.events[stage] += len(patches.pixels)
@@ -40,7 +47,7 @@ class Stages:
 
         return in_parts(sample, judge, f"Judging with {stage}")
 
-    def _in_float(self, patches: DistinctPatches) -> Outcome:
+    def _in_float(self, patches: DistinctPatches) -> GapDecisions:
         member = self.build.float_member
         errors = (self.build.float_predict(patches.rows(member.positions)) - patches.pixels) / member.gain
         return stacked(
@@ -52,7 +59,7 @@ class Stages:
             for index in patches.index
         )
 
-    def _in_fixed_point(self, stage: str, patches: DistinctPatches) -> Outcome:
+    def _in_fixed_point(self, stage: str, patches: DistinctPatches) -> GapDecisions:
         design, member = self.build.design, self.build.member
         rows = patches.rows(member.positions)
         outputs = design.predict(rows, stage, self.threads)

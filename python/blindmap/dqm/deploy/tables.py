@@ -87,7 +87,7 @@ def monitor_table(summary: Summary) -> Table:
         )
         for row in summary["monitor"]
     ]
-    header = ("scaling", "driven by", "dead channel", "flag", "gap", "worst channel", "equals reference")
+    header = ("scaling", "driven by", "dead channel", "flag", "gap", "worst channel", "equals its model")
     return Table("The firmware's own verdicts", header, rows)
 
 

@@ -59,7 +59,7 @@ class Groups:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class WindowComparison:
     """A row for each window. A factor is seen over expected, and Z is positive for an excess."""
 
     z: np.ndarray
@@ -87,15 +87,15 @@ class Comparer:
         seen: np.ndarray,
         expected: np.ndarray,
         noise: np.ndarray,
-        doubt: np.ndarray,
+        model_error: np.ndarray,
         box_noise: np.ndarray,
-    ) -> Comparison:
-        """`noise` and `doubt` are the relative variances of (rows, channels) `seen` and `expected`.
+    ) -> WindowComparison:
+        """`noise` and `model_error` are the relative variances of (rows, channels) `seen` and `expected`.
 
         `box_noise` is that of each box as a whole on good data.
         """
-        factor, variance = seen / expected, noise + doubt
-        # However many channels are dead, they have no say in what is usual.
+        factor, variance = seen / expected, noise + model_error
+        # However many channels are dead, they have no say in the common factor.
         skip = np.where((seen == 0) & (variance < _PLAIN_VARIANCE), np.float32(np.nan), np.float32(0))
         common = median(factor + skip)
         factor /= np.where(common > 0, common, 1)
@@ -105,12 +105,12 @@ class Comparer:
         deviation -= self.rings.to_channels(shifts)
         drift = np.minimum(excess_variance(deviation + skip, variance), MAX_DRIFT**2)
         total = variance + drift
-        return Comparison(
+        return WindowComparison(
             deviation / np.sqrt(total),
             factor,
             self._box_z(deviation, total, box_noise),
             self.boxes.medians(factor),
-            np.sqrt((drift + ring_spread**2 + median(doubt)) / median(noise))[:, 0],
+            np.sqrt((drift + ring_spread**2 + median(model_error)) / median(noise))[:, 0],
         )
 
     def _ring_shifts(self, deviation: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

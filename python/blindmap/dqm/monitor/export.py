@@ -6,16 +6,16 @@ import numpy as np
 
 from blindmap.dqm.member import Member
 from blindmap.dqm.monitor.results import Document
-from blindmap.dqm.monitor.store import Store
+from blindmap.dqm.monitor.store import MonitorStore
 from blindmap.dqm.patches import NO_CHANNEL
-from blindmap.dqm.zscores import Statistics
+from blindmap.dqm.zscores import ResidualStatistics
 from blindmap.files import atomic_folder, write_json
 from blindmap.firmware import folded
 
 EXPORT_FORMAT = 1
 
 
-def export_images(store: Store, out: Path, window: int, gap: float) -> Document:
+def export_images(store: MonitorStore, out: Path, window: int, gap: float) -> Document:
     state = store.current()
     ensemble = store.ensemble(state)
     members = []
@@ -55,7 +55,9 @@ def export_images(store: Store, out: Path, window: int, gap: float) -> Document:
     return document
 
 
-def engine_statistics(member: Member, statistics: Statistics, window: int, gap: float) -> folded.Statistics:
+def engine_statistics(
+    member: Member, statistics: ResidualStatistics, window: int, gap: float
+) -> folded.Statistics:
     mean, spread = member.patches.cut(member.gain * np.stack([statistics.mean, statistics.spread]))
     return folded.quantize_statistics(
         member.graph, mean, spread, member.patches.channels != NO_CHANNEL, window, gap

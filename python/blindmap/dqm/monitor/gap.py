@@ -5,20 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from blindmap.dqm.monitor.baseline import Baseline
 from blindmap.dqm.monitor.comparison import Groups
-from blindmap.dqm.monitor.reference import Reference
 from blindmap.dqm.monitor.robust import width
 from blindmap.dqm.monitor.verdict import BoxFault, Predictor, Verdict, worst_first
-from blindmap.dqm.zscores import GAP_THRESHOLD, Statistics, channels_above_gap, gap_score, z_scores
+from blindmap.dqm.zscores import GAP_THRESHOLD, ResidualStatistics, channels_above_gap, gap_score, z_scores
 from blindmap.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
 class GapRule:
-    reference: Reference
+    baseline: Baseline
     """Decides nothing here. It says how far a flagged channel has moved."""
     members: Sequence[Predictor]
-    statistics: Sequence[Statistics]
+    statistics: Sequence[ResidualStatistics]
     gap: float = GAP_THRESHOLD
 
     def __post_init__(self) -> None:
@@ -29,24 +29,24 @@ class GapRule:
         """One verdict for each of (windows, T, channels) counts, in the many-fault form."""
         pairs = zip(self.members, self.statistics, strict=True)
         z = [z_scores(member.residuals(counts), statistics) for member, statistics in pairs]
-        return gap_verdicts(z, self.reference.factors(counts), counts.shape[1], self.reference, self.gap)
+        return gap_verdicts(z, self.baseline.factors(counts), counts.shape[1], self.baseline, self.gap)
 
 
 def gap_verdicts(
     z: Sequence[np.ndarray],
     factors: np.ndarray,
     length: int,
-    reference: Reference,
+    baseline: Baseline,
     gap: float,
     faults: int | None = None,
 ) -> list[Verdict]:
     """From each member's (windows, channels) Z. With `faults`, only gaps after that many largest count."""
-    live = reference.live
+    live = baseline.live
     scores = np.array(z, np.float32).compress(live, axis=-1)
     faults = faults or scores.shape[-1]
     gaps = gap_score(scores, faults)
     misfit = np.sqrt(np.maximum(width(scores).min(axis=0)[:, 0] ** 2 - 1, 0) / length)
-    numbers, boxes = np.flatnonzero(live), reference.compare.boxes
+    numbers, boxes = np.flatnonzero(live), baseline.compare.boxes
     verdicts = []
     for row in range(len(factors)):
         named = np.zeros(len(numbers), np.float32)

@@ -10,9 +10,9 @@ from scipy.special import bdtrc
 
 from blindmap.dqm.geometry import Detector
 from blindmap.dqm.member import Member
+from blindmap.dqm.monitor.baseline import Baseline, has_beam
 from blindmap.dqm.monitor.ensemble import Ensemble
-from blindmap.dqm.monitor.reference import Reference, has_beam
-from blindmap.dqm.monitor.store import GoodRun, Pair, State, Store, new_id
+from blindmap.dqm.monitor.store import GoodRun, MonitorStore, Pair, State, new_id
 from blindmap.dqm.monitor.threshold import normal_threshold
 from blindmap.dqm.readers import Recording
 from blindmap.dqm.runs import Run
@@ -58,25 +58,25 @@ def good_part(recording: Recording) -> Run:
     if stride > 1:
         log.info("%s is long: learning from 1 lumisection in %s.", recording.name, stride)
     run = recording.take(slice(None, None, stride))
-    lit = has_beam(run.counts, run.counts.mean(axis=0))
-    if lit.sum() < MIN_LUMISECTIONS:
+    with_beam = has_beam(run.counts, run.counts.mean(axis=0))
+    if with_beam.sum() < MIN_LUMISECTIONS:
         raise InputError(
-            f"{recording.name} is too short to learn from: {lit.sum()} of its {len(run):,} lumisections have "
-            f"beam, and it takes {MIN_LUMISECTIONS}."
+            f"{recording.name} is too short to learn from: {with_beam.sum()} of its {len(run):,} "
+            f"lumisections have beam, and it takes {MIN_LUMISECTIONS}."
         )
-    if not lit.all():
-        log.info("Leaving out %s lumisections with no beam.", f"{(~lit).sum():,}")
-    if lit.sum() < FEW_LUMISECTIONS:
+    if not with_beam.all():
+        log.info("Leaving out %s lumisections with no beam.", f"{(~with_beam).sum():,}")
+    if with_beam.sum() < FEW_LUMISECTIONS:
         log.warning(
             "%s has under %s lumisections, so the monitor is less sensitive, and more alarms may be false.",
             recording.name,
             FEW_LUMISECTIONS,
         )
-    return run.take(lit)
+    return run.take(with_beam)
 
 
 def learn(
-    recording: Recording, store: Store, train: Trainer | None, pairs: int = PAIRS, seed: int = 0
+    recording: Recording, store: MonitorStore, train: Trainer | None, pairs: int = PAIRS, seed: int = 0
 ) -> State:
     """Add a pair and keep the newest `pairs`, or with no trainer refresh the statistics only."""
     run = good_part(recording)
@@ -88,13 +88,13 @@ def learn(
         digest=content_key(run.counts),
     )
     training, validation, test = run.split(seed)
-    reference = Reference.fit(training.counts, run.detector)
+    baseline = Baseline.fit(training.counts, run.detector)
     with store.writing() as history:
         before = store.ensemble(store.current()) if history.states or train is None else None
         kept = history.states[-1].pairs if before else []
         members = list(before.members) if before else []
         if before:
-            _require_same(before.reference.detector, run.detector)
+            _require_same(before.baseline.detector, run.detector)
         if train is not None:
             if twin := next((pair for pair in kept if pair.run.digest == good.digest), None):
                 raise InputError(f"The store has learned these counts already, from {twin.run.name}.")
@@ -104,9 +104,9 @@ def learn(
             ]
         with step(f"Measuring {len(members)} members on {len(validation):,} held-out lumisections"):
             histograms = recording.layout.histograms or (before.histograms if before else ())
-            ensemble = Ensemble.fit(members, reference, validation.counts, histograms)
+            ensemble = Ensemble.fit(members, baseline, validation.counts, histograms)
             checked, alarms = _check(ensemble, test)
-        _describe_changes(before.reference if before else None, reference, validation)
+        _describe_changes(before.baseline if before else None, baseline, validation)
         state = State(
             id=new_id(),
             action="refresh" if train is None else "learn",
@@ -130,7 +130,7 @@ def _require_same(known: Detector, given: Detector) -> None:
 
 def _check(ensemble: Ensemble, test: Run) -> tuple[int, int]:
     rule = ensemble.calibrated
-    threshold, normal = rule.threshold(WINDOW), normal_threshold(rule.rate, int(rule.reference.live.sum()))
+    threshold, normal = rule.threshold(WINDOW), normal_threshold(rule.rate, int(rule.baseline.live.sum()))
     if threshold > _HEAVY_TAIL * normal:
         log.warning(
             "This run needs a threshold of Z = %.1f, where normal noise needs %.1f. "
@@ -150,7 +150,7 @@ def _check(ensemble: Ensemble, test: Run) -> tuple[int, int]:
     return len(verdicts), alarms
 
 
-def _describe_changes(old: Reference | None, new: Reference, run: Run) -> None:
+def _describe_changes(old: Baseline | None, new: Baseline, run: Run) -> None:
     """Whatever is learned stops raising alarms, so say what that is."""
 
     def listed(channels: np.ndarray) -> str:
@@ -163,15 +163,13 @@ def _describe_changes(old: Reference | None, new: Reference, run: Run) -> None:
 
     if (died := ~new.live & (True if old is None else old.live)).any():
         log.warning("Channels that count nothing, and are now known to be dead: %s.", listed(died))
-    if (unsteady := new.unsteady()).any():
-        log.warning(
-            "Channels so unsteady in this run that faults in them will be missed: %s.", listed(unsteady)
-        )
+    if (noisy := new.noisy()).any():
+        log.warning("Channels so noisy in this run that faults in them will be missed: %s.", listed(noisy))
     if old is None:
         return
     if (revived := new.live & ~old.live).any():
         log.info("Channels that are back to life, and now watched: %s.", listed(revived))
     moved = np.zeros_like(old.live)
-    moved[old.live] = old.faulty(old.baseline(run.counts)).mean(axis=0) > 0.5
+    moved[old.live] = old.faulty(old.expectation(run.counts)).mean(axis=0) > 0.5
     if (moved := moved & new.live).any():
         log.warning("Channels that were out of line until now, and now count as good: %s.", listed(moved))

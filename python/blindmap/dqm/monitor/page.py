@@ -92,7 +92,7 @@ def _maps(scan: Scan) -> Plot:
     factors, flags = (
         detector.to_maps(values, fill)[rows] for values, fill in ((scan.factors, np.nan), (scan.flags, 0))
     )
-    dead = detector.to_maps(~scan.reference.live, False)[rows]
+    dead = detector.to_maps(~scan.baseline.live, False)[rows]
     used = np.flatnonzero(detector.mask.any(axis=(0, 1)))
     depths = np.sort(used[np.argsort(-flags.sum(axis=(0, 1))[used], kind="stable")[:DEPTHS_DRAWN]])
     figure, panels = new_figure(len(depths), columns=4, width=max(2.6, 5.2 / len(depths)), height=3.6)

@@ -9,7 +9,7 @@ import numpy as np
 
 from blindmap.dqm.geometry import Detector
 from blindmap.dqm.monitor.calibrated import CalibratedRule
-from blindmap.dqm.monitor.scanning import Fault, Scan, Window
+from blindmap.dqm.monitor.scanning import FaultHistory, Scan, ScannedWindow
 from blindmap.dqm.monitor.store import State
 from blindmap.dqm.monitor.verdict import Verdict, kind_of
 from blindmap.report import Table
@@ -67,7 +67,7 @@ def describe(scan: Scan, state: State) -> Document:
         "stale": stale > 0 and stale >= STALE_SHARE * len(scan.windows),
         "stale_windows": stale,
         "faults": sorted(faults, key=lambda fault: (-fault["windows"], -fault["z"])),
-        "known_dead_channels": int((~scan.reference.live).sum()),
+        "known_dead_channels": int((~scan.baseline.live).sum()),
         "revived": [
             _channel(detector, channel) | {"spans": back.spans}
             for channel, back in sorted(scan.revived.items())
@@ -171,11 +171,11 @@ def _size(z: float, factor: float) -> Document:
     return {"kind": kind_of(factor), "factor": round(float(factor), 4), "z": round(float(z), 2)}
 
 
-def _fault(fault: Fault) -> Document:
+def _fault(fault: FaultHistory) -> Document:
     return _size(fault.z, fault.factor) | {"windows": fault.windows, "spans": fault.spans}
 
 
-def _window(detector: Detector, window: Window) -> Document:
+def _window(detector: Detector, window: ScannedWindow) -> Document:
     verdict = window.verdict
     return {
         "first_ls": window.first_ls,

@@ -7,7 +7,7 @@ from blindmap.dqm.monitor.ensemble import RuleName
 from blindmap.dqm.monitor.results import Document, describe
 from blindmap.dqm.monitor.routed import Routed
 from blindmap.dqm.monitor.scanning import Scan
-from blindmap.dqm.monitor.store import State, Store
+from blindmap.dqm.monitor.store import MonitorStore, State
 from blindmap.dqm.monitor.threshold import FALSE_ALARM_RATE, require_rate
 from blindmap.dqm.readers import Reading, open_run
 from blindmap.dqm.zscores import GAP_THRESHOLD, WINDOW
@@ -38,7 +38,7 @@ class Settings:
 
 
 class Scanner:
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, store: MonitorStore, settings: Settings) -> None:
         self.store, self.settings = store, settings
         self._load(store.current())
 

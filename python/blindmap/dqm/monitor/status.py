@@ -3,22 +3,22 @@
 import numpy as np
 
 from blindmap.dqm.monitor.results import Document
-from blindmap.dqm.monitor.store import Store
+from blindmap.dqm.monitor.store import MonitorStore
 from blindmap.dqm.zscores import WINDOW
 from blindmap.report import Table
 
 
-def status_of(store: Store) -> Document:
+def status_of(store: MonitorStore) -> Document:
     state = store.current()
     ensemble = store.ensemble(state)
-    rule, reference = ensemble.calibrated, ensemble.reference
+    rule, baseline = ensemble.calibrated, ensemble.baseline
     members = [
         {
             "run": pair.run.name,
             "scaling": member.scaling,
             "lumisections": pair.run.lumisections,
             "simulated": pair.run.simulated,
-            "variance_explained": round(1 - float(np.median(correction.noise_left)), 4),
+            "variance_explained": round(1 - float(np.median(correction.variance_ratio)), 4),
         }
         for pair, member, correction in zip(
             state.member_pairs, ensemble.members, rule.corrections, strict=True
@@ -26,9 +26,9 @@ def status_of(store: Store) -> Document:
     ]
     return {
         "format": 1,
-        "detector": reference.detector.name,
-        "channels": reference.detector.size,
-        "known_dead_channels": int((~reference.live).sum()),
+        "detector": baseline.detector.name,
+        "channels": baseline.detector.size,
+        "known_dead_channels": int((~baseline.live).sum()),
         "statistics_from": state.run.name,
         "window": WINDOW,
         "false_alarm_rate": rule.rate,
@@ -60,7 +60,7 @@ def status_tables(status: Document) -> list[Table]:
     return [
         Table(
             f"Members, oldest first, with statistics from {status['statistics_from']}",
-            ["trained on", "scaling", "lumisections", "variance explained beyond the reference"],
+            ["trained on", "scaling", "lumisections", "variance explained beyond the baseline"],
             members,
         ),
         Table("History", ["time", "action", "run", "test windows flagged"], history),

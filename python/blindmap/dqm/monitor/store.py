@@ -79,7 +79,7 @@ def new_id() -> str:
     return uuid.uuid4().hex[:16]
 
 
-class Store:
+class MonitorStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._index = folder / "store.json"

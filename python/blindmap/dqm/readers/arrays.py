@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from blindmap.dqm.readers.layout import Layout, Piece, Source, require_short
+from blindmap.dqm.readers.layout import Layout, Piece, RunSource, require_short
 from blindmap.dqm.runs import RUN_FORMAT, open_archive
 from blindmap.errors import InputError
 
@@ -18,12 +18,12 @@ _BYTES_MAPPED = 8 << 20
 
 
 @contextmanager
-def open_npy(path: Path, layout: Layout) -> Iterator[Source]:
+def open_npy(path: Path, layout: Layout) -> Iterator[RunSource]:
     yield _maps(path, layout, None)
 
 
 @contextmanager
-def open_npz(path: Path, layout: Layout) -> Iterator[Source]:
+def open_npz(path: Path, layout: Layout) -> Iterator[RunSource]:
     with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as scratch:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise InputError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB. Split it.")
@@ -42,7 +42,7 @@ def open_npz(path: Path, layout: Layout) -> Iterator[Source]:
         yield _maps(unpacked(maps[0]), layout, numbers)
 
 
-def _maps(path: Path, layout: Layout, numbers: np.ndarray | None) -> Source:
+def _maps(path: Path, layout: Layout, numbers: np.ndarray | None) -> RunSource:
     stored = np.lib.format.open_memmap(path, "r").shape
     shape = stored[:-1] if len(stored) == 5 and stored[-1] == 1 else stored
     if len(shape) == 3:
@@ -52,10 +52,10 @@ def _maps(path: Path, layout: Layout, numbers: np.ndarray | None) -> Source:
         raise InputError(f"its array is shaped {stored}, not (lumisections, height, width, depth).")
     detector = layout.detector_for(shape[1:])
     rows = (detector.to_channels(row) for row in _rows(path, shape))
-    return Source(detector, _numbered(rows, numbers, shape[0], 0), [np.arange(detector.size)])
+    return RunSource(detector, _numbered(rows, numbers, shape[0], 0), [np.arange(detector.size)])
 
 
-def _own_run(path: Path, counts: Path, layout: Layout, numbers: np.ndarray | None) -> Source:
+def _own_run(path: Path, counts: Path, layout: Layout, numbers: np.ndarray | None) -> RunSource:
     with open_archive(path, "a run", RUN_FORMAT) as (description, own, _):
         run, simulated = int(description["number"]), bool(description["simulated"])
     detector = layout.detector_for(own.shape) if layout.detector else own
@@ -64,7 +64,9 @@ def _own_run(path: Path, counts: Path, layout: Layout, numbers: np.ndarray | Non
     kept = own.to_channels(detector.mask)
     length = len(np.lib.format.open_memmap(counts, "r"))
     rows = (row[kept] for row in _rows(counts, (length, own.size)))
-    return Source(detector, _numbered(rows, numbers, length, run), [np.arange(detector.size)], (), simulated)
+    return RunSource(
+        detector, _numbered(rows, numbers, length, run), [np.arange(detector.size)], (), simulated
+    )
 
 
 def _rows(path: Path, shape: tuple[int, ...]) -> Iterator[np.ndarray]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from blindmap.dqm.readers.histograms import Histogram, assemble
-from blindmap.dqm.readers.layout import Layout, Source
+from blindmap.dqm.readers.layout import Layout, RunSource
 from blindmap.errors import InputError
 
 _LABELS = ("run_number", "ls_number", "me")
@@ -18,7 +18,7 @@ _BATCH_ROWS = 64
 
 
 @contextmanager
-def open_dials(path: Path, layout: Layout) -> Iterator[Source]:
+def open_dials(path: Path, layout: Layout) -> Iterator[RunSource]:
     with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
         if absent := [name for name in COLUMNS if name not in file.schema_arrow.names]:
             raise InputError(f"it lacks the DIALS columns {', '.join(absent)}.")

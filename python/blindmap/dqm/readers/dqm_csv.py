@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from blindmap.dqm.readers.histograms import Histogram, assemble
-from blindmap.dqm.readers.layout import Layout, Source
+from blindmap.dqm.readers.layout import Layout, RunSource
 from blindmap.errors import InputError
 
 COLUMNS = ("fromrun", "fromlumi", "hname", "histo", "Xbins", "Ybins")
@@ -19,7 +19,7 @@ _WHOLE = re.compile(r"\d+(?:\.0)?")
 
 
 @contextmanager
-def open_dqm_csv(path: Path, layout: Layout) -> Iterator[Source]:
+def open_dqm_csv(path: Path, layout: Layout) -> Iterator[RunSource]:
     def read(names: Collection[str]) -> Iterator[Histogram]:
         return (_histogram(line, cells) for line, cells in _rows(path) if cells["hname"] in names)
 

@@ -8,7 +8,7 @@ import numpy as np
 import uproot
 
 from blindmap.dqm.readers.histograms import Histogram, assemble
-from blindmap.dqm.readers.layout import Layout, Source
+from blindmap.dqm.readers.layout import Layout, RunSource
 from blindmap.errors import InputError
 
 _TH2F = 6
@@ -16,7 +16,7 @@ _WHOLE_RUN = 0
 
 
 @contextmanager
-def open_dqmio(path: Path, layout: Layout) -> Iterator[Source]:
+def open_dqmio(path: Path, layout: Layout) -> Iterator[RunSource]:
     # An open file, so that uproot cannot take a colon in the name for a URL or an object.
     with path.open("rb") as stream, uproot.open(stream, array_cache=None) as file:
         if (size := path.stat().st_size) < file.file.fEND:

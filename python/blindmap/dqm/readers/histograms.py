@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from blindmap.dqm.geometry import HE_SHAPE
-from blindmap.dqm.readers.layout import Layout, Piece, Source, require_short
+from blindmap.dqm.readers.layout import Layout, Piece, RunSource, require_short
 from blindmap.errors import InputError
 
 HCAL_HISTOGRAMS = tuple(
@@ -32,7 +32,7 @@ def assemble(
     index: Iterable[tuple[int, int, str]],
     read: Callable[[Collection[str]], Iterator[Histogram]],
     layout: Layout,
-) -> Source:
+) -> RunSource:
     """`index` has each histogram's run, lumisection and name. `read` yields those of the names given."""
     present, listed = set(), set()
     for run, lumisection, name in index:
@@ -66,7 +66,7 @@ def assemble(
 
     depth_of = np.nonzero(detector.mask)[2]
     parts = [np.flatnonzero(depth_of == depth) for depth in range(len(wanted))]
-    return Source(detector, pieces(), parts, wanted, listed=listed)
+    return RunSource(detector, pieces(), parts, wanted, listed=listed)
 
 
 def _matches(name: str, present: Collection[str]) -> list[str]:

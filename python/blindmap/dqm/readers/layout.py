@@ -58,11 +58,11 @@ class Piece(NamedTuple):
     lumisection: int
     part: int
     values: np.ndarray
-    """The counts of the channels in `Source.parts[part]`."""
+    """The counts of the channels in `RunSource.parts[part]`."""
 
 
 @dataclass(frozen=True)
-class Source:
+class RunSource:
     detector: Detector
     pieces: Iterator[Piece]
     parts: list[np.ndarray]

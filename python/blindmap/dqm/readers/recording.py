@@ -5,7 +5,7 @@ from typing import IO
 
 import numpy as np
 
-from blindmap.dqm.readers.layout import Layout, Piece, Reading, Source
+from blindmap.dqm.readers.layout import Layout, Piece, Reading, RunSource
 from blindmap.dqm.runs import Run
 from blindmap.errors import InputError
 from blindmap.progress import log
@@ -16,7 +16,7 @@ _ITEM = np.dtype(np.float32)
 
 
 class Recording:
-    def __init__(self, name: str, source: Source, reading: Reading, spool: IO[bytes]) -> None:
+    def __init__(self, name: str, source: RunSource, reading: Reading, spool: IO[bytes]) -> None:
         self.name, self.detector, self.simulated = name, source.detector, source.simulated
         self.layout = Layout(source.detector, source.histograms)
         self._spool, self._parts, self._repeats = spool, source.parts, reading.repeats

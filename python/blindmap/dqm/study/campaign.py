@@ -10,31 +10,31 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from blindmap.dqm import faults, zscores
-from blindmap.dqm.monitor import calibrated, comparison, gap, reference, robust, threshold, verdict
+from blindmap.dqm.monitor import baseline, calibrated, comparison, gap, robust, threshold, verdict
 from blindmap.dqm.monitor.learning import PAIRS
 from blindmap.dqm.runs import Run, open_archive, save_archive
 from blindmap.dqm.study import plan as planning
 from blindmap.dqm.study import trials
-from blindmap.dqm.study.pairs import Trained, pair_key, trained_pair
-from blindmap.dqm.study.plan import Plan
+from blindmap.dqm.study.pairs import StudyMember, pair_key, trained_pair
+from blindmap.dqm.study.plan import StudyPlan
 from blindmap.errors import InputError
 from blindmap.files import content_key
 from blindmap.progress import step
 
 OUTCOMES_FORMAT = 1
-_DECIDING = (calibrated, comparison, faults, gap, reference, robust, threshold, trials, verdict, zscores)
+_DECIDING = (calibrated, comparison, faults, gap, baseline, robust, threshold, trials, verdict, zscores)
 
 
 @dataclass(frozen=True)
-class Results:
-    plan: Plan
+class StudyResults:
+    plan: StudyPlan
     outcomes: list[trials.Outcomes]
     """For each run."""
     lumisections: list[int]
     simulated: bool
 
 
-def run_campaign(plan: Plan, cache: Path) -> Results:
+def run_campaign(plan: StudyPlan, cache: Path) -> StudyResults:
     # Every run is read before any training, so that a bad file costs seconds and not an hour.
     with step(f"Checking {len(plan.runs)} runs"):
         keys, lengths, simulated = zip(*_survey(plan), strict=True)
@@ -44,10 +44,10 @@ def run_campaign(plan: Plan, cache: Path) -> Results:
             outcomes = list(_outcomes(plan, keys, cache))
     except Timeout:
         raise InputError(f"Another study is using {cache}. Wait, or choose another --out.") from None
-    return Results(plan, outcomes, list(lengths), any(simulated))
+    return StudyResults(plan, outcomes, list(lengths), any(simulated))
 
 
-def _survey(plan: Plan) -> Iterator[tuple[str, int, bool]]:
+def _survey(plan: StudyPlan) -> Iterator[tuple[str, int, bool]]:
     masks = []
     for name, make in zip(plan.names, plan.runs, strict=True):
         run = make()
@@ -57,7 +57,7 @@ def _survey(plan: Plan) -> Iterator[tuple[str, int, bool]]:
         yield pair_key(run, plan), len(run), run.simulated
 
 
-def _outcomes(plan: Plan, keys: tuple[str, ...], cache: Path) -> Iterator[trials.Outcomes]:
+def _outcomes(plan: StudyPlan, keys: tuple[str, ...], cache: Path) -> Iterator[trials.Outcomes]:
     # A changed rule makes the trials run again, and never the training.
     rules = [ast.dump(ast.parse(inspect.getsource(module))) for module in _DECIDING]
     cases = repr((planning.SINGLE, planning.MANY, planning.AHEAD, planning.BY_LENGTH, planning.LIMIT_RATE))
@@ -65,7 +65,7 @@ def _outcomes(plan: Plan, keys: tuple[str, ...], cache: Path) -> Iterator[trials
     paths = [
         cache / "outcomes" / f"{content_key(settings, *keys[: at + 2])}-{at}.npz" for at in range(len(keys))
     ]
-    pairs: dict[int, list[Trained]] = {}
+    pairs: dict[int, list[StudyMember]] = {}
     for place, path in enumerate(paths):
         if not path.exists():
             with step(f"Run {place + 1} of {len(paths)}"):

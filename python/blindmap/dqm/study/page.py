@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from blindmap.dqm.study import tables
-from blindmap.dqm.study.plan import BY_LENGTH, CLEAN, LIMIT_RATE, SINGLE, STRATEGIES, Case
+from blindmap.dqm.study.plan import BY_LENGTH, CLEAN, LIMIT_RATE, SINGLE, STRATEGIES, FaultCase
 from blindmap.dqm.study.summary import Share, Summary
 from blindmap.files import write_json
 from blindmap.report import Page, Plot, Section, write_page
@@ -69,12 +69,12 @@ def _strategies_by_run(summary: Summary) -> Plot:
     return _run_plot(summary, "by run", alarms, misses, "FNR at factor 0.8", caption)
 
 
-def _one_by_run(summary: Summary, name: str, cases: list[Case], caption: str) -> Plot:
+def _one_by_run(summary: Summary, name: str, cases: list[FaultCase], caption: str) -> Plot:
     misses = {f"factor {case.name}": _by_run(summary, name, case, missed=True) for case in cases}
     return _run_plot(summary, name, {"": _by_run(summary, name, CLEAN)}, misses, "FNR", caption)
 
 
-def _by_run(summary: Summary, name: str, case: Case, missed: bool = False) -> list[Share]:
+def _by_run(summary: Summary, name: str, case: FaultCase, missed: bool = False) -> list[Share]:
     runs = range(len(summary.results.outcomes))
     return [Share.of(summary.windows(name, case, slice(at, at + 1))["flagged"] != missed) for at in runs]
 

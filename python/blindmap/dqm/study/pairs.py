@@ -8,37 +8,39 @@ from blindmap.dqm.member import Member
 from blindmap.dqm.monitor import learning
 from blindmap.dqm.runs import Run, open_archive, save_archive
 from blindmap.dqm.scaling import SCALINGS
-from blindmap.dqm.study.plan import Plan
-from blindmap.dqm.study.remembering import Remembering
-from blindmap.dqm.zscores import Statistics
+from blindmap.dqm.study.cached_member import CachedMember
+from blindmap.dqm.study.plan import StudyPlan
+from blindmap.dqm.zscores import ResidualStatistics
 from blindmap.files import content_key
 
 PAIR_FORMAT = 1
 
 
 @dataclass(frozen=True, eq=False)
-class Trained:
+class StudyMember:
     member: Member
-    first_statistics: Statistics
+    first_statistics: ResidualStatistics
 
 
-def pair_key(run: Run, plan: Plan) -> str:
+def pair_key(run: Run, plan: StudyPlan) -> str:
     return content_key(
         run.counts, run.detector.mask, repr((learning.SIZES[plan.size], plan.seed, PAIR_FORMAT))
     )
 
 
-def trained_pair(run: Run, plan: Plan, cache: Path) -> list[Trained]:
+def trained_pair(run: Run, plan: StudyPlan, cache: Path) -> list[StudyMember]:
     training, validation, _ = run.split(plan.seed)
     key, pair = pair_key(run, plan), []
     for scaling in SCALINGS:
         folder = cache / "members" / f"{key}-{scaling}"
         if not folder.exists():
             learning.train(training, scaling, plan.size, plan.seed).save(folder)
-        member, path = Remembering.load(folder), folder / "statistics.npz"
+        member, path = CachedMember.load(folder), folder / "statistics.npz"
         if not path.exists():
-            first = Statistics.fit(member.residuals(validation.counts), live_channels(validation.counts))
+            first = ResidualStatistics.fit(
+                member.residuals(validation.counts), live_channels(validation.counts)
+            )
             save_archive(path, {"format": PAIR_FORMAT}, run.detector, mean=first.mean, spread=first.spread)
         with open_archive(path, "a member's statistics", PAIR_FORMAT) as (_, _, arrays):
-            pair.append(Trained(member, Statistics(arrays["mean"], arrays["spread"])))
+            pair.append(StudyMember(member, ResidualStatistics(arrays["mean"], arrays["spread"])))
     return pair

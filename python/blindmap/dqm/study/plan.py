@@ -19,7 +19,7 @@ LIMIT_RATE = 0.01
 
 
 @dataclass(frozen=True)
-class Case:
+class FaultCase:
     """The fault that goes into each window of a trial."""
 
     name: str
@@ -30,15 +30,19 @@ class Case:
     """In lumisections, for a transient fault."""
 
 
-CLEAN = Case("clean")
-SINGLE = {factor: Case(f"{factor:g}", factor, 1) for factor in FACTORS}
-MANY = (Case("ten dead channels", 0, 10), Case("dead box", 0, "box"), Case("box at 0.8", 0.8, "box"))
+CLEAN = FaultCase("clean")
+SINGLE = {factor: FaultCase(f"{factor:g}", factor, 1) for factor in FACTORS}
+MANY = (
+    FaultCase("ten dead channels", 0, 10),
+    FaultCase("dead box", 0, "box"),
+    FaultCase("box at 0.8", 0.8, "box"),
+)
 AHEAD = (CLEAN, SINGLE[0.0], SINGLE[0.8])
 BY_LENGTH = {
     length: (
-        Case(f"clean, T = {length}", length=length),
-        Case(f"persistent 0.9, T = {length}", 0.9, 1, length),
-        Case(f"transient 0.8, T = {length}", 0.8, 1, length, duration=1),
+        FaultCase(f"clean, T = {length}", length=length),
+        FaultCase(f"persistent 0.9, T = {length}", 0.9, 1, length),
+        FaultCase(f"transient 0.8, T = {length}", 0.8, 1, length, duration=1),
     )
     for length in LENGTHS
 }
@@ -61,7 +65,7 @@ STRATEGIES = {
 
 
 @dataclass(frozen=True)
-class Plan:
+class StudyPlan:
     runs: Sequence[Callable[[], Run]]
     """In time order. Each is made or read when it is needed."""
     names: Sequence[str]
@@ -73,13 +77,13 @@ class Plan:
     """How many runs come before the large shift."""
 
 
-def simulated_plan(quick: bool = False, seed: int = 0, size: Size = "full") -> Plan:
+def simulated_plan(quick: bool = False, seed: int = 0, size: Size = "full") -> StudyPlan:
     indices = range(RUNS_2018 - 2, RUNS_2018 + 2) if quick else range(CAMPAIGN_RUNS)
-    return Plan(
+    return StudyPlan(
         [partial(simulate_run, index, 300 if quick else 1200, seed) for index in indices],
         [str(index + 1) for index in indices],
         size,
-        6 if quick else Plan.faulty_windows,
+        6 if quick else StudyPlan.faulty_windows,
         seed,
         indices.index(RUNS_2018),
     )
@@ -87,7 +91,7 @@ def simulated_plan(quick: bool = False, seed: int = 0, size: Size = "full") -> P
 
 def plan_for_files(
     paths: Sequence[Path], layout: Layout, reading: Reading, size: Size, seed: int = 0
-) -> Plan:
+) -> StudyPlan:
     seen: set[Path] = set()
 
     def read(path: Path) -> Run:
@@ -100,4 +104,4 @@ def plan_for_files(
         finally:
             log.disabled = disabled
 
-    return Plan([partial(read, path) for path in paths], [path.stem for path in paths], size, seed=seed)
+    return StudyPlan([partial(read, path) for path in paths], [path.stem for path in paths], size, seed=seed)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from blindmap.dqm.study.campaign import Results
-from blindmap.dqm.study.plan import Case
+from blindmap.dqm.study.campaign import StudyResults
+from blindmap.dqm.study.plan import FaultCase
 from blindmap.dqm.study.trials import OUTCOME
 from blindmap.metrics import binomial_interval
 
@@ -41,19 +41,19 @@ class Share:
 
 @dataclass(frozen=True)
 class Summary:
-    results: Results
+    results: StudyResults
 
-    def windows(self, strategy: str, case: Case, runs: slice = ALL_RUNS) -> np.ndarray:
+    def windows(self, strategy: str, case: FaultCase, runs: slice = ALL_RUNS) -> np.ndarray:
         """The OUTCOME of each window; none if that pairing was not tried."""
         none = np.zeros(0, OUTCOME)
         return np.concatenate(
             [none, *(run.get((strategy, case.name), none) for run in self.results.outcomes[runs])]
         )
 
-    def flagged(self, strategy: str, case: Case, runs: slice = ALL_RUNS) -> Share:
+    def flagged(self, strategy: str, case: FaultCase, runs: slice = ALL_RUNS) -> Share:
         return Share.of(self.windows(strategy, case, runs)["flagged"])
 
-    def advantage(self, strategy: str, other: str, case: Case) -> tuple[float, float, float]:
+    def advantage(self, strategy: str, other: str, case: FaultCase) -> tuple[float, float, float]:
         """The first's recall less the second's, and its interval, paired by window."""
         ours, theirs = (self.windows(name, case)["flagged"] for name in (strategy, other))
         gained, lost = Share.of(ours & ~theirs), Share.of(theirs & ~ours)
@@ -66,7 +66,7 @@ class Summary:
     def document(self) -> dict[str, Any]:
         results, rows = self.results, []
         for strategy, name in dict.fromkeys(key for run in results.outcomes for key in run):
-            case = Case(name)
+            case = FaultCase(name)
             found, flagged = self.windows(strategy, case), self.flagged(strategy, case)
             by_run = [self.flagged(strategy, case, slice(at, at + 1)) for at in range(len(results.outcomes))]
             rows.append(

@@ -8,17 +8,34 @@ from itertools import chain
 import numpy as np
 
 from blindmap.dqm.faults import inject_windows, live_channels, random_channels
+from blindmap.dqm.monitor.baseline import Baseline
 from blindmap.dqm.monitor.calibrated import CalibratedRule
 from blindmap.dqm.monitor.gap import GapRule, gap_verdicts
 from blindmap.dqm.monitor.learning import PAIRS
-from blindmap.dqm.monitor.reference import Reference
 from blindmap.dqm.monitor.threshold import normal_threshold
 from blindmap.dqm.monitor.verdict import Verdict, worst_first
 from blindmap.dqm.runs import Run
 from blindmap.dqm.scaling import SCALINGS, scale
-from blindmap.dqm.study.pairs import Trained
-from blindmap.dqm.study.plan import AHEAD, BY_LENGTH, CLEAN, LENGTHS, LIMIT_RATE, MANY, SINGLE, Case, Plan
-from blindmap.dqm.zscores import GAP_THRESHOLD, WINDOW, Statistics, counting_z_scores, windows, z_scores
+from blindmap.dqm.study.pairs import StudyMember
+from blindmap.dqm.study.plan import (
+    AHEAD,
+    BY_LENGTH,
+    CLEAN,
+    LENGTHS,
+    LIMIT_RATE,
+    MANY,
+    SINGLE,
+    FaultCase,
+    StudyPlan,
+)
+from blindmap.dqm.zscores import (
+    GAP_THRESHOLD,
+    WINDOW,
+    ResidualStatistics,
+    counting_z_scores,
+    windows,
+    z_scores,
+)
 
 OUTCOME = np.dtype(
     [("flagged", "?"), ("first_right", "?"), ("located", "?"), ("wrong", "i4"), ("stale", "?"), ("box", "i4")]
@@ -32,7 +49,7 @@ _PAIR = len(SCALINGS)
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class FaultyWindows:
     counts: np.ndarray
     expected: np.ndarray | None
     channels: Sequence[np.ndarray]
@@ -43,27 +60,27 @@ class Contenders:
     """All strategies as they stand after learning one run."""
 
     def __init__(
-        self, first: Sequence[Trained], recent: Sequence[Trained], training: Run, validation: Run
+        self, first: Sequence[StudyMember], recent: Sequence[StudyMember], training: Run, validation: Run
     ) -> None:
-        self.reference = Reference.fit(training.counts, training.detector)
-        held_out, live = validation.counts, self.reference.live
+        self.baseline = Baseline.fit(training.counts, training.detector)
+        held_out, live = validation.counts, self.baseline.live
         trained = list(dict.fromkeys([*first, *recent]))
         self._first, self._recent = ([trained.index(each) for each in some] for some in (first, recent))
         self._members = [each.member for each in trained]
         self._static = [each.first_statistics for each in trained]
-        self._fresh = [Statistics.fit(member.residuals(held_out), live) for member in self._members]
-        self._plain = [Statistics.fit(scale(held_out, scaling), live) for scaling in SCALINGS]
+        self._fresh = [ResidualStatistics.fit(member.residuals(held_out), live) for member in self._members]
+        self._plain = [ResidualStatistics.fit(scale(held_out, scaling), live) for scaling in SCALINGS]
         ensemble = [self._members[place] for place in self._recent]
-        self.gap = GapRule(self.reference, ensemble, [self._fresh[place] for place in self._recent])
-        self.calibrated = CalibratedRule.fit(self.reference, ensemble, held_out, [WINDOW])
+        self.gap = GapRule(self.baseline, ensemble, [self._fresh[place] for place in self._recent])
+        self.calibrated = CalibratedRule.fit(self.baseline, ensemble, held_out, [WINDOW])
         self._held_out = held_out
-        self._control = CalibratedRule.fit(self.reference, [], held_out, [WINDOW])
+        self._control = CalibratedRule.fit(self.baseline, [], held_out, [WINDOW])
 
     @cached_property
     def _latest(self) -> CalibratedRule:
-        return CalibratedRule.fit(self.reference, self.calibrated.members[-_PAIR:], self._held_out, LENGTHS)
+        return CalibratedRule.fit(self.baseline, self.calibrated.members[-_PAIR:], self._held_out, LENGTHS)
 
-    def judge_all(self, trial: Trial) -> dict[str, list[Verdict]]:
+    def judge_all(self, trial: FaultyWindows) -> dict[str, list[Verdict]]:
         counts = trial.counts
         residuals = [member.residuals(counts) for member in self._members]
         static, fresh = (
@@ -77,27 +94,25 @@ class Contenders:
             "latest": [fresh[place] for place in self._recent[-_PAIR:]],
             "gap control": list(map(z_scores, (scale(counts, scaling) for scaling in SCALINGS), self._plain)),
         }
-        factors = self.reference.factors(counts)
+        factors = self.baseline.factors(counts)
         return {
             **{
-                name: gap_verdicts(z, factors, WINDOW, self.reference, GAP_THRESHOLD, 1)
+                name: gap_verdicts(z, factors, WINDOW, self.baseline, GAP_THRESHOLD, 1)
                 for name, z in top_two.items()
             },
-            "gap": gap_verdicts(top_two["both"], factors, WINDOW, self.reference, GAP_THRESHOLD),
+            "gap": gap_verdicts(top_two["both"], factors, WINDOW, self.baseline, GAP_THRESHOLD),
             "calibrated": self.calibrated.judge(counts),
             "control": self._control.judge(counts),
             **_limit(trial),
         }
 
-    def judge_with_latest(self, trial: Trial) -> dict[str, list[Verdict]]:
+    def judge_with_latest(self, trial: FaultyWindows) -> dict[str, list[Verdict]]:
         counts, latest = trial.counts, self._recent[-_PAIR:]
         z = [z_scores(self._members[place].residuals(counts), self._fresh[place]) for place in latest]
-        gap = gap_verdicts(
-            z, self.reference.factors(counts), counts.shape[1], self.reference, GAP_THRESHOLD, 1
-        )
+        gap = gap_verdicts(z, self.baseline.factors(counts), counts.shape[1], self.baseline, GAP_THRESHOLD, 1)
         return {"latest": gap, "calibrated latest": self._latest.judge(counts), **_limit(trial)}
 
-    def judge_ahead(self, trial: Trial) -> dict[str, list[Verdict]]:
+    def judge_ahead(self, trial: FaultyWindows) -> dict[str, list[Verdict]]:
         return {
             "gap ahead": self.gap.judge(trial.counts),
             "calibrated ahead": self.calibrated.judge(trial.counts),
@@ -105,13 +120,13 @@ class Contenders:
 
 
 def try_run(
-    plan: Plan, place: int, pairs: Sequence[Sequence[Trained]], run: Run, following: Run | None
+    plan: StudyPlan, place: int, pairs: Sequence[Sequence[StudyMember]], run: Run, following: Run | None
 ) -> Outcomes:
     """`pairs` are the first run's, and then the latest ones up to this run's."""
     training, validation, test = run.split(plan.seed)
     recent = [trained for pair in pairs[-PAIRS:] for trained in pair]
     contenders = Contenders(pairs[0], recent, training, validation)
-    live = contenders.reference.live
+    live = contenders.baseline.live
     rounds = [(contenders.judge_all, test, (CLEAN, *SINGLE.values(), *MANY))]
     if place % LENGTH_SCAN_EVERY == 0:
         rounds.append((contenders.judge_with_latest, test, tuple(chain(*BY_LENGTH.values()))))
@@ -126,8 +141,8 @@ def try_run(
 
 
 def _trials(
-    cases: Sequence[Case], run: Run, live: np.ndarray, plan: Plan, place: int
-) -> Iterator[tuple[Case, Trial]]:
+    cases: Sequence[FaultCase], run: Run, live: np.ndarray, plan: StudyPlan, place: int
+) -> Iterator[tuple[FaultCase, FaultyWindows]]:
     """A case that the run is too short for, or the detector too small, is left out."""
     detector = run.detector
     live_boxes = [name for name in detector.box_names if live[detector.box(name)].any()]
@@ -153,10 +168,10 @@ def _trials(
         for row, faulty in enumerate(channels if case.channels else []):
             counts[row] = inject_windows(counts[row : row + 1], faulty, case.factor, case.duration)[0]
         expected = None if run.expected is None else windows(run.expected, case.length)[chosen]
-        yield case, Trial(counts, expected, channels, boxes)
+        yield case, FaultyWindows(counts, expected, channels, boxes)
 
 
-def _limit(trial: Trial) -> dict[str, list[Verdict]]:
+def _limit(trial: FaultyWindows) -> dict[str, list[Verdict]]:
     """The verdicts of one who knows every true mean, which only a simulation does."""
     if trial.expected is None:
         return {}
@@ -168,7 +183,7 @@ def _limit(trial: Trial) -> dict[str, list[Verdict]]:
     return {"limit": verdicts}
 
 
-def _outcomes(verdicts: Sequence[Verdict], trial: Trial, box_names: Sequence[str]) -> np.ndarray:
+def _outcomes(verdicts: Sequence[Verdict], trial: FaultyWindows, box_names: Sequence[str]) -> np.ndarray:
     rows = []
     for verdict, faulty, box in zip(verdicts, trial.channels, trial.boxes, strict=True):
         right = np.isin(verdict.channels, faulty)

@@ -1,7 +1,8 @@
 """The folded engine: one bitstream that runs any small fixed-point graph from a load image.
 
 `FoldedRtl` simulates a network, and `MonitorRtl` a network with its decision. `write_image` only compiles.
-The compiler's passes are `adapt`, `steps`, `banks` and `program`; `decision` is the decision's reference.
+The compiler's passes are `adapt`, `steps`, `banks` and `program`; `decision` is the bit-exact model of
+the decision logic.
 """
 
 from blindmap.firmware.folded.decision import (

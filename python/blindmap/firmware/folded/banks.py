@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from blindmap.firmware.folded.adapt import refuse
 from blindmap.firmware.folded.records import WORD_WIDTH, Place
-from blindmap.firmware.folded.steps import Plan, Tensor
+from blindmap.firmware.folded.steps import Buffer, EnginePlan
 from blindmap.graph import ops
 
 A, B = Place.BANK_A, Place.BANK_B
@@ -19,20 +19,20 @@ class Location(NamedTuple):
         return self.place in (bank, Place.BOTH_BANKS, Place.WIDE)
 
 
-def allocate(plan: Plan, depth: int, monitored: bool) -> dict[Tensor, Location]:
+def allocate(plan: EnginePlan, depth: int, monitored: bool) -> dict[Buffer, Location]:
     """Largest first, each at the lowest free address."""
-    lives = _lives(plan, monitored)
+    lifetimes = _lifetimes(plan, monitored)
     needs = _needs(plan, monitored)
-    located: dict[Tensor, Location] = {}
+    located: dict[Buffer, Location] = {}
 
-    def lowest(tensor: Tensor, place: Place) -> Location:
+    def lowest(tensor: Buffer, place: Place) -> Location:
         banks = [bank for bank in (A, B) if Location(place, 0).uses(bank)]
         taken = sorted(
             (location.address, location.address + other.size)
             for other, location in located.items()
             if any(map(location.uses, banks))
-            and lives[other].start < lives[tensor].stop
-            and lives[tensor].start < lives[other].stop
+            and lifetimes[other].start < lifetimes[tensor].stop
+            and lifetimes[tensor].start < lifetimes[other].stop
         )
         address = 0
         for start, end in taken:
@@ -40,7 +40,7 @@ def allocate(plan: Plan, depth: int, monitored: bool) -> dict[Tensor, Location]:
                 address = max(address, end)
         return Location(place, address)
 
-    for tensor in sorted(lives, key=lambda tensor: -tensor.size):
+    for tensor in sorted(lifetimes, key=lambda tensor: -tensor.size):
         if tensor.width > WORD_WIDTH:
             places = [Place.WIDE]
         else:
@@ -54,24 +54,24 @@ def allocate(plan: Plan, depth: int, monitored: bool) -> dict[Tensor, Location]:
     return located
 
 
-def _lives(plan: Plan, monitored: bool) -> dict[Tensor, range]:
+def _lifetimes(plan: EnginePlan, monitored: bool) -> dict[Buffer, range]:
     """The steps during which each tensor must be kept."""
-    lives = {plan.inputs: range(1)}
+    lifetimes = {plan.inputs: range(1)}
     for number, step in enumerate(plan.steps):
         for tensor in (step.target, *(view.tensor for view in step.reads)):
-            lives[tensor] = range(lives[tensor].start if tensor in lives else number, number + 1)
+            lifetimes[tensor] = range(lifetimes[tensor].start if tensor in lifetimes else number, number + 1)
     for tensor in (plan.outputs, plan.inputs) if monitored else (plan.outputs,):
-        lives[tensor] = range(lives[tensor].start, len(plan.steps))
-    return lives
+        lifetimes[tensor] = range(lifetimes[tensor].start, len(plan.steps))
+    return lifetimes
 
 
-def _needs(plan: Plan, monitored: bool) -> dict[Tensor, set[Place]]:
+def _needs(plan: EnginePlan, monitored: bool) -> dict[Buffer, set[Place]]:
     """Two tensors that are read in one cycle lie in different banks."""
-    needs: dict[Tensor, set[Place]] = defaultdict(set)
+    needs: dict[Buffer, set[Place]] = defaultdict(set)
     if monitored:
         needs[plan.outputs], needs[plan.inputs] = {A}, {B}
 
-    def copies(in_a: Tensor, in_b: Tensor) -> int:
+    def copies(in_a: Buffer, in_b: Buffer) -> int:
         return in_a.size * (needs[in_a] == {B}) + in_b.size * (needs[in_b] == {A})
 
     for step in plan.steps:

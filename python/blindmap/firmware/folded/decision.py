@@ -18,11 +18,11 @@ MAX_ERROR = (1 << (ERROR_WIDTH - 1)) - 1
 
 
 class Residual(NamedTuple):
-    """residual = (output << output_scale) - (inputs[columns] << reference_scale)."""
+    """residual = (output << output_scale) - (inputs[columns] << original_scale)."""
 
     columns: slice
     output_scale: int
-    reference_scale: int
+    original_scale: int
     fraction: int
     magnitude: int
     """No residual is larger in size."""
@@ -71,14 +71,14 @@ def residual_of(graph: Graph) -> Residual:
         raise InputError(
             "A monitored network needs one output, and an input of the same size to compare it with."
         )
-    (reference, columns), output = candidates[0], graph.outputs[0]
+    (original, columns), output = candidates[0], graph.outputs[0]
     for node in (output, *graph.inputs):
         if (width := signed_width(np.array([node.format.min_code, node.format.max_code]))) > WORD_WIDTH:
             raise InputError(
                 f"Layer {node.name!r} has {width} bits with the sign, and a monitored network's inputs and "
                 f"output may have at most {WORD_WIDTH}. Put a quantizer there."
             )
-    made, given = output.format, reference.format
+    made, given = output.format, original.format
     fraction = max(made.fraction, given.fraction)
     up, down = fraction - made.fraction, fraction - given.fraction
     magnitude = max(

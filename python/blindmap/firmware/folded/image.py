@@ -10,8 +10,8 @@ from blindmap.errors import InputError
 from blindmap.files import atomic_path
 from blindmap.firmware.folded.decision import Statistics, residual_of
 from blindmap.firmware.folded.engine import DEFAULT_ENGINE, Engine
-from blindmap.firmware.folded.program import Program, compile_graph
-from blindmap.firmware.folded.records import ERROR_WIDTH, Section, Window
+from blindmap.firmware.folded.program import EngineProgram, compile_graph
+from blindmap.firmware.folded.records import ERROR_WIDTH, Section, WindowRecord
 from blindmap.graph import Graph
 
 IMAGE_MAGIC = b"BMFE"
@@ -33,9 +33,15 @@ def write_image(
         partial.write_bytes(build_image(graph, statistics, engine))
 
 
-def sections_of(graph: Graph, program: Program, statistics: Statistics | None, engine: Engine) -> Sections:
+def sections_of(
+    graph: Graph, program: EngineProgram, statistics: Statistics | None, engine: Engine
+) -> Sections:
     if statistics is None:
-        return {Section.FRAME: program.frame.words(), Section.WINDOW: Window().words(), **program.memories}
+        return {
+            Section.FRAME: program.frame.words(),
+            Section.WINDOW: WindowRecord().words(),
+            **program.memories,
+        }
     live = statistics.live
     if live.shape[1] != graph.output_size:
         raise InputError(
@@ -43,10 +49,10 @@ def sections_of(graph: Graph, program: Program, statistics: Statistics | None, e
         )
     engine.require_room(int(live.sum()), live.size)
     residual = residual_of(graph)
-    reference_base = program.frame.input_base + residual.columns.start
-    window = Window(statistics.window, statistics.gap, residual.output_scale, residual.reference_scale)
+    original_base = program.frame.input_base + residual.columns.start
+    window = WindowRecord(statistics.window, statistics.gap, residual.output_scale, residual.original_scale)
     return {
-        Section.FRAME: replace(program.frame, events=len(live), reference_base=reference_base).words(),
+        Section.FRAME: replace(program.frame, events=len(live), original_base=original_base).words(),
         Section.WINDOW: window.words(),
         **program.memories,
         Section.MASK: np.packbits(np.pad(live.ravel(), (0, -live.size % 64)), bitorder="little").view("<u8"),

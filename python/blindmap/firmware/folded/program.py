@@ -6,6 +6,7 @@ import numpy as np
 
 from blindmap.firmware.folded import records
 from blindmap.firmware.folded.adapt import refuse
+from blindmap.firmware.folded.addressing import find_pattern
 from blindmap.firmware.folded.banks import Location, allocate
 from blindmap.firmware.folded.engine import DEFAULT_ENGINE, MAX_DEPTH, Engine
 from blindmap.firmware.folded.records import (
@@ -14,20 +15,19 @@ from blindmap.firmware.folded.records import (
     PORT_WIDTH,
     SUM_WIDTH,
     WORD_WIDTH,
-    Cast,
-    Frame,
+    AddressPattern,
+    CastFields,
+    FrameRecord,
     Instruction,
-    Loops,
-    Operands,
+    LoopFields,
+    OperandFields,
     Operation,
     Place,
-    Results,
+    ResultFields,
     Section,
-    Walk,
     signed_width,
 )
-from blindmap.firmware.folded.steps import Lookup, Step, Tensor, plan, rectified, require_width
-from blindmap.firmware.folded.walks import find_walk
+from blindmap.firmware.folded.steps import Buffer, EngineStep, TableLookup, plan, rectified, require_width
 from blindmap.graph import Graph, Overflow, ops
 
 # Fetching an instruction and emptying the pipeline take less than this.
@@ -35,17 +35,17 @@ OVERHEAD_CYCLES = 48
 
 
 @dataclass(frozen=True, eq=False)
-class Program:
+class EngineProgram:
     memories: dict[Section, np.ndarray]
-    frame: Frame
-    """For one batch, with the first input as the reference."""
-    layers: dict[str, tuple[int, Frame]]
+    frame: FrameRecord
+    """For one batch, with the first input as the one that the output reconstructs."""
+    layers: dict[str, tuple[int, FrameRecord]]
     """For each layer that is stored: how many instructions make it, and the frame that reads it out."""
     most_cycles: int
     """A bound on the time that one batch is computed for."""
 
 
-def compile_graph(graph: Graph, engine: Engine = DEFAULT_ENGINE, monitored: bool = False) -> Program:
+def compile_graph(graph: Graph, engine: Engine = DEFAULT_ENGINE, monitored: bool = False) -> EngineProgram:
     """`monitored` keeps the input to the end, where it can be read beside the output."""
     planned = plan(graph, engine)
     located = allocate(planned, engine.bank_depth, monitored)
@@ -56,11 +56,11 @@ def compile_graph(graph: Graph, engine: Engine = DEFAULT_ENGINE, monitored: bool
 
     inputs = located[planned.inputs]
 
-    def reading(tensor: Tensor, offset: int, size: int) -> Frame:
+    def reading(tensor: Buffer, offset: int, size: int) -> FrameRecord:
         place, address = located[tensor]
         place = Place.BANK_A if place is Place.BOTH_BANKS else place
         sources = graph.input_size, inputs.address, inputs.place
-        return Frame(engine.lanes, *sources, size, address + offset, place, inputs.address)
+        return FrameRecord(engine.lanes, *sources, size, address + offset, place, inputs.address)
 
     names = {node.name for node in graph.nodes}
     layers = {
@@ -69,11 +69,11 @@ def compile_graph(graph: Graph, engine: Engine = DEFAULT_ENGINE, monitored: bool
         if step.node.name in names
     }
     cycles = sum(i.loops.tiles * (i.loops.terms + i.loops.pause) + OVERHEAD_CYCLES for i in instructions)
-    return Program(memories, reading(planned.outputs, 0, graph.output_size), layers, cycles)
+    return EngineProgram(memories, reading(planned.outputs, 0, graph.output_size), layers, cycles)
 
 
 class _Assembler:
-    def __init__(self, engine: Engine, located: dict[Tensor, Location], steps: list[Step]) -> None:
+    def __init__(self, engine: Engine, located: dict[Buffer, Location], steps: list[EngineStep]) -> None:
         self.engine, self.located = engine, located
         self.limits = {
             Section.PROGRAM: (engine.program_depth, "words of program"),
@@ -85,9 +85,9 @@ class _Assembler:
         self.lookups = [step.lookup for step in steps if step.lookup]
         self.table_starts: dict[tuple[int, ...], int] = {}
 
-    def add(self, step: Step) -> Instruction:
+    def add(self, step: EngineStep) -> Instruction:
         place, address = self.located[step.target]
-        results = Results(row_size=1, cast=_cast(step), place=place, base=address + step.offset)
+        results = ResultFields(row_size=1, cast=_cast(step), place=place, base=address + step.offset)
         if step.lookup:
             results = replace(results, lookup=True, table_base=self._table(step, step.lookup))
         instruction = self._arithmetic(step, results)
@@ -96,7 +96,7 @@ class _Assembler:
         self._store(step, Section.PROGRAM, instruction.words())
         return instruction
 
-    def _store(self, step: Step, section: Section, words: np.ndarray) -> int:
+    def _store(self, step: EngineStep, section: Section, words: np.ndarray) -> int:
         """Append to a memory, and give the first address."""
         start = sum(map(len, self.memories[section]))
         most, what = self.limits[section]
@@ -105,11 +105,11 @@ class _Assembler:
         self.memories[section].append(words.astype(np.uint64).ravel())
         return start
 
-    def _arithmetic(self, step: Step, results: Results) -> Instruction:
+    def _arithmetic(self, step: EngineStep, results: ResultFields) -> Instruction:
         locations = [self.located[view.tensor] for view in step.reads]
         addresses = [view.index + at.address for view, at in zip(step.reads, locations, strict=True)]
         tiles, terms = addresses[0].shape
-        operands = Operands(Operation.ADD, locations[0].place, locations[-1].place)
+        operands = OperandFields(Operation.ADD, locations[0].place, locations[-1].place)
         pause = 0
         match step.op:
             case ops.Dense() as op:
@@ -120,20 +120,20 @@ class _Assembler:
             case ops.Dot():
                 if not (locations[0].uses(Place.BANK_A) and locations[1].uses(Place.BANK_B)):
                     addresses.reverse()
-                operands = Operands(Operation.DOT, Place.BANK_A)
+                operands = OperandFields(Operation.DOT, Place.BANK_A)
             case ops.Add(subtract=subtract):
                 first, second = (step.raw.fraction - view.node.format.fraction for view in step.reads)
                 if max(first, second) > MAX_APPEND:
                     raise refuse(step.node.name, f"its inputs' steps are more than {MAX_APPEND} bits apart")
                 operands = replace(operands, first_scale=first, second_scale=second, subtract=subtract)
                 terms = 2
-            case ops.Cast() if find_walk(addresses[0]) is None:
+            case ops.Cast() if find_pattern(addresses[0]) is None:
                 addresses = [self._store(step, Section.WEIGHTS, addresses[0]) + np.arange(tiles)]
-                operands = replace(operands, listed=True)
-        loops = Loops(_walk(step, addresses[0]), _walk(step, addresses[-1]), terms, tiles, pause)
+                operands = replace(operands, indirect=True)
+        loops = LoopFields(_pattern(step, addresses[0]), _pattern(step, addresses[-1]), terms, tiles, pause)
         return Instruction(loops, operands, results)
 
-    def _weights(self, step: Step, op: ops.Dense) -> np.ndarray:
+    def _weights(self, step: EngineStep, op: ops.Dense) -> np.ndarray:
         """Store the weights as (groups, tiles, inputs) rows, and give the order in which they are read."""
         columns, width = self.engine.columns, self.engine.weight_width
         require_width(step.node.name, "a weight", signed_width(op.weights), width)
@@ -144,14 +144,14 @@ class _Assembler:
         addresses = self._store(step, Section.WEIGHTS, rows) + np.arange(rows.size)
         return addresses.reshape(groups, 1, -1).repeat(op.bias.shape[1], axis=1)
 
-    def _biased(self, step: Step, op: ops.Dense, results: Results) -> Results:
+    def _biased(self, step: EngineStep, op: ops.Dense, results: ResultFields) -> ResultFields:
         if not op.bias.any():
             return results
         require_width(step.node.name, "a bias", signed_width(op.bias), WORD_WIDTH)
         base = self._store(step, Section.BIASES, op.bias % (1 << WORD_WIDTH))
         return replace(results, biased=True, bias_base=base, bias_scale=step.raw.fraction - op.bias_fraction)
 
-    def _table(self, step: Step, lookup: Lookup) -> int:
+    def _table(self, step: EngineStep, lookup: TableLookup) -> int:
         """Equal tables are stored once, and only as far as some layer reaches."""
         key = tuple(lookup.values)
         if key not in self.table_starts:
@@ -163,14 +163,14 @@ class _Assembler:
         return (self.table_starts[key] - lookup.first_code) % MAX_DEPTH
 
 
-def _walk(step: Step, addresses: np.ndarray) -> Walk:
-    walk = find_walk(addresses)
-    if walk is None:
+def _pattern(step: EngineStep, addresses: np.ndarray) -> AddressPattern:
+    pattern = find_pattern(addresses)
+    if pattern is None:
         raise refuse(step.node.name, f"one of its loops has more than {MAX_DEPTH:,} turns")
-    return walk
+    return pattern
 
 
-def _cast(step: Step) -> Cast:
+def _cast(step: EngineStep) -> CastFields:
     to, given = step.format, rectified(step)
     drop = step.raw.fraction - to.fraction
     if not -MAX_APPEND <= drop < SUM_WIDTH:
@@ -179,7 +179,7 @@ def _cast(step: Step) -> Cast:
     # Partial sums may wrap, as long as the whole sum does not.
     require_width(step.node.name, "its sum", signed_width(*step.raw[:2], *given.rounded(to)[:2]), SUM_WIDTH)
     require_width(step.node.name, "its result", signed_width(*given.cast(to)[:2]), PORT_WIDTH)
-    return Cast(
+    return CastFields(
         relu=step.relu,
         shift=MAX_APPEND + drop,
         rounding=records.ROUNDINGS.index(to.rounding),

@@ -56,7 +56,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Walk(Record):
+class AddressPattern(Record):
     base: int = _bits(16)
     steps0: int = _bits(16)
     steps1: int = _bits(16)
@@ -68,9 +68,9 @@ class Walk(Record):
 
 
 @dataclass(frozen=True)
-class Loops(Record):
-    first: Walk = field(default_factory=Walk)
-    second: Walk = field(default_factory=Walk)
+class LoopFields(Record):
+    first: AddressPattern = field(default_factory=AddressPattern)
+    second: AddressPattern = field(default_factory=AddressPattern)
     terms: int = _bits(16)
     tiles: int = _bits(16)
     pause: int = _bits(3)
@@ -78,18 +78,18 @@ class Loops(Record):
 
 
 @dataclass(frozen=True)
-class Operands(Record):
+class OperandFields(Record):
     operation: int = _bits(2)
     first_place: int = _bits(2)
     second_place: int = _bits(2)
-    listed: bool = _bits(1)
+    indirect: bool = _bits(1)
     first_scale: int = _bits(5)
     second_scale: int = _bits(5)
     subtract: bool = _bits(1)
 
 
 @dataclass(frozen=True)
-class Cast(Record):
+class CastFields(Record):
     relu: bool = _bits(1)
     shift: int = _bits(6)
     rounding: int = _bits(3)
@@ -99,12 +99,12 @@ class Cast(Record):
 
 
 @dataclass(frozen=True)
-class Results(Record):
+class ResultFields(Record):
     row_size: int = _bits(16)
     biased: bool = _bits(1)
     bias_base: int = _bits(16)
     bias_scale: int = _bits(6)
-    cast: Cast = field(default_factory=Cast)
+    cast: CastFields = field(default_factory=CastFields)
     lookup: bool = _bits(1)
     table_base: int = _bits(16)
     place: int = _bits(2)
@@ -113,13 +113,13 @@ class Results(Record):
 
 @dataclass(frozen=True)
 class Instruction(Record):
-    loops: Loops = field(default_factory=Loops)
-    operands: Operands = field(default_factory=Operands)
-    results: Results = field(default_factory=Results)
+    loops: LoopFields = field(default_factory=LoopFields)
+    operands: OperandFields = field(default_factory=OperandFields)
+    results: ResultFields = field(default_factory=ResultFields)
 
 
 @dataclass(frozen=True)
-class Frame(Record):
+class FrameRecord(Record):
     events: int = _bits(16)
     input_size: int = _bits(16)
     input_base: int = _bits(16)
@@ -127,16 +127,16 @@ class Frame(Record):
     output_size: int = _bits(16)
     output_base: int = _bits(16)
     output_place: int = _bits(2)
-    reference_base: int = _bits(16)
+    original_base: int = _bits(16)
 
 
 @dataclass(frozen=True)
-class Window(Record):
+class WindowRecord(Record):
     frames: int = _bits(16)
     gap: int = _bits(GAP_WIDTH)
     output_scale: int = _bits(5)
-    reference_scale: int = _bits(5)
+    original_scale: int = _bits(5)
 
 
-HALT = Instruction(Loops(halt=True)).words()
+HALT = Instruction(LoopFields(halt=True)).words()
 """Or-ed into an instruction's words, this ends the program there."""

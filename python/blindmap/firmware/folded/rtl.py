@@ -37,7 +37,7 @@ class MonitorResult:
     tests: tuple[str, ...] = ()
 
 
-class _Loaded:
+class _LoadedEngine:
     """An engine with one image. Codes are shaped (frames, events, input_size)."""
 
     def __init__(self, graph: Graph, statistics: Statistics | None, folder: Path, engine: Engine) -> None:
@@ -47,7 +47,7 @@ class _Loaded:
         # No frame takes more cycles than this.
         events = engine.lanes if statistics is None else len(statistics.live)
         moving = events * (graph.input_size + graph.output_size)
-        self._patience = -(-events // engine.lanes) * self.program.most_cycles + moving + 1000
+        self._timeout_cycles = -(-events // engine.lanes) * self.program.most_cycles + moving + 1000
 
     @property
     def hdl(self) -> verilator.Hdl:
@@ -95,7 +95,7 @@ class _Loaded:
         with simulation.run_folder(simulator) as work:
             (work / IMAGE_NAME).write_bytes(image)
             frames.astype("<i4").tofile(work / "inputs.bin")
-            command: list[str | Path] = [simulator.harness, str(frames[0].size), str(self._patience)]
+            command: list[str | Path] = [simulator.harness, str(frames[0].size), str(self._timeout_cycles)]
             process.run(command, "Simulating the folded engine", work, timeout=simulation.TIMEOUT_SECONDS)
             return _result(work, frames)
 
@@ -104,7 +104,7 @@ class _Loaded:
         simulator = self._simulator(waves is not None)
         with simulation.run_folder(simulator) as work, step("Running the folded engine's cocotb bench"):
             words, inputs = np.frombuffer(image, "<u8"), frames.reshape(len(frames), -1)
-            np.savez(work / "model.npz", image=words, inputs=inputs, patience=self._patience)
+            np.savez(work / "model.npz", image=words, inputs=inputs, timeout_cycles=self._timeout_cycles)
             for name, size in (("probe", 5), ("other_probe", 3)):
                 np.savez(work / f"{name}.npz", allow_pickle=False, **probe(size, self.engine))
             tests = simulation.run_cocotb(simulator, "folded_bench", work, waves=waves)
@@ -120,7 +120,7 @@ def _result(work: Path, frames: np.ndarray) -> MonitorResult:
     return MonitorResult(codes, verdicts, int(ends[0]), float(interval))
 
 
-class MonitorRtl(_Loaded):
+class MonitorRtl(_LoadedEngine):
     """A network and its decision. A frame is one lumisection: one event for each patch."""
 
     def __init__(
@@ -144,7 +144,7 @@ class MonitorRtl(_Loaded):
         return codes
 
 
-class FoldedRtl(_Loaded):
+class FoldedRtl(_LoadedEngine):
     """Any network that fits, as an `Rtl`. A frame is one event for each lane; the last is filled up."""
 
     def __init__(self, graph: Graph, folder: Path, engine: Engine = DEFAULT_ENGINE) -> None:

@@ -8,32 +8,32 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from blindmap.firmware.folded.adapt import adapt, refuse
+from blindmap.firmware.folded.addressing import find_pattern
 from blindmap.firmware.folded.engine import Engine
 from blindmap.firmware.folded.records import OPERAND_WIDTH, PORT_WIDTH, WORD_WIDTH, signed_width
-from blindmap.firmware.folded.walks import find_walk
 from blindmap.graph import Format, Graph, Node, ops
 from blindmap.graph.casting import cast_codes
 from blindmap.graph.ranges import Span, analyse
 
 
 @dataclass(eq=False)
-class Tensor:
+class Buffer:
     name: str
     size: int
     width: int
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class BufferView:
     """Where a node's elements lie in a tensor."""
 
     node: Node
-    tensor: Tensor
+    tensor: Buffer
     index: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
-class Lookup:
+class TableLookup:
     values: np.ndarray
     first_code: int
     reached: range
@@ -41,28 +41,28 @@ class Lookup:
 
 
 @dataclass(eq=False)
-class Step:
+class EngineStep:
     node: Node
     """The last node that it computes."""
     op: ops.Dense | ops.Dot | ops.Add | ops.Cast
-    reads: list[View]
+    reads: list[BufferView]
     """Each index has the shape (tiles, terms), but an Add's two terms are its two views."""
     raw: Span
     format: Format
-    target: Tensor
+    target: Buffer
     offset: int = 0
     relu: bool = False
-    lookup: Lookup | None = None
+    lookup: TableLookup | None = None
 
 
 @dataclass
-class Plan:
-    inputs: Tensor
-    outputs: Tensor
-    steps: list[Step] = field(default_factory=list)
+class EnginePlan:
+    inputs: Buffer
+    outputs: Buffer
+    steps: list[EngineStep] = field(default_factory=list)
 
 
-def plan(graph: Graph, engine: Engine) -> Plan:
+def plan(graph: Graph, engine: Engine) -> EnginePlan:
     return _Planner(adapt(graph, engine.weight_width), engine).run()
 
 
@@ -70,15 +70,15 @@ class _Planner:
     def __init__(self, graph: Graph, engine: Engine) -> None:
         self.graph, self.engine = graph, engine
         self.bounds = analyse(graph)
-        self.plan = Plan(self._tensor(*graph.inputs), self._tensor(*graph.outputs))
+        self.plan = EnginePlan(self._tensor(*graph.inputs), self._tensor(*graph.outputs))
         self.views = {
-            node.name: View(node, self.plan.inputs, np.arange(columns.start, columns.stop))
+            node.name: BufferView(node, self.plan.inputs, np.arange(columns.start, columns.stop))
             for node, columns in graph.input_columns
         }
-        self.open: dict[str, Step] = {}
+        self.open: dict[str, EngineStep] = {}
         """Steps that nothing has read yet, by the node that their result is."""
 
-    def run(self) -> Plan:
+    def run(self) -> EnginePlan:
         for node in self.graph.nodes:
             if not isinstance(node.op, ops.Input):
                 self._add(node)
@@ -93,16 +93,16 @@ class _Planner:
         result = self.bounds[node.name].result
         return signed_width(result.low, result.high)
 
-    def _tensor(self, *nodes: Node) -> Tensor:
+    def _tensor(self, *nodes: Node) -> Buffer:
         widest = max(nodes, key=self._width)
-        tensor = Tensor(widest.name, sum(node.size for node in nodes), self._width(widest))
+        tensor = Buffer(widest.name, sum(node.size for node in nodes), self._width(widest))
         if tensor.size > self.engine.bank_depth:
             raise refuse(
                 tensor.name, f"it needs {tensor.size:,} words, and a bank has {self.engine.bank_depth:,}"
             )
         return tensor
 
-    def _take(self, name: str) -> Step | None:
+    def _take(self, name: str) -> EngineStep | None:
         """The step that makes this node, if the caller is the only one to read its result."""
         return self.open.pop(name, None) if self.graph.readers[name] == 1 else None
 
@@ -113,7 +113,7 @@ class _Planner:
         unchanged = bounds.lossless and node.format.fraction == source.node.format.fraction
         match node.op:
             case ops.Gather(index=index):
-                self.views[node.name] = view = View(node, source.tensor, source.index[index])
+                self.views[node.name] = view = BufferView(node, source.tensor, source.index[index])
                 if unchanged:
                     return
                 step = self._step(node, ops.Cast(), [replace(view, node=source.node)], bounds.raw)
@@ -131,34 +131,34 @@ class _Planner:
                 codes = self.bounds[source.node.name].result
                 reached = range(codes.low.min() - op.first_code, codes.high.max() - op.first_code + 1)
                 values = cast_codes(op.values.astype(object), op.fraction, node.format)
-                step.lookup = Lookup(values, op.first_code, reached)
+                step.lookup = TableLookup(values, op.first_code, reached)
             case ops.Dense() | ops.Dot() | ops.Add() as op:
                 step = self._step(node, op, sources, bounds.raw)
         step.node, step.target = node, self._tensor(node)
-        self.views[node.name] = View(node, step.target, np.arange(node.size))
+        self.views[node.name] = BufferView(node, step.target, np.arange(node.size))
         self.open[node.name] = step
 
-    def _extend(self, source: View, needs_exact: bool) -> Step:
+    def _extend(self, source: BufferView, needs_exact: bool) -> EngineStep:
         """A step that gives the source, and still has room for a cast (if exact so far) or a table."""
         step = self._take(source.node.name)
         if step and not step.lookup and (not needs_exact or _is_exact(step)):
             return step
         return self._copy(source)
 
-    def _copy(self, view: View) -> Step:
+    def _copy(self, view: BufferView) -> EngineStep:
         return self._step(view.node, ops.Cast(), [view], self.bounds[view.node.name].result)
 
     def _step(
-        self, node: Node, op: ops.Dense | ops.Dot | ops.Add | ops.Cast, sources: list[View], raw: Span
-    ) -> Step:
+        self, node: Node, op: ops.Dense | ops.Dot | ops.Add | ops.Cast, sources: list[BufferView], raw: Span
+    ) -> EngineStep:
         target = self._tensor(node)
         reads = []
         for view in sources:
             # Only a copy can follow a list of addresses.
-            if not isinstance(op, ops.Cast) and find_walk(self._order(op, view.index)) is None:
-                view = View(view.node, self._copy(view).target, np.arange(view.node.size))
+            if not isinstance(op, ops.Cast) and find_pattern(self._order(op, view.index)) is None:
+                view = BufferView(view.node, self._copy(view).target, np.arange(view.node.size))
             reads.append(replace(view, index=self._order(op, view.index)))
-        self.plan.steps.append(Step(node, op, reads, raw, node.format, target))
+        self.plan.steps.append(EngineStep(node, op, reads, raw, node.format, target))
         return self.plan.steps[-1]
 
     def _order(self, op: ops.Op, index: np.ndarray) -> np.ndarray:
@@ -167,7 +167,7 @@ class _Planner:
             return index.reshape(-1, n_in).repeat(-(-n_out // self.engine.columns), axis=0)
         return index.reshape(-1, op.length if isinstance(op, ops.Dot) else 1)
 
-    def _check_widths(self, step: Step) -> None:
+    def _check_widths(self, step: EngineStep) -> None:
         for view in step.reads:
             dot = isinstance(step.op, ops.Dot)
             width, most = (view.tensor.width, WORD_WIDTH) if dot else (self._width(view.node), OPERAND_WIDTH)
@@ -183,11 +183,11 @@ def require_width(layer: str, what: str, width: int, most: int) -> None:
         )
 
 
-def rectified(step: Step) -> Span:
+def rectified(step: EngineStep) -> Span:
     """What the step's cast is given."""
     low, high, fraction = step.raw
     return Span(np.maximum(low, 0), np.maximum(high, 0), fraction) if step.relu else step.raw
 
 
-def _is_exact(step: Step) -> bool:
+def _is_exact(step: EngineStep) -> bool:
     return step.raw.fraction <= step.format.fraction and not rectified(step).overflows(step.format)

@@ -95,10 +95,10 @@ def _take_in(
 ) -> None:
     from blindmap.dqm.monitor import learning
     from blindmap.dqm.monitor.status import status_of
-    from blindmap.dqm.monitor.store import Store
+    from blindmap.dqm.monitor.store import MonitorStore
     from blindmap.dqm.readers import open_run
 
-    store = Store(folder)
+    store = MonitorStore(folder)
     if store.history().states or train is None:
         known = store.ensemble(store.current()).layout
         layout = replace(

@@ -52,13 +52,13 @@ def scan(
     from blindmap.dqm.monitor import follow as following
     from blindmap.dqm.monitor.results import dump
     from blindmap.dqm.monitor.scanner import Scanner, Settings
-    from blindmap.dqm.monitor.store import Store
+    from blindmap.dqm.monitor.store import MonitorStore
     from blindmap.dqm.readers import Reading
 
     settings = Settings(
         rule, window, false_alarm_rate, gap, Reading(run, repeats), tuple(histogram or ()), threads
     )
-    scanner = Scanner(Store(store), settings)
+    scanner = Scanner(MonitorStore(store), settings)
     if not follow:
         with if_stopped(f"{path} has no new result in {out}."):
             document = following.scan_to(scanner, path, out, page)

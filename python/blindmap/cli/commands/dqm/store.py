@@ -26,9 +26,9 @@ def if_stopped(state: str) -> Iterator[None]:
 def status(store: StoreOption, as_json: JsonOption = False) -> None:
     """List a store's members and its history."""
     from blindmap.dqm.monitor.status import status_of, status_tables
-    from blindmap.dqm.monitor.store import Store
+    from blindmap.dqm.monitor.store import MonitorStore
 
-    document = status_of(Store(store))
+    document = status_of(MonitorStore(store))
     if as_json:
         print_json(document)
         return
@@ -51,9 +51,9 @@ def rollback(
     as_json: JsonOption = False,
 ) -> None:
     """Undo the last learn or refresh, and bring back any pair that it retired."""
-    from blindmap.dqm.monitor.store import Store
+    from blindmap.dqm.monitor.store import MonitorStore
 
-    undone = Store(store).roll_back(run)
+    undone = MonitorStore(store).roll_back(run)
     if as_json:
         print_json({"format": 1, "undone": [state.model_dump() for state in undone]})
         return
@@ -70,9 +70,9 @@ def export(
 ) -> None:
     """Write each member's load image for the folded engine, with its current statistics."""
     from blindmap.dqm.monitor.export import export_images
-    from blindmap.dqm.monitor.store import Store
+    from blindmap.dqm.monitor.store import MonitorStore
 
-    document = export_images(Store(store), out, window, gap)
+    document = export_images(MonitorStore(store), out, window, gap)
     if as_json:
         print_json(document)
         return

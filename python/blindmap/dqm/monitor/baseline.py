@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from blindmap.dqm.geometry import Detector
-from blindmap.dqm.monitor.comparison import Comparer, Comparison
+from blindmap.dqm.monitor.comparison import Comparer, WindowComparison
 from blindmap.dqm.monitor.robust import median, shrink, width
 from blindmap.errors import InputError
 
@@ -22,13 +22,13 @@ SCREEN_Z = 5
 _MIN_VARIANCE = 1e-10
 _MIN_LEVEL_SPREAD = 0.01
 _FIT_STEPS = 3
-_UNSTEADY = np.log(3**2)
+_NOISY = np.log(3**2)
 _NO_BEAM_LEVEL, _NO_BEAM_SHARE = 0.05, 0.1
 
 
 @dataclass(frozen=True)
-class Baseline:
-    """(..., live channels) counts and what the reference makes of them."""
+class Expectation:
+    """(..., live channels) counts and what the baseline makes of them."""
 
     seen: np.ndarray
     expected: np.ndarray
@@ -36,50 +36,50 @@ class Baseline:
     """Of `seen`."""
     terms: np.ndarray
     """(..., 3): the functions of the level in which trends are linear."""
-    familiar: np.ndarray
+    in_range: np.ndarray
     """(..., 1): whether the level is among those that were learned."""
 
-    def each(self, change: Callable[[np.ndarray], np.ndarray]) -> "Baseline":
-        return Baseline(*map(change, vars(self).values()))
+    def each(self, change: Callable[[np.ndarray], np.ndarray]) -> "Expectation":
+        return Expectation(*map(change, vars(self).values()))
 
 
 @dataclass(frozen=True, eq=False)
-class Reference:
-    """log expected = log usual + level + terms(level) . trend. Only `live` spans all channels."""
+class Baseline:
+    """log expected = log mean_counts + level + terms(level) . trend. Only `live` spans all channels."""
 
     detector: Detector
     live: np.ndarray
-    usual: np.ndarray
+    mean_counts: np.ndarray
     level_range: np.ndarray
     mixing: np.ndarray
     """Turns the powers of the level into terms that are orthogonal on the data learned from."""
     trend: np.ndarray
     trend_variance: np.ndarray
     noise: np.ndarray
-    """Relative variance at the usual count."""
+    """Relative variance at the mean count."""
     noise_power: np.ndarray
     """Relative variance falls as this power of the count: 1 for counting noise, 2 for a fixed noise."""
     box_noise: np.ndarray
     """Relative variance of each box as a whole, whose channels may well move together."""
 
     @classmethod
-    def fit(cls, counts: np.ndarray, detector: Detector) -> "Reference":
+    def fit(cls, counts: np.ndarray, detector: Detector) -> "Baseline":
         live = (counts > 0).mean(axis=0) > LIVE_SHARE
         if live.sum() < MIN_LIVE_CHANNELS:
             raise InputError(
                 f"Only {live.sum()} channels count anything; the monitor needs {MIN_LIVE_CHANNELS}."
             )
         seen = counts[:, live].astype(np.float32)
-        usual = seen.mean(axis=0, dtype=np.float64).astype(np.float32)
-        level = _level(seen, usual)
+        mean_counts = seen.mean(axis=0, dtype=np.float64).astype(np.float32)
+        level = _level(seen, mean_counts)
         level_range = np.array([level.min(), level.max()])
         powers, weights = _powers(level, level_range), np.exp(level)
         mixing = _orthogonalise(powers, weights)
         terms = powers @ mixing
         information = np.maximum((weights * terms**2).sum(axis=0), _MIN_VARIANCE)[:, None]
-        trend = np.zeros((3, len(usual)), np.float32)
+        trend = np.zeros((3, len(mean_counts)), np.float32)
         for _ in range(_FIT_STEPS):
-            error = seen / (usual * np.exp(level + terms @ trend)) - 1
+            error = seen / (mean_counts * np.exp(level + terms @ trend)) - 1
             step = (weights * terms).T @ error / information
             scatter = (weights * (error - terms @ step) ** 2).mean(axis=0) + _MIN_VARIANCE
             trend_variance = scatter / information
@@ -87,73 +87,79 @@ class Reference:
             for term in np.flatnonzero(mixing.any(axis=0))[1:]:
                 trend[term], trend_variance[term] = shrink(trend[term] + step[term], trend_variance[term])
         growth = np.exp(level + terms @ trend)
-        error = seen / (usual * growth) - 1
+        error = seen / (mean_counts * growth) - 1
         squares = error**2
         box_noise = width(Comparer(detector, live).boxes.medians(error).T)[:, 0] ** 2
         power = _noise_power(squares / scatter, level[:, 0])
         freedom = len(seen) - 3
-        noise = _moderated((squares * growth**power).sum(axis=0) / freedom, usual, freedom)
-        return cls(detector, live, usual, level_range, mixing, trend, trend_variance, noise, power, box_noise)
+        noise = _shrunk_variance((squares * growth**power).sum(axis=0) / freedom, mean_counts, freedom)
+        return cls(
+            detector, live, mean_counts, level_range, mixing, trend, trend_variance, noise, power, box_noise
+        )
 
     @cached_property
     def compare(self) -> Comparer:
         return Comparer(self.detector, self.live)
 
-    def baseline(self, counts: np.ndarray) -> Baseline:
+    def expectation(self, counts: np.ndarray) -> Expectation:
         seen = counts.compress(self.live, axis=-1).astype(np.float32)
-        level = _level(seen, self.usual)
+        level = _level(seen, self.mean_counts)
         terms = _powers(level, self.level_range) @ self.mixing
         growth = level + terms @ self.trend
-        expected = self.usual * np.exp(growth)
+        expected = self.mean_counts * np.exp(growth)
         variance = self.noise * expected**2 * np.exp(-self.noise_power * growth)
-        return Baseline(seen, expected, variance, terms, _among(level, self.level_range))
+        return Expectation(seen, expected, variance, terms, _in_range(level, self.level_range))
 
-    def compared(self, baseline: Baseline) -> Comparison:
-        """Of (windows, T, live channels). The reference's own error does not average out over a window."""
-        expected = baseline.expected.sum(axis=1)
-        noise = baseline.variance.sum(axis=1) / expected**2
-        weights = baseline.expected.sum(axis=2, keepdims=True)
-        doubt = ((weights * baseline.terms).sum(axis=1) / weights.sum(axis=1)) ** 2 @ self.trend_variance
-        box_noise = self.box_noise / baseline.seen.shape[1]
-        return self.compare(baseline.seen.sum(axis=1), expected, noise, doubt, box_noise)
+    def compared(self, expectation: Expectation) -> WindowComparison:
+        """Of (windows, T, live channels). The baseline's own error does not average out over a window."""
+        expected = expectation.expected.sum(axis=1)
+        noise = expectation.variance.sum(axis=1) / expected**2
+        weights = expectation.expected.sum(axis=2, keepdims=True)
+        model_error = (
+            (weights * expectation.terms).sum(axis=1) / weights.sum(axis=1)
+        ) ** 2 @ self.trend_variance
+        box_noise = self.box_noise / expectation.seen.shape[1]
+        return self.compare(expectation.seen.sum(axis=1), expected, noise, model_error, box_noise)
 
     def factors(self, counts: np.ndarray) -> np.ndarray:
         """(windows, T, channels) counts -> (windows, live channels), seen over expected."""
-        return self.compared(self.baseline(counts)).factor
+        return self.compared(self.expectation(counts)).factor
 
-    def faulty(self, baseline: Baseline) -> np.ndarray:
-        """Where a fault is gross enough to show in one lumisection, shaped like the baseline."""
-        found = self.compared(baseline.each(lambda part: part.reshape(-1, 1, part.shape[-1])))
+    def faulty(self, expectation: Expectation) -> np.ndarray:
+        """Where a fault is gross enough to show in one lumisection, shaped like the expectation."""
+        found = self.compared(expectation.each(lambda part: part.reshape(-1, 1, part.shape[-1])))
         in_box = self.compare.boxes.to_channels(np.abs(found.box_z) > SCREEN_Z)
-        return ((np.abs(found.z) > SCREEN_Z) | in_box).reshape(baseline.seen.shape)
+        return ((np.abs(found.z) > SCREEN_Z) | in_box).reshape(expectation.seen.shape)
 
-    def screened(self, baseline: Baseline) -> np.ndarray:
+    def screened(self, expectation: Expectation) -> np.ndarray:
         """(..., channels) counts, with gross faults at their expected values and known-dead channels at 0."""
-        counts = np.zeros((*baseline.seen.shape[:-1], self.detector.size), np.float32)
-        counts[..., self.live] = np.where(self.faulty(baseline), baseline.expected, baseline.seen)
+        counts = np.zeros((*expectation.seen.shape[:-1], self.detector.size), np.float32)
+        counts[..., self.live] = np.where(self.faulty(expectation), expectation.expected, expectation.seen)
         return counts
 
-    def unsteady(self) -> np.ndarray:
+    def noisy(self) -> np.ndarray:
         """(channels,), true where a channel was several times noisier than others that count as much."""
-        excess = np.log(self.noise) - _noise_line(np.log(self.noise), self.usual)
+        excess = np.log(self.noise) - _noise_line(np.log(self.noise), self.mean_counts)
         found = np.zeros_like(self.live)
-        found[self.live] = excess > np.median(excess) + max(_UNSTEADY, SCREEN_Z * width(excess).item())
+        found[self.live] = excess > np.median(excess) + max(_NOISY, SCREEN_Z * width(excess).item())
         return found
 
 
-def has_beam(counts: np.ndarray, usual: np.ndarray) -> np.ndarray:
+def has_beam(counts: np.ndarray, mean_counts: np.ndarray) -> np.ndarray:
     """(lumisections, channels) -> (lumisections,), false where nearly every channel is nearly silent."""
-    return (counts > _NO_BEAM_LEVEL * usual).sum(axis=1, where=usual > 0) > _NO_BEAM_SHARE * (usual > 0).sum()
+    return (counts > _NO_BEAM_LEVEL * mean_counts).sum(axis=1, where=mean_counts > 0) > _NO_BEAM_SHARE * (
+        mean_counts > 0
+    ).sum()
 
 
-def _level(seen: np.ndarray, usual: np.ndarray) -> np.ndarray:
+def _level(seen: np.ndarray, mean_counts: np.ndarray) -> np.ndarray:
     """The logarithm of the overall rate, from the channels that count."""
-    level = median(np.where(seen > 0, seen / usual, np.nan))
+    level = median(np.where(seen > 0, seen / mean_counts, np.nan))
     return np.log(np.where(level > 0, level, 1))
 
 
-def _among(level: np.ndarray, level_range: np.ndarray) -> np.ndarray:
-    """With a margin, or a steady detector would be unfamiliar at each new extreme of its noise."""
+def _in_range(level: np.ndarray, level_range: np.ndarray) -> np.ndarray:
+    """With a margin, or a steady detector would be out of range at each new extreme of its noise."""
     return np.abs(level - level.clip(*level_range)) <= _MIN_LEVEL_SPREAD
 
 
@@ -177,16 +183,16 @@ def _noise_power(squares: np.ndarray, level: np.ndarray) -> np.ndarray:
     return np.array(np.clip(-np.polyfit(level, pooled, 1)[0], 0, 2), np.float32)
 
 
-def _moderated(noise: np.ndarray, usual: np.ndarray, freedom: int) -> np.ndarray:
-    """Each channel's variance, drawn towards that of channels which count as much."""
+def _shrunk_variance(noise: np.ndarray, mean_counts: np.ndarray, freedom: int) -> np.ndarray:
+    """Each channel's variance, reconstruction towards that of channels which count as much."""
     logs = np.log(noise + _MIN_VARIANCE) + 1 / freedom
-    line = _noise_line(logs, usual)
+    line = _noise_line(logs, mean_counts)
     own, _ = shrink(logs - line, np.full_like(line, 2 / freedom))
     # A stuck channel has no spread of its own, and would raise an alarm at any rounding.
-    return np.exp(line + np.maximum(own, -_UNSTEADY)).astype(np.float32)
+    return np.exp(line + np.maximum(own, -_NOISY)).astype(np.float32)
 
 
-def _noise_line(logs: np.ndarray, usual: np.ndarray) -> np.ndarray:
+def _noise_line(logs: np.ndarray, mean_counts: np.ndarray) -> np.ndarray:
     """Log variance, as a line in log count. Clipped, so that stuck and wild channels do not tilt it."""
-    design = np.stack([np.ones_like(usual), np.log(usual)], axis=1)
+    design = np.stack([np.ones_like(mean_counts), np.log(mean_counts)], axis=1)
     return design @ np.linalg.lstsq(design, logs.clip(*np.median(logs) + np.array([-4, 4])))[0]

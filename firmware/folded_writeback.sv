@@ -3,7 +3,7 @@
 // Takes each tile's sums through the lanes' requantisers, one a cycle, with their biases and addresses.
 //
 // Stages, counted from the cycle after `tile`: 0 bias address, 3 sum and bias, 8 code, 9 table entry.
-module folded_drain #(
+module folded_writeback #(
     parameter int COLUMNS    = 8,    // sums in a full tile
     parameter int BIAS_DEPTH = 8192  // biases
 ) (
@@ -17,7 +17,7 @@ module folded_drain #(
     output wire                    busy,
     output wire                    advance,
     output folded::sum_t           bias,
-    output folded::rule_t          rule,
+    output folded::requant_t          requant,
     output wire                    write,
     output folded::index_t         write_address
 );
@@ -68,15 +68,15 @@ module folded_drain #(
       row_left_reg <= results.row_size;
       bias_address_reg <= results.bias_base;
       write_address <= results.base;
-      rule.relu <= cast.relu;
-      rule.shift <= cast.shift;
-      rule.rounding <= cast.rounding;
-      rule.overflow <= cast.overflow;
-      rule.half <= SUM_WIDTH'((SHIFT_WIDTH'(1) << cast.shift) >> (folded::MAX_APPEND + 1));
-      rule.below <= SUM_WIDTH'(~({SHIFT_WIDTH{1'b1}} << cast.shift) >> (folded::MAX_APPEND + 1));
-      rule.sign <= cast.is_signed ? high + 1'b1 : '0;
-      rule.low <= !cast.is_signed ? '0 : cast.overflow == folded::SAT_SYM ? -high : ~high;
-      rule.high <= high;
+      requant.relu <= cast.relu;
+      requant.shift <= cast.shift;
+      requant.rounding <= cast.rounding;
+      requant.overflow <= cast.overflow;
+      requant.half <= SUM_WIDTH'((SHIFT_WIDTH'(1) << cast.shift) >> (folded::MAX_APPEND + 1));
+      requant.below <= SUM_WIDTH'(~({SHIFT_WIDTH{1'b1}} << cast.shift) >> (folded::MAX_APPEND + 1));
+      requant.sign <= cast.is_signed ? high + 1'b1 : '0;
+      requant.low <= !cast.is_signed ? '0 : cast.overflow == folded::SAT_SYM ? -high : ~high;
+      requant.high <= high;
     end
   end
 

@@ -2,13 +2,13 @@
 
 // Deals a frame's events to the lanes, a batch at a time. A short frame is filled up with zeros, and a long
 // one is cut, so that every frame gives one whole frame of results. Either is marked as damaged.
-module folded_intake #(
+module folded_stream_in #(
     parameter int LANES = 12  // events in a full batch
 ) (
     input  wire                      clk,
     input  wire                      rst,
     input  wire folded::frame_t      frame,
-    input  wire                      admit,  // a new frame may begin
+    input  wire                      accept,  // a new frame may begin
     output wire                      idle,   // between frames, with no batch waiting
 
     input  wire [31:0]               s_axis_tdata,
@@ -17,9 +17,9 @@ module folded_intake #(
     input  wire                      s_axis_tlast,
 
     input  wire [LANES-1:0]          occupied,  // lanes whose results have not left yet
-    output logic [LANES-1:0]         put,
-    output folded::value_t           put_value,
-    output folded::index_t           put_address,
+    output logic [LANES-1:0]         in_write,
+    output folded::value_t           in_data,
+    output folded::index_t           in_address,
 
     output logic [LANES-1:0]         batch,  // the lanes of a finished batch, until `computed`
     output logic                     batch_ends_frame,
@@ -33,7 +33,7 @@ module folded_intake #(
   folded::index_t value_reg, event_reg;  // counted from 1
 
   wire room = batch == 0 && (lane_reg & occupied) == 0;
-  wire receiving = state_reg == RECEIVE || (state_reg == BETWEEN && admit);
+  wire receiving = state_reg == RECEIVE || (state_reg == BETWEEN && accept);
   wire padding = state_reg == PAD;
   wire store = room && (padding || (receiving && s_axis_tvalid));
   wire event_ends = value_reg == frame.input_size;
@@ -43,9 +43,9 @@ module folded_intake #(
   assign idle = state_reg == BETWEEN && batch == 0;
 
   always_ff @(posedge clk) begin
-    put <= store ? lane_reg : '0;
-    put_value <= padding ? '0 : s_axis_tdata;
-    put_address <= frame.input_base + value_reg - 1'b1;
+    in_write <= store ? lane_reg : '0;
+    in_data <= padding ? '0 : s_axis_tdata;
+    in_address <= frame.input_base + value_reg - 1'b1;
 
     if (computed) batch <= '0;
     if (state_reg == DISCARD && s_axis_tvalid && s_axis_tlast) state_reg <= BETWEEN;

@@ -3,13 +3,13 @@
 import numpy as np
 
 from blindmap.firmware.folded.engine import MAX_DEPTH
-from blindmap.firmware.folded.records import Walk
+from blindmap.firmware.folded.records import AddressPattern
 
 LEVELS = 4
 
 
-def find_walk(addresses: np.ndarray) -> Walk | None:
-    """The walk that visits these addresses in order, if there is one."""
+def find_pattern(addresses: np.ndarray) -> AddressPattern | None:
+    """The address pattern that visits these addresses in order, if there is one."""
     starts = addresses.ravel()
     steps, jumps, travelled = [0] * LEVELS, [0] * LEVELS, 0
     for level in range(LEVELS):
@@ -23,4 +23,4 @@ def find_walk(addresses: np.ndarray) -> Walk | None:
         steps[level], jumps[level] = count - 1, (stride - travelled) % MAX_DEPTH
         travelled += stride * (count - 1)
         starts = starts[::count]
-    return Walk(int(starts[0]), *steps[:-1], *jumps) if len(starts) == 1 else None
+    return AddressPattern(int(starts[0]), *steps[:-1], *jumps) if len(starts) == 1 else None

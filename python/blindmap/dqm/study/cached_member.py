@@ -9,15 +9,15 @@ import numpy as np
 from blindmap.dqm.member import Member, Predict
 from blindmap.dqm.patches import NO_CHANNEL
 
-REMEMBERED_VALUES = 15_000_000
+CACHED_VALUES = 15_000_000
 _CHUNK_VALUES = 1 << 18
 
 
-class Remembering(Member):
+class CachedMember(Member):
     """Gives a `Member`'s outputs exactly. It handles only the pixels that are channels, a quarter in HE."""
 
     @cached_property
-    def _known(self) -> OrderedDict[tuple[int, int], np.ndarray]:
+    def _cache(self) -> OrderedDict[tuple[int, int], np.ndarray]:
         """(patch, hash of its pixels) -> its reconstruction, with the most recently used last."""
         return OrderedDict()
 
@@ -36,11 +36,11 @@ class Remembering(Member):
         size = max(1, _CHUNK_VALUES // self.detector.size)
         for chunk in np.split(lumisections, range(size, len(lumisections), size)):
             pixels = self.pixels(chunk)
-            results.append(finish(chunk, pixels, self._drawn(pixels, predict or self.engine.predict)))
+            results.append(finish(chunk, pixels, self._reconstruct(pixels, predict or self.engine.predict)))
         return np.concatenate(results, dtype=np.float32).reshape(counts.shape)
 
-    def _drawn(self, pixels: np.ndarray, predict: Predict) -> np.ndarray:
-        known, (held, order, back) = self._known, self._layout
+    def _reconstruct(self, pixels: np.ndarray, predict: Predict) -> np.ndarray:
+        known, (held, order, back) = self._cache, self._layout
         parts = np.split(pixels.take(order, axis=1), np.cumsum(held.sum(axis=1))[:-1], axis=1)
         keys = [
             (patch, hash(values.tobytes()))
@@ -59,7 +59,7 @@ class Remembering(Member):
                 known[key] = output[held[key[0]]].astype(np.float32)
         for key in keys:
             known.move_to_end(key)
-        drawn = np.concatenate([known[key] for key in keys]).reshape(pixels.shape)
-        while len(known) > REMEMBERED_VALUES // self.detector.size * len(parts):
+        reconstruction = np.concatenate([known[key] for key in keys]).reshape(pixels.shape)
+        while len(known) > CACHED_VALUES // self.detector.size * len(parts):
             known.popitem(last=False)
-        return drawn.take(back, axis=1).astype(np.float64)
+        return reconstruction.take(back, axis=1).astype(np.float64)

@@ -2,7 +2,7 @@
 
 // Reads a batch's results from the lanes. A read starts only if the FIFO will have room for it, so
 // back-pressure never stalls a pipeline.
-module folded_outlet #(
+module folded_stream_out #(
     parameter int LANES = 12  // events in a full batch
 ) (
     input  wire                      clk,
@@ -17,16 +17,16 @@ module folded_outlet #(
     input  wire                      batch_damaged,
     output logic [LANES-1:0]         occupied,
 
-    output logic [$clog2(LANES)-1:0] get_lane,
-    output folded::index_t           get_address_a,
-    output folded::index_t           get_address_b,
-    input  wire folded::word_t       got_a,
-    input  wire folded::word_t       got_b,
+    output logic [$clog2(LANES)-1:0] out_lane,
+    output folded::index_t           out_address_a,
+    output folded::index_t           out_address_b,
+    input  wire folded::word_t       out_data_a,
+    input  wire folded::word_t       out_data_b,
 
     // Each result beside the input that it reconstructs, for the decision.
     output wire                      tap_valid,
     output folded::value_t           tap_value,
-    output folded::word_t            tap_reference,
+    output folded::word_t            tap_original,
     output wire                      tap_last,
     output wire                      tap_damaged,
 
@@ -44,9 +44,9 @@ module folded_outlet #(
   logic ends_frame_reg, damaged_reg;
   logic [TAP:1] valid_reg;
   logic [PORT_WIDTH+1:0] fifo[2**FIFO_BITS];
-  logic [FIFO_BITS:0] head_reg, tail_reg, promised_reg;
+  logic [FIFO_BITS:0] head_reg, tail_reg, reserved_reg;
 
-  wire read = occupied != 0 && !hold && !promised_reg[FIFO_BITS];
+  wire read = occupied != 0 && !hold && !reserved_reg[FIFO_BITS];
   wire event_ends = left_reg == 1;
   wire last = event_ends && ends_frame_reg && (occupied & (occupied << 1)) == 0;
   wire pop = head_reg != tail_reg && (!m_axis_tvalid || m_axis_tready);
@@ -55,29 +55,29 @@ module folded_outlet #(
   assign idle = occupied == 0 && valid_reg == 0;
 
   folded_delay #(.WIDTH(2), .CYCLES(TAP)) marks (
-      .clk, .early({last, last && damaged_reg}), .late({tap_last, tap_damaged})
+      .clk, .d({last, last && damaged_reg}), .q({tap_last, tap_damaged})
   );
 
   always_ff @(posedge clk) begin
     if (computed || (read && event_ends)) begin
       left_reg <= frame.output_size;
-      get_address_a <= frame.output_base;
-      get_address_b <= frame.output_place == folded::BANK_A ? frame.reference_base : frame.output_base;
-      get_lane <= computed ? '0 : get_lane + 1'b1;
+      out_address_a <= frame.output_base;
+      out_address_b <= frame.output_place == folded::BANK_A ? frame.original_base : frame.output_base;
+      out_lane <= computed ? '0 : out_lane + 1'b1;
       occupied <= computed ? batch : occupied & (occupied << 1);
     end else if (read) begin
       left_reg <= left_reg - 1'b1;
-      get_address_a <= get_address_a + 1'b1;
-      get_address_b <= get_address_b + 1'b1;
+      out_address_a <= out_address_a + 1'b1;
+      out_address_b <= out_address_b + 1'b1;
     end
     if (computed) {ends_frame_reg, damaged_reg} <= {batch_ends_frame, batch_damaged};
 
     valid_reg <= {valid_reg[TAP-1:1], read};
-    tap_reference <= got_b;
+    tap_original <= out_data_b;
     case (frame.output_place)
-      folded::WIDE: tap_value <= PORT_WIDTH'({got_b, got_a});
-      folded::BANK_A: tap_value <= PORT_WIDTH'(got_a);
-      default: tap_value <= PORT_WIDTH'(got_b);
+      folded::WIDE: tap_value <= PORT_WIDTH'({out_data_b, out_data_a});
+      folded::BANK_A: tap_value <= PORT_WIDTH'(out_data_a);
+      default: tap_value <= PORT_WIDTH'(out_data_b);
     endcase
 
     if (rst) begin
@@ -96,9 +96,9 @@ module folded_outlet #(
       head_reg <= head_reg + 1'b1;
     end
     m_axis_tvalid <= pop || (m_axis_tvalid && !m_axis_tready);
-    if (read != pop) promised_reg <= read ? promised_reg + 1'b1 : promised_reg - 1'b1;
+    if (read != pop) reserved_reg <= read ? reserved_reg + 1'b1 : reserved_reg - 1'b1;
 
-    if (rst) {head_reg, tail_reg, promised_reg, m_axis_tvalid} <= '0;
+    if (rst) {head_reg, tail_reg, reserved_reg, m_axis_tvalid} <= '0;
   end
 
   wire unused = &{1'b0, frame};
