@@ -7,9 +7,12 @@ import os
 from importlib import import_module
 from typing import Any
 
+from blindmap import aliases
 from blindmap.errors import BlindmapError, CheckFailed, InputError, ToolError
 
 __all__ = ["BlindmapError", "CheckFailed", "Design", "InputError", "ToolError", "convert", "metrics"]
+
+aliases.install()
 
 # onnxruntime, which qonnx loads, otherwise reports its use over the network.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

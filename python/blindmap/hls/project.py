@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from blindmap import bundled
-from blindmap.files import atomic_folder, atomic_path, cache_entry, content_key
+from blindmap.files import Outputs, atomic_folder, atomic_path, cache_entry, content_key
 from blindmap.graph.read import layer_name
 from blindmap.progress import step
 from blindmap.quiet import quietly
@@ -38,13 +38,15 @@ class HlsProject:
                 self.model.write()
                 _mend_include_guard(partial)
             # The saved configuration records the folder, which has just got its final name.
-            with self._writing_to(self.folder):
+            saved = Outputs(self.folder, ["hls4ml_config.yml", "keras_model.keras"])
+            with self._writing_to(self.folder), saved.amending():
                 self.model.config.backend.writer.write_yml(self.model)
 
     def write_test_vectors(self, inputs: np.ndarray, outputs: np.ndarray) -> None:
         """For the project's C++ bench, which Vitis runs in C simulation and co-simulation."""
         for name, rows in (("tb_input_features", inputs), ("tb_output_predictions", outputs)):
-            with atomic_path(self.folder / "tb_data" / f"{name}.dat") as partial:
+            file = f"tb_data/{name}.dat"
+            with Outputs(self.folder, [file]).amending(), atomic_path(self.folder / file) as partial:
                 np.savetxt(partial, rows, fmt="%.17g")
 
     def predict(self, rows: np.ndarray, threads: int = 1) -> np.ndarray:

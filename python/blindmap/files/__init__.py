@@ -1,0 +1,39 @@
+"""What every command does with files. Which piece to use when:
+
+| To | Use |
+|---|---|
+| Write one file whole or not at all | `atomic_path`, `write_text`, `write_json` |
+| Write a folder, such as rtl/, sparing the user's files in it | `atomic_folder` |
+| Check a command's output folder, then replace its results | `Outputs`; `forcing` for --force |
+| Keep other processes out of a folder | `sole_use` |
+| Name a result by its inputs, settings and code | `result_key` |
+| Name data by their content alone | `content_key` |
+| Compute something once for all of a user's runs | `cached_file`, `cached_arrays` |
+"""
+
+from blindmap.files.atomic import atomic_path, can_write, require_writable, write_json, write_text
+from blindmap.files.cache import cache_entry, cache_root, cached_arrays, cached_file, sole_use
+from blindmap.files.code import Code
+from blindmap.files.keys import content_key, result_key
+from blindmap.files.outputs import OWNER_MARK, Outputs, atomic_folder, forcing, require_ours
+
+__all__ = [
+    "OWNER_MARK",
+    "Code",
+    "Outputs",
+    "atomic_folder",
+    "atomic_path",
+    "cache_entry",
+    "cache_root",
+    "cached_arrays",
+    "cached_file",
+    "can_write",
+    "content_key",
+    "forcing",
+    "require_ours",
+    "require_writable",
+    "result_key",
+    "sole_use",
+    "write_json",
+    "write_text",
+]

@@ -1,0 +1,57 @@
+"""Writing a file whole or not at all."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from blindmap.errors import InputError
+
+
+def partial_path(path: Path) -> Path:
+    """A hidden, unused name beside `path`."""
+    # The suffix stays last, because NumPy, Keras and matplotlib choose a format by it.
+    return path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}.partial{path.suffix}")
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a path to write to. It replaces `path` only if the block finishes."""
+    require_writable(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = partial_path(path)
+    try:
+        yield partial
+        with partial.open("rb") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Atomically, as UTF-8."""
+    with atomic_path(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, document: Any) -> None:
+    """Atomically, as strict JSON: NaN is an error."""
+    write_text(path, json.dumps(document, indent=2, allow_nan=False) + "\n")
+
+
+def can_write(folder: Path) -> bool:
+    """Whether the folder can be written to, or made."""
+    nearest = next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
+    return nearest.is_dir() and os.access(nearest, os.W_OK)
+
+
+def require_writable(file: Path) -> None:
+    """Refuse a file name that could not be written. Call it before the work that makes the file."""
+    if file.is_dir():
+        raise InputError(f"{file} is a folder; give the name of a file to write.")
+    if not can_write(file.parent):
+        raise InputError(f"{file} cannot be written to. Check its folder's permissions, or choose another.")

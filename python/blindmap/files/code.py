@@ -1,0 +1,200 @@
+"""The code behind a result, found by reading source files. Nothing is imported or run.
+
+In blindmap, a definition brings in the definitions that it names, through imports at any depth. A user's
+file counts whole, since it may do anything when it loads. An installed library counts by its version.
+Comments, docstrings and layout do not count.
+"""
+
+import ast
+import inspect
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from importlib import metadata, util
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from blindmap.aliases import current_name
+
+_PACKAGE = Path(__file__).parents[1]
+_WHOLE = "*"
+# These compute through a library that the code need not import.
+_BACK_ENDS = {"keras": "tensorflow", "brevitas": "torch", "zuko": "torch"}
+
+
+class Code:
+    """What `roots` depend on: functions, classes, modules, .py paths, or "module:name" to avoid an import.
+
+    A path may be given as `(path, class name)`, which leaves out the file's unrelated classes. Modules whose
+    names start with one of `without` are not followed.
+    """
+
+    def __init__(self, *roots: Any, without: tuple[str, ...] = ()) -> None:
+        self._roots, self._without = roots, without
+
+    def texts(self) -> list[str]:
+        """Every statement reached and each library's version, as the files are now."""
+        search = _Search(self._without)
+        for root in self._roots:
+            search.add(root)
+        return search.finish()
+
+
+class _Statement(NamedTuple):
+    text: str
+    is_class: bool
+    names: set[str]
+    imports: list[tuple[int, str, str]]
+    """Leading dots, module and name."""
+
+
+class _Search:
+    def __init__(self, without: tuple[str, ...]) -> None:
+        self._without = without
+        self._texts: set[str] = set()
+        self._wanted: list[tuple[Path, str]] = []
+        self._beside: list[str] = []
+
+    def add(self, root: Any) -> None:
+        if isinstance(root, str):
+            module, _, name = root.partition(":")
+            self._import(module, name or _WHOLE)
+        elif isinstance(root, Path | tuple):
+            file, name = root if isinstance(root, tuple) else (root, _WHOLE)
+            self._beside.append(str(file.absolute().parent))
+            self._wanted.append((file, name))
+        elif inspect.ismodule(root):
+            self._import(root.__name__, _WHOLE)
+        else:
+            self._texts.add(root.__qualname__)
+            if root.__module__ in sys.modules and root.__module__ != "__main__":
+                self._import(root.__module__, root.__qualname__.partition(".")[0])
+            elif (file := Path(inspect.getfile(inspect.unwrap(root)))).is_file():
+                self.add(file)
+            else:  # A notebook's cell.
+                self._texts.add(inspect.getsource(root))
+
+    def finish(self) -> list[str]:
+        seen, files = set(), cache(lambda file: _statements(file.read_bytes()))
+        while self._wanted:
+            file, name = wanted = self._wanted.pop()
+            if wanted in seen:
+                continue
+            seen.add(wanted)
+            by_name, ours = files(file), file.is_relative_to(_PACKAGE)
+            if name == _WHOLE:
+                self._wanted += [(file, each) for each in by_name]
+            elif ours:
+                self._wanted.append((file, ""))
+            else:
+                self._wanted += [(file, each) for each, found in by_name.items() if not found[0].is_class]
+            for place, statement in enumerate(by_name.get(name, ())):
+                self._texts.add(f"{file.name if ours else ''} {place} {statement.text}")
+                self._wanted += [(file, used) for used in statement.names if used in by_name]
+                for dots, module, imported in statement.imports:
+                    self._import(module, imported, file.absolute().parents[dots - 1] if dots else None)
+            if not ours:
+                self._texts.add(" ".join(each for each, found in by_name.items() if not found[0].is_class))
+        return sorted(self._texts)
+
+    def _import(self, module: str, name: str, package: Path | None = None) -> None:
+        module, name = current_name(module, name)
+        parts = module.split(".") if module else []
+        if module.startswith(self._without) or not (folder := package or self._home(parts[0])):
+            return
+        path = folder.joinpath(*parts)
+        if not folder.joinpath(*parts[:1]).is_relative_to(_PACKAGE):
+            on_the_way = [folder.joinpath(*parts[:depth]) for depth in range(not package, len(parts) + 1)]
+            # `import package` also offers whichever of its modules are loaded.
+            self._wanted += [(file, _WHOLE) for each in (*on_the_way, path / name) if (file := _source(each))]
+        elif name != _WHOLE and (submodule := _source(path / name)):
+            self._wanted.append((submodule, _WHOLE))
+        elif file := _source(path):
+            lazy = name not in _statements(file.read_bytes())
+            self._wanted.append((file, _WHOLE if lazy else name))
+
+    def _home(self, top: str) -> Path | None:
+        """The folder that holds a top-level module's source. A library has none, and gives its version."""
+        if top == _PACKAGE.name:
+            return _PACKAGE.parent
+        if top in sys.stdlib_module_names:
+            return None
+        try:
+            spec = PathFinder.find_spec(top, self._beside) or util.find_spec(top)
+        except ValueError:  # A module that was made in memory.
+            return None
+        if not spec or not (places := list(spec.submodule_search_locations or filter(None, [spec.origin]))):
+            return None
+        folder = Path(places[0]).parent
+        if folder.name in ("site-packages", "dist-packages") and (version := _version(top)):
+            self._texts |= {version, _version(_BACK_ENDS.get(top, top))}
+            return None
+        return folder
+
+
+def _source(module: Path) -> Path | None:
+    return next(filter(Path.is_file, (module / "__init__.py", module.with_name(f"{module.name}.py"))), None)
+
+
+@cache
+def _version(top: str) -> str:
+    try:
+        return f"{top} {metadata.version(top)}"
+    except metadata.PackageNotFoundError:
+        return " ".join(f"{name} {metadata.version(name)}" for name in _distributions().get(top, ()))
+
+
+_distributions = cache(metadata.packages_distributions)
+
+
+@cache
+def _statements(source: bytes) -> dict[str, list[_Statement]]:
+    """A file's top-level statements, by the name that each binds. "" has those that act as it loads."""
+    try:
+        tree = ast.parse(source)
+    except SyntaxError:  # Whoever imports it will say so.
+        return {"": [_Statement(repr(source), False, set(), [])]}
+    for node in ast.walk(tree):
+        if isinstance(getattr(node, "body", None), list):
+            node.body = [each for each in node.body if not _is_docstring(each)]  # type: ignore[attr-defined]
+    by_name = defaultdict(list)
+    for name, node in (pair for statement in tree.body for pair in _bindings(statement)):
+        inside = list(ast.walk(node))
+        names = {each.id for each in inside if isinstance(each, ast.Name)}
+        is_class = isinstance(node, ast.ClassDef) and not node.decorator_list
+        imports = [found for each in inside for found in _imports(each)]
+        by_name[name].append(_Statement(ast.dump(node), is_class, names, imports))
+    return dict(by_name)
+
+
+def _is_docstring(node: ast.AST) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _bindings(node: ast.stmt) -> Iterator[tuple[str, ast.AST]]:
+    match node:
+        case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+            yield name, node
+        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+            yield name, node
+        case ast.Import() | ast.ImportFrom():
+            for alias in node.names:
+                name = alias.asname or alias.name.partition(".")[0]
+                yield name.strip(_WHOLE), type(node)(**vars(node) | {"names": [alias]})
+        case _:
+            yield "", node
+
+
+def _imports(node: ast.AST) -> Iterator[tuple[int, str, str]]:
+    match node:
+        case ast.Import():
+            yield from ((0, alias.name, _WHOLE) for alias in node.names)
+        case ast.ImportFrom():
+            yield from ((node.level, node.module or "", alias.name) for alias in node.names)
+        case ast.Call(
+            func=ast.Name(id="import_module") | ast.Attribute(attr="import_module"),
+            args=[ast.Constant(value=str(module))],
+        ):
+            yield 0, module, _WHOLE
