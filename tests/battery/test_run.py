@@ -175,4 +175,4 @@ def test_other_peoples_outputs_are_left_alone(folder, capsys):
     (folder / "theirs").mkdir()
     (folder / "theirs" / "report.html").write_text("mine")
     assert battery(folder, "plan.toml", "theirs") == 2
-    assert "no battery wrote" in capsys.readouterr().err
+    assert "blindmap did not make it" in capsys.readouterr().err

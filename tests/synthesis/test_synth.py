@@ -8,9 +8,9 @@ import psutil
 import pytest
 
 from blindmap import InputError, cli
-from blindmap.deploy.outputs import sole_use
 from blindmap.deploy.recipe import DeployOptions
 from blindmap.deploy.run import deploy
+from blindmap.files import sole_use
 from blindmap.hls.settings import Target
 from blindmap.synthesis import vendor
 

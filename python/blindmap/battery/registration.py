@@ -11,7 +11,8 @@ from blindmap.errors import InputError
 from blindmap.files import content_key, write_json
 
 FILE = "registration.json"
-OUTPUTS = ("results.parquet", "distributions.parquet", "report.html", "summary.json")
+# The summary is removed first and written last, so that it never vouches for another run's files.
+OUTPUTS = ("summary.json", "results.parquet", "distributions.parquet", "report.html", "report_figures")
 
 
 class Frozen(BaseModel):
@@ -41,12 +42,8 @@ def freeze(layout: Layout) -> Frozen:
 
 
 def earlier(out: Path) -> Registration | None:
-    """What the folder is registered to. One that holds other people's outputs is refused."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Give --out a folder.")
+    """What the folder is registered to."""
     if not (out / FILE).exists():
-        if foreign := [name for name in OUTPUTS if (out / name).exists()]:
-            raise InputError(f"{out} holds a {foreign[0]} that no battery wrote. Choose another --out.")
         return None
     try:
         return Registration.model_validate_json((out / FILE).read_bytes())

@@ -5,7 +5,6 @@ from typing import Any
 
 import pyarrow
 import pyarrow.parquet
-from filelock import FileLock, Timeout
 
 from blindmap.battery.classes import load_classes
 from blindmap.battery.layout import Layout, lay_out
@@ -16,10 +15,9 @@ from blindmap.battery.report.page import battery_page
 from blindmap.battery.results import FORMAT, Record, gather
 from blindmap.battery.schedule import Schedule
 from blindmap.errors import InputError
-from blindmap.files import atomic_path, require_ours, write_json
+from blindmap.files import Outputs, atomic_path, sole_use, write_json
 from blindmap.progress import step
 from blindmap.report import write_page
-from blindmap.report.page import figure_folder
 from blindmap.tasks import Store, run_tasks
 
 
@@ -46,25 +44,17 @@ def run_battery(
 
     `registered` is the hash that plan and data must have. `amend` lets a changed plan reuse the folder.
     """
-    earlier(out)
-    require_ours(figure_folder(out / "report.html"))
+    outputs = Outputs(out, OUTPUTS, "battery", adopt=bool(earlier(out)))
+    outputs.check()
     layout, frozen = prepare(plan, workers, registered)
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(out / ".lock").acquire(timeout=0)
-    except Timeout as error:
-        raise InputError(f"Another battery is running in {out}.") from error
-    with lock:
+    with sole_use(out):
         registration = register(out, frozen, amend)
         schedule, store = Schedule(layout), Store(out / "cells")
         with step(f"Running {layout.cells:,} cells of {layout.checked.plan.name!r} ({frozen.hash})"):
             failures = run_tasks(schedule.tasks, store, workers=workers, scheduler=scheduler)
         with step("Measuring"):
             results = gather(Outcome(schedule, store, failures), registration, frozen)
-        with step("Writing the report"):
-            # The summary goes first and comes back last, so that it never vouches for another run's files.
-            for name in reversed(OUTPUTS):
-                (out / name).unlink(missing_ok=True)
+        with step("Writing the report"), outputs.replacing():
             _write_table(out / "results.parquet", results.rows, frozen.hash)
             _write_table(out / "distributions.parquet", results.distributions, frozen.hash)
             write_page(battery_page(results), out / "report.html")

@@ -1,15 +1,17 @@
 """A layout as tasks. A task's key covers all that its result depends on, and nothing else of the plan."""
 
-import json
 from collections.abc import Callable
-from importlib import metadata
+from dataclasses import replace
+from functools import cache
 from itertools import groupby
 from typing import Any
 
 from blindmap.battery import work
+from blindmap.battery.families import family_code
 from blindmap.battery.layout import Layout, Setting
+from blindmap.battery.reading import Recipe
 from blindmap.battery.view import View, Viewer
-from blindmap.files import content_key
+from blindmap.files import result_key
 from blindmap.tasks import Result, Shared, Task
 
 
@@ -22,7 +24,11 @@ class Schedule:
         self.checks: dict[tuple[Setting, int, str], str] = {}
         self.descriptions: dict[tuple[str, str, str], str] = {}
         """Keys by reference, representation and partner."""
-        self._viewer, self._version = Shared(Viewer(layout.classes)), metadata.version("blindmap")
+        self._viewer, self._code_key = Shared(Viewer(layout.classes)), cache(result_key)
+        folder, recipes = layout.checked.folder, layout.checked.recipes
+        self._family_keys = {
+            name: result_key(family_code(each.use, folder)) for name, each in recipes.items()
+        }
         by_view = sorted(layout.settings, key=lambda setting: setting[:2])
         for (reference, representation), settings in groupby(by_view, key=lambda setting: setting[:2]):
             self._add_view(reference, representation, list(settings))
@@ -36,10 +42,15 @@ class Schedule:
         view_key = view.key(layout.classes)
 
         def add(
-            label: str, function: Callable[..., Result], *arguments: Any, needs: tuple[str, ...] = ()
+            label: str,
+            function: Callable[..., Result],
+            *arguments: Any,
+            needs: tuple[str, ...] = (),
+            family: str = "",
         ) -> str:
-            given = json.dumps(arguments, default=vars, sort_keys=True)
-            key = content_key(self._version, function.__name__, view_key, given, *needs)
+            # A plug-in counts by its family's code, and not by the text of its whole file.
+            given = [replace(each, source="") if isinstance(each, Recipe) else each for each in arguments]
+            key = result_key(self._code_key(function), self._family_keys.get(family), view_key, given, needs)
             self.tasks.append(Task(key, label, function, (self._viewer, view, *arguments), needs))
             return key
 
@@ -56,7 +67,15 @@ class Schedule:
                 else:
                     taught_by = [setting._replace(family=recipe.teacher)] if recipe.teacher else []
                     needs = tuple(self.cells[teacher, seed] for teacher in taught_by)
-                    key = add(label, work.train, seed, recipe, setting.family in teachers, needs=needs)
+                    key = add(
+                        label,
+                        work.train,
+                        seed,
+                        recipe,
+                        setting.family in teachers,
+                        needs=needs,
+                        family=setting.family,
+                    )
                 self.cells[setting, seed] = key
                 for stage in layout.checks.get((setting, seed), ()):
                     self.checks[setting, seed, stage] = add(

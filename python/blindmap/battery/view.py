@@ -1,6 +1,5 @@
 """The events that every family sees for one reference and representation: the same panels for all."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ import numpy as np
 from blindmap.battery.classes import EventClass
 from blindmap.battery.family import Training
 from blindmap.battery.representations import EMBEDDED, Sizes, represent
-from blindmap.files import content_key
+from blindmap.files import result_key
 
 CALIBRATION = "calibration"
 EMBEDDING_STEPS = 1000
@@ -40,8 +39,7 @@ class View:
 
     def key(self, classes: Mapping[str, EventClass]) -> str:
         names = [self.reference, *self.partners, *self.known, *self.panel]
-        described = json.dumps(vars(self) | {"sizes": self.sizes.model_dump()})
-        return content_key(described, *(classes[name].key for name in names))
+        return result_key(self, [classes[name].key for name in names])
 
 
 class Viewer:

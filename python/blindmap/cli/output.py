@@ -8,6 +8,9 @@ from typing import Annotated, Any
 import typer
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+ForceOption = Annotated[
+    bool, typer.Option("--force", help="Replace results even if they were edited by hand.")
+]
 
 
 def print_json(document: Any) -> None:

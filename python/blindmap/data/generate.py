@@ -1,6 +1,5 @@
 """Make a file of jets or events, from chunks that are seeded by their place and kept in the cache."""
 
-import inspect
 import multiprocessing
 import shlex
 from collections.abc import Iterable, Sequence
@@ -13,7 +12,7 @@ import numpy as np
 from blindmap.data import pythia, pythia_events
 from blindmap.data.jets import constituents_from_p4
 from blindmap.errors import InputError, MissingToolError
-from blindmap.files import atomic_path, cache_entry, content_key
+from blindmap.files import atomic_path, cached_arrays, content_key, result_key
 from blindmap.progress import step, track
 
 JET_FILE_FORMAT = 1
@@ -91,12 +90,8 @@ def _chunk_seed(seed: int, name: str, first: int) -> int:
 def _cached_chunk(task: tuple[str, int, int, str]) -> np.ndarray:
     name, jets, seed, _ = task
     maker: Any = pythia if name in pythia.PROCESSES else pythia_events
-    key = content_key(repr(task), inspect.getsource(pythia), inspect.getsource(maker))
-    with cache_entry("jets", f"{key}.npy") as path:
-        if not path.exists():
-            with atomic_path(path) as partial:
-                np.save(partial, maker.generate_chunk(maker.PROCESSES[name], jets, seed))
-        return np.load(path)
+    key, process = result_key(task, maker), maker.PROCESSES[name]
+    return cached_arrays("jets", key, lambda: {"chunk": maker.generate_chunk(process, jets, seed)})["chunk"]
 
 
 def _compact(p4: np.ndarray) -> np.ndarray:

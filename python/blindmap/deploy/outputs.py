@@ -1,65 +1,53 @@
 """The output folder: never a stranger's files overwritten, never an old result beside a new design."""
 
-import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
 
-from blindmap.errors import InputError
-from blindmap.files import OWNER_MARK, atomic_path, cache_root, content_key, require_ours, write_text
+from blindmap.files import Outputs, atomic_path
+from blindmap.progress import log
 
 SUMMARY_FORMAT = 1
 SCORES_FORMAT = 1
-RESULT_FOLDERS = ("hls", "rtl", "report_figures", "synth")
-RESULT_FILES = (
+DESIGN_FOLDERS = ("hls", "rtl")
+RESULTS = (
     "origin.json",
     "summary.json",
     "scores.parquet",
     "report.html",
+    "report_figures",
     "waves.vcd",
     "model.keras",
     "model.onnx",
+    "synth",
 )
 
 
-def check_output_folder(out: Path) -> None:
-    """Call before any long work."""
-    if out.is_file():
-        raise InputError(f"{out} is a file; --out names a folder.")
-    for name in RESULT_FOLDERS:
-        require_ours(out / name)
-    if not (out / OWNER_MARK).exists() and (taken := [n for n in RESULT_FILES if (out / n).exists()]):
-        raise InputError(f"{out / taken[0]} exists and blindmap did not make it. Choose another --out.")
+def deployment_outputs(out: Path, *more: str, keep: Path | None = None) -> Outputs:
+    """The results of a deployment, and `more`, but not `keep`: a model may be deployed where it lies."""
+    names = [name for name in (*RESULTS, *more) if not keep or (out / name).resolve() != keep.resolve()]
+    return Outputs(out, names, "deploy")
 
 
 def clear_results(out: Path, keep: Path | None = None) -> None:
-    """Call once the new design is written, so that a later failure leaves no result that looks current."""
-    write_text(
-        out / OWNER_MARK, f"blindmap replaces these here: {', '.join(RESULT_FOLDERS + RESULT_FILES)}\n"
-    )
-    for name in RESULT_FILES:
-        if keep is None or (out / name).resolve() != keep.resolve():
-            (out / name).unlink(missing_ok=True)
-    for name in ("report_figures", "synth"):
-        if (out / name / OWNER_MARK).exists():
-            shutil.rmtree(out / name)
+    """Call as the new design is written, so that a later failure leaves no result that looks current."""
+    deployment_outputs(out, keep=keep).clear()
+    retire_reports(out / "synth")
 
 
-@contextmanager
-def sole_use(out: Path) -> Iterator[None]:
-    """Synthesis can take hours, and its figures must not land beside a design made in the meantime."""
-    (locks := cache_root() / "locks").mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(locks / content_key(str(out.resolve()))).acquire(blocking=False)
-    except Timeout as error:
-        raise InputError(
-            f"Another blindmap is writing to {out}. Wait for it, or use another --out."
-        ) from error
-    with held:
-        yield
+def retire_reports(work: Path) -> None:
+    """Rename the tools' reports that a killed run, or 0.1.0, left unlisted. They may not be ours to remove."""
+    for pattern in (
+        "*/**/*.rpt",
+        "*/**/*_csynth.xml",
+        "*/**/csynth.xml",
+        "*/**/*_results.log",
+        "*_failure.txt",
+    ):
+        for report in list(work.glob(pattern)):
+            log.warning("%s is from an earlier run. It now ends in .earlier.", report)
+            report.rename(report.with_name(f"{report.name}.earlier"))
 
 
 def write_scores(out: Path, columns: Mapping[str, np.ndarray]) -> None:

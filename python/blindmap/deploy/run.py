@@ -1,16 +1,23 @@
 """One deployment from its options, and the record from which it can be made again."""
 
 from dataclasses import replace
-from importlib import metadata
 from pathlib import Path
 from typing import Literal
 
 import pydantic
 
-from blindmap.deploy.outputs import check_output_folder, sole_use
+from blindmap import bundled
+from blindmap.deploy.outputs import DESIGN_FOLDERS, deployment_outputs
 from blindmap.deploy.recipe import Deployment, DeployOptions, Recipe, load_recipe
 from blindmap.errors import InputError
-from blindmap.files import cache_root, can_write, content_key, write_text
+from blindmap.files import (
+    Code,
+    forcing,
+    require_cache,
+    result_key,
+    sole_use,
+    write_text,
+)
 from blindmap.graph import Format
 from blindmap.hls.exactness import DEFAULT_PRECISION
 from blindmap.networks.network import require_model_file
@@ -35,8 +42,24 @@ class Origin(pydantic.BaseModel):
             return None
 
 
-def deploy(options: DeployOptions) -> Deployment:
-    check_output_folder(options.out)
+def deploy(options: DeployOptions, force: bool = False) -> Deployment:
+    """Check what can be checked quickly, then run the recipe. `force` replaces outputs edited by hand."""
+    with forcing(force):
+        outputs = deployment_outputs(options.out, *DESIGN_FOLDERS, keep=options.source)
+        outputs.check()
+        recipe = _checked_recipe(options)
+        with sole_use(options.out), outputs.recording():
+            key = inputs_key(options)
+            deployment = recipe.deploy(options)
+            anywhere = replace(
+                options, source=options.source.resolve(), data=tuple(map(Path.resolve, options.data))
+            )
+            origin = Origin(options=anywhere, inputs_key=key, failure=deployment.failure)
+            write_text(options.out / "origin.json", origin.model_dump_json(indent=2) + "\n")
+    return deployment
+
+
+def _checked_recipe(options: DeployOptions) -> Recipe:
     require_model_file(options.source)
     ScoreRule.parse(options.score or "output")
     Format.parse(options.precision or DEFAULT_PRECISION)
@@ -51,23 +74,16 @@ def deploy(options: DeployOptions) -> Deployment:
 
         recipe = Trained(options.source)
     # Now, and not after minutes of training.
-    for folder, remedy in ((options.out, "Choose another --out"), (cache_root(), "Set BLINDMAP_CACHE")):
-        if not can_write(folder):
-            raise InputError(f"{folder} cannot be written to. {remedy}, in a folder of your own.")
+    require_cache()
     for name in (programs.compiler_name(), "make", "verilator"):
         programs.require(name)
-    with sole_use(options.out):
-        key = inputs_key(options)
-        deployment = recipe.deploy(options)
-        anywhere = replace(
-            options, source=options.source.resolve(), data=tuple(map(Path.resolve, options.data))
-        )
-        origin = Origin(options=anywhere, inputs_key=key, failure=deployment.failure)
-        write_text(options.out / "origin.json", origin.model_dump_json(indent=2) + "\n")
-    return deployment
+    return recipe
 
 
 def inputs_key(options: DeployOptions) -> str:
-    """Data files can be huge, so their sizes and times stand for their contents."""
+    """Of the model, the data and the code. A recipe must have been loaded, since it may extend sys.path."""
+    # Data files can be huge, so their sizes and times stand for their contents.
     stamps = [(file.stat().st_size, file.stat().st_mtime_ns) for file in options.data if file.exists()]
-    return content_key(options.source.read_bytes(), f"{stamps} {metadata.version('blindmap')}")
+    code = Code(options.source if options.source.suffix == ".py" else "blindmap.deploy.trigger:Trained")
+    sources = [*bundled.folder("firmware").glob("*.sv"), bundled.folder("hls") / "targets.toml"]
+    return result_key(options.source, stamps, code, sorted(sources))

@@ -19,7 +19,7 @@ from blindmap.design import Design, convert
 from blindmap.errors import InputError
 from blindmap.hls.exactness import DEFAULT_PRECISION
 from blindmap.hls.settings import HlsSettings, Target
-from blindmap.networks.cached_training import trained
+from blindmap.networks.cached_training import recipe_code, trained
 from blindmap.progress import log
 from blindmap.score_rule import CHOICES, ScoreRule
 
@@ -96,7 +96,7 @@ class Trigger(_Deployed):
     def trained(self, panel: Panel, source: Path) -> tuple[Any, Any]:
         """The quantized model and its float snapshot. `source` is the recipe's file."""
         build = partial(self.network, panel.rows.shape[1])
-        return trained(build, self.train, panel.training, self.seed, source.read_bytes())
+        return trained(build, self.train, panel.training, self.seed, recipe_code(source))
 
     def deploy(self, options: DeployOptions) -> Deployment:
         sample = load_sample(options.data)

@@ -8,7 +8,7 @@ import numpy as np
 
 from blindmap import bundled
 from blindmap.emulation.plan import Plan
-from blindmap.files import atomic_path, cache_entry, content_key
+from blindmap.files import cached_file, result_key
 from blindmap.graph import Graph, Overflow, Rounding
 from blindmap.graph.ranges import Bounds
 from blindmap.progress import step
@@ -48,13 +48,12 @@ def _library(flags: tuple[str, ...]) -> ctypes.CDLL:
         [*flags, "-dM", "-E", "-x", "c++", "/dev/null"], "Asking the compiler about the processor"
     )
     files = [source, *sorted(source.parent.glob("kernel_*.h"))]
-    with cache_entry(
-        "kernels", content_key(str(flags), macros, *map(Path.read_bytes, files)) + ".so"
-    ) as path:
-        if not path.exists():
-            with step("Compiling the emulator's kernels"), atomic_path(path) as partial:
-                arguments: list[str | Path] = [*flags, source, "-o", partial]
-                compiler.run(arguments, "Compiling the emulator's kernels")
+
+    def build(path: Path) -> None:
+        with step("Compiling the emulator's kernels"):
+            compiler.run([*flags, source, "-o", path], "Compiling the emulator's kernels")
+
+    path = cached_file("kernels", f"{result_key(flags, macros, files)}.so", build)
     library = ctypes.CDLL(str(path))
     library.blindmap_score.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p]
     return library

@@ -12,7 +12,7 @@
 """
 
 from blindmap.files.atomic import atomic_path, can_write, require_writable, write_json, write_text
-from blindmap.files.cache import cache_entry, cache_root, cached_arrays, cached_file, sole_use
+from blindmap.files.cache import cache_entry, cache_root, cached_arrays, cached_file, require_cache, sole_use
 from blindmap.files.code import Code
 from blindmap.files.keys import content_key, result_key
 from blindmap.files.outputs import OWNER_MARK, Outputs, atomic_folder, forcing, require_ours
@@ -30,6 +30,7 @@ __all__ = [
     "can_write",
     "content_key",
     "forcing",
+    "require_cache",
     "require_ours",
     "require_writable",
     "result_key",

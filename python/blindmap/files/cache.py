@@ -22,14 +22,19 @@ def cache_root() -> Path:
     return Path(os.environ.get("BLINDMAP_CACHE") or platformdirs.user_cache_dir("blindmap")).absolute()
 
 
-@contextmanager
-def cache_entry(kind: str, key: str) -> Iterator[Path]:
-    """Yield the path of one cache entry, locked against other processes. It may not exist yet."""
-    parent = cache_root() / kind
-    if not can_write(parent):
+def require_cache(kind: str = "") -> Path:
+    """The cache, or its folder for one kind of entry. Refused if it cannot be written to."""
+    if not can_write(cache_root() / kind):
         raise InputError(
             f"The cache {cache_root()} cannot be written to. Set BLINDMAP_CACHE to another folder."
         )
+    return cache_root() / kind
+
+
+@contextmanager
+def cache_entry(kind: str, key: str) -> Iterator[Path]:
+    """Yield the path of one cache entry, locked against other processes. It may not exist yet."""
+    parent = require_cache(kind)
     parent.mkdir(parents=True, exist_ok=True)
     with FileLock(parent / f"{key}.lock"):
         yield parent / key

@@ -6,7 +6,7 @@ so that after a run is killed its files are still ours.
 
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -42,7 +42,7 @@ class _Manifest(pydantic.BaseModel):
 class Outputs:
     """The results that one command keeps in `folder`.
 
-    `check` before slow work. Then write inside `replacing`, or between `clear` and `record`.
+    `check` before slow work. Then write inside `replacing`, or call `clear` inside `recording`.
     """
 
     folder: Path
@@ -65,7 +65,7 @@ class Outputs:
                 continue
             if self.command and manifest.command not in ("", self.command):
                 raise InputError(f"{self.folder} holds another command's results. Choose another --out.")
-            if path.is_dir() and name not in manifest.files:
+            if path.is_dir() and not manifest.files.get(name):
                 require_ours(path)
                 Outputs(path).check()
             elif path.is_dir() or (name not in manifest.files and name not in manifest.unknown):
@@ -97,45 +97,42 @@ class Outputs:
         else:
             self._write(_Manifest(unknown=manifest.unknown))
 
-    def record(self) -> None:
-        """Note the digests of the files that have been written since `clear`."""
-        manifest = self._read()
-        if pending := [name for name, digest in manifest.files.items() if digest is None]:
-            for name in pending:
-                del manifest.files[name]
-                if (self.folder / name).is_file():
-                    manifest.files[name] = file_digest(self.folder / name)
-            self._write(manifest)
-
     @contextmanager
-    def replacing(self) -> Iterator[None]:
-        """Remove the old results, and record those that the block writes."""
-        self.clear()
+    def recording(self) -> Iterator[None]:
+        """However the block ends, note the digests of the files that were written after `clear`."""
         try:
             yield
         finally:
-            self.record()
+            manifest = self._read()
+            if pending := [name for name, digest in manifest.files.items() if digest is None]:
+                for name in pending:
+                    del manifest.files[name]
+                    if (self.folder / name).is_file():
+                        manifest.files[name] = file_digest(self.folder / name)
+                self._write(manifest)
 
-    @contextmanager
-    def amending(self) -> Iterator[None]:
+    def replacing(self) -> AbstractContextManager[None]:
+        """For a `with` block: remove the old results, and record those that the block writes."""
+        self.clear()
+        return self.recording()
+
+    def amending(self) -> AbstractContextManager[None]:
         """As `replacing`, for a block that reads the old files."""
         self.check()
         self._reserve(self._read())
-        try:
-            yield
-        finally:
-            self.record()
+        return self.recording()
 
     @contextmanager
     def collecting(self) -> Iterator[None]:
-        """For a folder in which other programs write: the files that appear during the block are ours."""
-        self._write(self._read())
-        before = set(files_in(self.folder))
-        try:
-            yield
-        finally:
-            Outputs(self.folder, set(files_in(self.folder)) - before)._reserve(self._read())
-            self.record()
+        """For a folder in which other programs write: files that appear or change in the block are ours."""
+        before, manifest = set(files_in(self.folder)), self._read()
+        manifest.files = dict.fromkeys(manifest.files)
+        self._write(manifest)
+        with self.recording():
+            try:
+                yield
+            finally:
+                Outputs(self.folder, sorted(set(files_in(self.folder)) - before))._reserve(self._read())
 
     def _paths(self, manifest: _Manifest) -> list[tuple[str, Path]]:
         return [(name, self.folder / name) for name in (manifest.files if self.names is None else self.names)]

@@ -1,61 +1,54 @@
 """Seeded training whose result is kept, as plain arrays, until its recipe or data change."""
 
 from collections.abc import Callable
-from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from blindmap.errors import InputError
-from blindmap.files import atomic_path, cache_entry, content_key
+from blindmap.files import Code, cached_arrays, result_key
 from blindmap.networks.network import is_from
-from blindmap.progress import log, step
+from blindmap.progress import step
 from blindmap.quiet import quietly
 
-_FRAMEWORKS = ("keras", "tensorflow", "qkeras-v3", "torch", "brevitas")
+
+def recipe_code(*roots: Any) -> Code:
+    """A recipe's file and all that it imports, except what only handles the trained network."""
+    return Code(*roots, without=("blindmap.deploy",))
 
 
 def trained(
-    build: Callable[[], Any], train: Callable[[Any, np.ndarray], Any], x: np.ndarray, seed: int, recipe: bytes
+    build: Callable[[], Any], train: Callable[[Any, np.ndarray], Any], x: np.ndarray, seed: int, recipe: Any
 ) -> tuple[Any, Any]:
-    """The quantized model and its float snapshot. `train` fits the first in place and returns the second."""
+    """The quantized model and its float snapshot. `train` fits the first in place and returns the second.
+
+    `recipe` goes into the key: the code and settings behind `build` and `train`.
+    """
     model = build()
     kind = _Keras if is_from(model, "keras") else _Torch
     if not is_from(model, "keras") and not is_from(model, "torch"):
         raise InputError(
             f"The recipe's network must be a Keras or torch model, not a {type(model).__name__}."
         )
-    key = content_key(
-        recipe,
-        x,
-        f"{seed} {[metadata.version(name) for name in _FRAMEWORKS]}",
-        *(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*_training.py"))),
-    )
-    with cache_entry("models", f"{key}.npz") as path:
-        if path.exists():
-            log.info("Using the weights trained earlier from this recipe and data.")
-        else:
-            with step(f"Training on {len(x):,} events"), quietly():
-                kind.seed(seed)
-                fresh = build()
-                snapshot = train(fresh, x)
-                if snapshot is None:
-                    raise InputError("The recipe's `train` must return the float snapshot of the model.")
-                arrays: dict[str, Any] = {
-                    f"{stage}/{name}": values
-                    for stage, network in (("quantized", fresh), ("float", snapshot))
-                    for name, values in kind.weights(network).items()
-                }
-                with atomic_path(path) as partial:
-                    np.savez(partial, **arrays)
-        # Always from the file, so that a first and a later run cannot differ.
-        twin = kind.float_twin(model)
-        with np.load(path) as saved:
-            for stage, network in (("quantized/", model), ("float/", twin)):
-                kind.load(
-                    network, {n.removeprefix(stage): saved[n] for n in saved.files if n.startswith(stage)}
-                )
+
+    def fit() -> dict[str, np.ndarray]:
+        with step(f"Training on {len(x):,} events"), quietly():
+            kind.seed(seed)
+            fresh = build()
+            snapshot = train(fresh, x)
+        if snapshot is None:
+            raise InputError("The recipe's `train` must return the float snapshot of the model.")
+        return {
+            f"{stage}/{name}": values
+            for stage, network in (("quantized", fresh), ("float", snapshot))
+            for name, values in kind.weights(network).items()
+        }
+
+    reused = "Using the weights trained earlier from this recipe and data."
+    saved = cached_arrays("models", result_key(recipe, x, seed, trained), fit, reused)
+    twin = kind.float_twin(model)
+    for stage, network in (("quantized/", model), ("float/", twin)):
+        kind.load(network, {n.removeprefix(stage): saved[n] for n in saved if n.startswith(stage)})
     return model, twin
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from blindmap.errors import InputError
-from blindmap.files import atomic_folder, write_json, write_text
+from blindmap.files import Outputs, atomic_folder, require_writable, write_json, write_text
 from blindmap.progress import track
 
 if TYPE_CHECKING:
@@ -65,6 +65,14 @@ def framed(document: str) -> str:
 def figure_folder(path: Path) -> Path:
     """Where the figures of the page at `path` are saved: report.html has report_figures/."""
     return path.with_name(f"{path.stem}_figures")
+
+
+def require_page(path: Path) -> None:
+    """Refuse, before any slow work, a path at which `write_page` would fail."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report is a web page, so its name must end in .html, unlike {path}.")
+    require_writable(path)
+    Outputs(path.parent, [figure_folder(path).name]).check()
 
 
 def write_page(page: Page, path: Path, *, save_figures: bool = True) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +9,9 @@ import numpy as np
 from blindmap import metrics
 from blindmap.data.panel import Panel, make_panel
 from blindmap.data.sample import load_sample
-from blindmap.deploy.outputs import sole_use
 from blindmap.deploy.recipe import shipped_names
 from blindmap.errors import CheckFailed, InputError
-from blindmap.files import OWNER_MARK, atomic_folder, content_key, require_ours, write_text
+from blindmap.files import Code, Outputs, require_ours, result_key, sole_use, write_text
 from blindmap.firmware.unrolled import UnrolledRtl
 from blindmap.hls.settings import Target
 from blindmap.progress import step
@@ -21,16 +19,14 @@ from blindmap.sweep import trial
 from blindmap.sweep.choice import Budget, Point
 from blindmap.sweep.compression import Compression
 from blindmap.sweep.outcome import Choice, Outcome
-from blindmap.sweep.recipe import fingerprint, trigger_recipe
+from blindmap.sweep.recipe import trigger_recipe
 from blindmap.sweep.report import write_report
 from blindmap.sweep.splits import choosing_panel
 from blindmap.synthesis import yosys
 from blindmap.tasks import Shared, Store, Task, run_tasks
 
 MAX_POINTS = 1000
-_VERSIONS = ("blindmap", "alkaid", "hls4ml", "keras", "qkeras-v3", "torch", "brevitas")
-_MARK = "blindmap sweep replaces its own files here.\n"
-_RESULTS = ("summary.json", "report.html", "chosen.py")
+_RESULTS = ("summary.json", "report.html", "report_figures", "chosen.py", "confirmation")
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,9 @@ class SweepOptions:
 def run_sweep(options: SweepOptions) -> Outcome:
     if len(options.grid) > MAX_POINTS:
         raise InputError(f"The grid has {len(options.grid):,} points, and a sweep takes {MAX_POINTS:,}.")
-    _require_own_folder(options.out)
+    outputs = Outputs(options.out, _RESULTS, "sweep")
+    require_ours(options.out)
+    outputs.check()
     recipe, source = trigger_recipe(options.model)
     if source.resolve().parent == options.out.resolve():
         raise InputError(f"The sweep would replace its own recipe, {source}. Choose another --out.")
@@ -66,8 +64,8 @@ def run_sweep(options: SweepOptions) -> Outcome:
     # An alpha that the sample cannot serve is refused now, and not after the training.
     metrics.retention(np.arange(len(panel.training)), [0], options.alpha)
 
-    with sole_use(options.out):
-        _clear(options.out)
+    # A sweep that stops leaves no earlier choice. Finished points stay, in kept/.
+    with sole_use(options.out), outputs.replacing():
         points, failed = _measure(options, source, choosing, target)
         best = options.budget.cheapest(points)
         choice = _confirm(best, options, panel, target) if best else None
@@ -89,28 +87,11 @@ def run_sweep(options: SweepOptions) -> Outcome:
     return outcome
 
 
-def _require_own_folder(out: Path) -> None:
-    require_ours(out)
-    if (mark := out / OWNER_MARK).exists() and mark.read_text(encoding="utf-8") != _MARK:
-        raise InputError(f"{out} holds another command's results. Choose another --out.")
-
-
-def _clear(out: Path) -> None:
-    """So that a sweep that stops leaves no earlier choice. Finished points stay, in kept/."""
-    write_text(out / OWNER_MARK, _MARK)
-    for name in _RESULTS:
-        (out / name).unlink(missing_ok=True)
-    for name in ("report_figures", "confirmation"):
-        with atomic_folder(out / name):
-            pass
-
-
 def _measure(
     options: SweepOptions, source: Path, panel: Panel, target: Target
 ) -> tuple[list[Point], dict[str, str]]:
     store, shared = Store(options.out / "kept"), Shared(panel)
-    versions = [metadata.version(name) for name in _VERSIONS]
-    basis = content_key(fingerprint(source), panel.rows, panel.training, f"{versions} {target.clock_mhz}")
+    basis = result_key(Code(source, trial.measure), panel.rows, panel.training, target.clock_mhz)
     tasks = {
         each: Task(
             f"{basis} {each!r} {options.seed}",
@@ -144,9 +125,10 @@ def _confirm(point: Point, options: SweepOptions, panel: Panel, target: Target) 
         )
     with step(f"Confirming {point.name} with Yosys"):
         folder = options.out / "confirmation"
-        rtl = UnrolledRtl(held_out.graph, folder / "rtl", "nn_chosen", target.clock_mhz)
-        rtl.write()
-        return Choice(point, analysis, yosys.estimate(rtl.hdl(), target, folder))
+        with Outputs(folder).collecting():
+            rtl = UnrolledRtl(held_out.graph, folder / "rtl", "nn_chosen", target.clock_mhz)
+            rtl.write()
+            return Choice(point, analysis, yosys.estimate(rtl.hdl(), target, folder))
 
 
 def _recipe_text(compression: Compression | None, options: SweepOptions) -> str:

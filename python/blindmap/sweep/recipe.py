@@ -11,11 +11,9 @@ from blindmap.data.panel import Panel
 from blindmap.deploy.recipe import find_source, load_recipe
 from blindmap.deploy.trigger import Trigger
 from blindmap.errors import InputError
-from blindmap.networks.cached_training import trained
+from blindmap.networks.cached_training import recipe_code, trained
 from blindmap.networks.network import as_network, is_from
 from blindmap.sweep.compression import Compression, Lesson
-
-_CODE = ("compression.py", "keras_student.py", "torch_student.py")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,14 +26,17 @@ class Compressed(Trigger):
 
     def trained(self, panel: Panel, source: Path) -> tuple[Any, Any]:
         model, snapshot = self.base.trained(panel, self.base_source)
-        framework = import_module(f"{__package__}.{'keras' if is_from(model, 'keras') else 'torch'}_student")
+        if is_from(model, "keras"):
+            framework = import_module("blindmap.sweep.keras_student")
+        else:
+            framework = import_module("blindmap.sweep.torch_student")
         lesson = Lesson.of(as_network(snapshot, panel.rows.shape[1:]), panel.training)
 
         def train(student: Any, _events: np.ndarray) -> Any:
             lesson.teach(framework.Student(student, lesson), self.compression.sparsity, self.seed)
             return snapshot
 
-        key = repr(self.compression).encode() + lesson.centre.tobytes() + fingerprint(self.base_source)
+        key = self.compression, lesson.centre, recipe_code(self.base_source, Compressed)
         return trained(
             lambda: framework.narrowed(model, lesson, self.compression), train, panel.training, self.seed, key
         )
@@ -67,8 +68,3 @@ def trigger_recipe(model: str) -> tuple[Trigger, Path]:
             "runs, so there is no cost to sweep."
         )
     return recipe, source
-
-
-def fingerprint(source: Path) -> bytes:
-    """Changes when the recipe or the way to compress it does."""
-    return b"".join(file.read_bytes() for file in (source, *(Path(__file__).with_name(n) for n in _CODE)))

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from blindmap.deploy.recipe import DeployOptions, find_source, shipped_names
+from blindmap.deploy.recipe import DeployOptions, find_source, load_recipe, shipped_names
 from blindmap.deploy.run import Origin, deploy, inputs_key
 from blindmap.errors import CheckFailed, InputError
 from blindmap.hls.settings import Target
@@ -73,9 +73,12 @@ def _bring_up_to_date(source: Path, folder: Path) -> None:
     origin = Origin.read(folder)
     if origin and origin.options.name == source.stem:
         options = replace(origin.options, source=source, out=folder)
+        if source.suffix == ".py":
+            load_recipe(source)
         if origin.inputs_key == inputs_key(options) and all((folder / n).is_dir() for n in ("hls", "rtl")):
             return
         log.info("The design in %s is out of date. Deploying it again, with the same options.", folder)
+        log.info("To take it as it is, name the folder in place of the model.")
     else:
         options = DeployOptions(source.stem, source, folder, threads=min(os.cpu_count() or 1, 16))
         log.info("There is no deployment of %s in %s. Making one first.", source.stem, folder)

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from blindmap.deploy.outputs import sole_use
+from blindmap.deploy.outputs import retire_reports
 from blindmap.errors import MissingToolError, ToolError
-from blindmap.files import atomic_folder, require_ours, write_text
+from blindmap.files import Outputs, atomic_folder, sole_use, write_text
 from blindmap.progress import log, step
 from blindmap.synthesis import vendor, yosys
 from blindmap.synthesis.deployed import Deployed
@@ -29,7 +29,6 @@ def require_tools(only: Collection[str]) -> None:
 def synthesise(design: Deployed, only: Collection[str], timeout: float) -> Synthesis:
     """Works in the deployment's synth/, and updates its report after each step. `timeout` is for each."""
     work, chosen = design.folder / "synth", set(only or CHOICES)
-    require_ours(work)
     vitis_command, vivado_command = vendor.find_vitis() or [], vendor.find_vivado() or []
     vitis = vendor.Vitis(vendor.Tool(vitis_command, work / "vitis", timeout), design)
 
@@ -76,17 +75,21 @@ def synthesise(design: Deployed, only: Collection[str], timeout: float) -> Synth
     for each in synthesis.steps.values():
         each.status = "skipped" if each.reason else "unfinished"
 
-    with sole_use(design.folder):
+    # hls/ and rtl/ are only read, so they may have been edited.
+    outputs = Outputs(design.folder, ("summary.json", "report.html", "synth"))
+    with sole_use(design.folder), outputs.amending():
         synthesis.publish()
         with atomic_folder(work) as fresh:
             vendor.write_vivado_project(design.rtl, "clk", design.target, fresh / "vivado_rtl")
+        retire_reports(work)
         for each, action in plan:
             if each.status == "skipped":
                 continue
             if each.design == "hls" and each.name != "hls" and not synthesis.steps["hls"].reports:
                 each.status, each.reason = "skipped", "It needs C synthesis."
             else:
-                _run(each, action, work)
+                with Outputs(work).collecting():
+                    _run(each, action, work)
             synthesis.publish()
     return synthesis
 

@@ -11,6 +11,7 @@ from string import Template
 
 from blindmap import bundled
 from blindmap.errors import InputError, ToolError
+from blindmap.files import OWNER_MARK
 from blindmap.hls.settings import Target
 from blindmap.synthesis.deployed import Deployed, require_plain
 from blindmap.synthesis.reports import Report, read_report
@@ -97,8 +98,8 @@ class Vitis:
     def _copy_project(self) -> None:
         """Without whatever a run by hand has left in the original."""
         folder, target = self.tool.folder, self.design.target
-        results = shutil.ignore_patterns(f"{self.top}_prj", "*.log", "*.rpt")
-        shutil.copytree(self.design.folder / "hls", folder, ignore=results)
+        results = shutil.ignore_patterns(f"{self.top}_prj", "*.log", "*.rpt", OWNER_MARK)
+        shutil.copytree(self.design.folder / "hls", folder, ignore=results, dirs_exist_ok=True)
         with (folder / "project.tcl").open("a", encoding="utf-8") as settings:
             settings.write(f'set part "{target.part}"\nset clock_period {target.period_ns:.3f}\n')
         bench = folder / f"{self.top}_test.cpp"
@@ -116,7 +117,7 @@ def write_vivado_project(hdl: Hdl, clock: str, target: Target, folder: Path) -> 
     """All that Vivado needs, so that the folder can be carried to a machine that has it."""
     sources = [file.name for file in hdl.files if file.suffix in (".v", ".sv")]
     require_plain(hdl.top, *sources, *hdl.parameters, *hdl.parameters.values())
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     hdl.copy_to(folder)
     shutil.copyfile(bundled.folder("hls") / "implement.tcl", folder / "implement.tcl")
     settings = {

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from blindmap.errors import InputError
-from blindmap.files import atomic_folder, cache_entry, content_key
+from blindmap.files import cached_file, result_key
 from blindmap.hls.settings import Target
 from blindmap.synthesis.deployed import require_plain
 from blindmap.synthesis.reports import Report, read_report
@@ -24,19 +24,18 @@ _REGISTERS = "t:FD* t:SRL* t:RAM* t:URAM* t:DSP*"
 def estimate(hdl: Hdl, target: Target, folder: Path, timeout: float | None = None) -> Report:
     """Leaves the script and the report in `folder`. The same sources and script are mapped only once."""
     yosys, script = programs.require("yosys"), _script(hdl, target)
-    key = content_key(yosys.version, script, *(file.read_bytes() for file in hdl.files))
+    key = result_key(yosys.version, script, list(hdl.files))
     folder.mkdir(parents=True, exist_ok=True)
     (folder / SCRIPT).write_text(script, encoding="utf-8")
-    with cache_entry("yosys", key) as kept:
-        if not kept.exists():
-            with tempfile.TemporaryDirectory(prefix="blindmap-") as work, atomic_folder(kept) as partial:
-                hdl.copy_to(Path(work))
-                yosys.run(
-                    ["-q", "-s", (folder / SCRIPT).absolute()], "Synthesis by Yosys", Path(work), timeout
-                )
-                shutil.copy(Path(work, REPORT), partial)
-                read_report(partial / REPORT)  # One that was cut short must not be kept.
-        shutil.copy(kept / REPORT, folder)
+
+    def run(kept: Path) -> None:
+        with tempfile.TemporaryDirectory(prefix="blindmap-") as work:
+            hdl.copy_to(Path(work))
+            yosys.run(["-q", "-s", (folder / SCRIPT).absolute()], "Synthesis by Yosys", Path(work), timeout)
+            read_report(Path(work, REPORT))  # One that was cut short must not be kept.
+            shutil.copy(Path(work, REPORT), kept)
+
+    shutil.copy(cached_file("yosys", f"{key}.rpt", run), folder / REPORT)
     report = replace(read_report(folder / REPORT), version=yosys.version, part=target.part)
     unknown = f"hls/targets.toml does not list the size of {target.part}, so the fit was not checked."
     return replace(

@@ -3,11 +3,12 @@
 import sys
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 
 from blindmap.battery.family import Family
 from blindmap.errors import InputError
-from blindmap.files import content_key
+from blindmap.files import Code, content_key
 
 BUILT_IN = {
     "ae": "autoencoders:Autoencoder",
@@ -21,6 +22,12 @@ BUILT_IN = {
     "gnn": "supervised:Gnn",
     "geometric": "baselines:Geometric",
 }
+
+
+def family_code(use: str, folder: Path) -> Code:
+    """For keys: what this family runs, and no other family's code. A user's file is relative to `folder`."""
+    file, _, name = use.rpartition(":")
+    return Code(f"{__name__}.{BUILT_IN[use]}" if use in BUILT_IN else (folder / file, name))
 
 
 @cache

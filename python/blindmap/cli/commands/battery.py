@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from blindmap.cli.output import JsonOption, print_json, print_line, print_table
+from blindmap.cli.output import ForceOption, JsonOption, print_json, print_line, print_table
 from blindmap.errors import CheckFailed
 
 
@@ -27,6 +27,7 @@ def battery(
         bool, typer.Option("--dry-run", help="Check the plan and its data, and print their hash.")
     ] = False,
     json: JsonOption = False,
+    force: ForceOption = False,
 ) -> None:
     """Train every family in both directions, deploy them, and judge the hypotheses of a plan."""
     from blindmap.battery.reading import find_plan
@@ -38,8 +39,12 @@ def battery(
     from blindmap.battery.report.findings import faults, findings, notes
     from blindmap.battery.report.tables import verdicts
     from blindmap.battery.run import run_battery
+    from blindmap.files import forcing
 
-    summary = run_battery(path, out, workers=workers, scheduler=scheduler, registered=registered, amend=amend)
+    with forcing(force):
+        summary = run_battery(
+            path, out, workers=workers, scheduler=scheduler, registered=registered, amend=amend
+        )
     if json:
         print_json(summary)
     else:

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from blindmap.cli.model_options import ApproximateOption, PrecisionOption, RtlStyle, ScoreOption
-from blindmap.cli.output import JsonOption, print_json, print_line, print_table
+from blindmap.cli.output import ForceOption, JsonOption, print_json, print_line, print_table
 from blindmap.errors import CheckFailed, InputError
 from blindmap.toolchain.process import cores
 
@@ -24,6 +24,7 @@ def deploy(
     threads: Annotated[int, typer.Option(min=1, max=256, help="Cores to use.")] = min(cores(), 16),
     waves: Annotated[bool, typer.Option("--waves", help="Also write the cocotb run's waves.vcd.")] = False,
     json: JsonOption = False,
+    force: ForceOption = False,
 ) -> None:
     """Take a model through every stage, prove that they agree, and measure what it keeps."""
     from blindmap.deploy import run
@@ -45,7 +46,7 @@ def deploy(
         precision=precision,
         approximate=approximate,
     )
-    deployment = run.deploy(options)
+    deployment = run.deploy(options, force)
     if json:
         print_json(deployment.summary)
     else:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from blindmap.cli.output import JsonOption, print_json, print_line
+from blindmap.cli.output import ForceOption, JsonOption, print_json, print_line
 from blindmap.errors import CheckFailed, InputError
 from blindmap.progress import log, step
 
@@ -55,16 +55,20 @@ def retention(
     report: Annotated[Path | None, _option("FILE.html", "Write a report, with PDF and PNG figures.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Seeds the resampling; moves the intervals only.")] = 0,
     json: JsonOption = False,
+    force: ForceOption = False,
 ) -> None:
     """Compare selectors at matched rates, from a table of their scores."""
     from blindmap.cli import retention_options as options
     from blindmap.cli.retention_output import print_analysis
+    from blindmap.files import forcing
     from blindmap.metrics import analyse, gate
+    from blindmap.report.page import require_page, write_page
     from blindmap.scores import open_table
 
     alphas = options.operating_points(alpha or [], rate or [], input_rate)
-    if report is not None and report.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"The report is a web page, so its name must end in .html, unlike {report}.")
+    if report is not None:
+        with forcing(force):
+            require_page(report)
     with open_table(table, class_column=class_column, tree=tree) as columns:
         classes = columns.labels(class_column)
         split = split or columns.optional("split")
@@ -121,10 +125,9 @@ def retention(
         if max_drift is not None and not breaches:
             print_line(f"\nGate passed: no stage loses more than {max_drift:g} of any class.")
     if report is not None:
-        from blindmap.report import write_page
         from blindmap.report.retention import retention_page
 
-        with step(f"Writing {report}"):
+        with step(f"Writing {report}"), forcing(force):
             write_page(retention_page(analysis, f"Retention in {table.name}"), report)
     if breaches:
         lines = "".join(f"\n  {breach}" for breach in breaches)

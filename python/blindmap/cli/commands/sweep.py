@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from blindmap.cli.output import JsonOption, print_json, print_line, print_table
+from blindmap.cli.output import ForceOption, JsonOption, print_json, print_line, print_table
 from blindmap.errors import CheckFailed, InputError
 from blindmap.progress import log
 
@@ -41,8 +41,10 @@ def sweep(
     workers: Annotated[int, typer.Option(min=1, max=256, help="Processes.")] = min(os.cpu_count() or 1, 8),
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler, in place of --workers.")] = None,
     json: JsonOption = False,
+    force: ForceOption = False,
 ) -> None:
     """Narrow and prune a trigger, and name the cheapest design that keeps what its float model keeps."""
+    from blindmap.files import forcing
     from blindmap.sweep.choice import Budget
     from blindmap.sweep.compression import Compression
     from blindmap.sweep.flow import SweepOptions, run_sweep
@@ -67,7 +69,8 @@ def sweep(
         workers=workers,
         scheduler=scheduler,
     )
-    outcome = run_sweep(options)
+    with forcing(force):
+        outcome = run_sweep(options)
 
     if json:
         print_json(outcome.to_json())

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from blindmap.cli.output import JsonOption, print_json, print_line, print_table
+from blindmap.cli.output import ForceOption, JsonOption, print_json, print_line, print_table
 from blindmap.errors import CheckFailed, InputError
 from blindmap.progress import log
 
@@ -28,8 +28,10 @@ def synth(
     ] = None,
     timeout: Annotated[float, typer.Option(help="Seconds after which a tool is stopped.")] = 24 * 3600,
     json: JsonOption = False,
+    force: ForceOption = False,
 ) -> None:
     """Estimate a design's cost with Yosys, and run Vitis HLS and Vivado if they are on PATH."""
+    from blindmap.files import forcing
     from blindmap.hls.settings import Target
     from blindmap.synthesis.deployed import deployment_of
     from blindmap.synthesis.flow import require_tools, synthesise
@@ -39,8 +41,9 @@ def synth(
         raise InputError(f"--timeout is in seconds, above 0 and up to two weeks, not {timeout:g}.")
     steps, other = [name.value for name in only or ()], Target.named(target) if target else None
     require_tools(steps)
-    design = deployment_of(model, out)
-    synthesis = synthesise(replace(design, target=other or design.target), steps, timeout)
+    with forcing(force):
+        design = deployment_of(model, out)
+        synthesis = synthesise(replace(design, target=other or design.target), steps, timeout)
 
     if json:
         print_json(synthesis.to_json())

@@ -32,10 +32,11 @@ def simulate(
     from blindmap.dqm.faults import inject, parse_fault
     from blindmap.dqm.runs import save_run
     from blindmap.dqm.simulate import simulate_run
-    from blindmap.files import atomic_path
+    from blindmap.files import atomic_path, require_writable
 
     if out.suffix not in (".npz", ".npy"):
         raise InputError(f"A run is written as .npz or .npy, and {out} is neither.")
+    require_writable(out)
     good = simulate_run(run - 1, lumisections, seed, repeat)
     rng = np.random.default_rng([seed, run, repeat])
     faults = [parse_fault(text, good, rng) for text in fault or []]
