@@ -173,7 +173,7 @@ def test_follow_takes_up_new_files_and_new_statistics(store, capsys):
     save_maps(good_run(2, 5), inbox / "a.npy")
     results = follow(Scanner(MonitorStore(store), Settings()), inbox, Path("results"), False, 0.01, 0)
     assert next(results)["statistics_from"] == "run1.npy"
-    assert "Another process" in refusal(
+    assert "Another blindmap" in refusal(
         capsys, "scan", inbox, "--store", store, "--follow", "--out", "results"
     )
     assert dqm("refresh", save_maps(good_run(3, 60), inbox / "b.npy"), "--store", store) == 0

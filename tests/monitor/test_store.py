@@ -87,7 +87,7 @@ def test_refusals_leave_the_store_alone(store, learned, trainings, capsys):
         assert message in refusal(capsys, "learn", *arguments, "--store", store)
     with MonitorStore(store).writing():
         for command in (["learn", "run3.npy"], ["refresh", "run3.npy"], ["rollback"]):
-            assert "Another process is writing" in refusal(capsys, *command, "--store", store)
+            assert "Another blindmap is writing" in refusal(capsys, *command, "--store", store)
         assert trained_on(capsys, store) == ["run1.npy"]
     assert (contents(store), trainings) == (before, [])
     assert "not a store" in refusal(capsys, "learn", "run3.npy", "--all-cells", "--store", ".")

@@ -37,7 +37,7 @@ def clear_results(out: Path, keep: Path | None = None) -> None:
 
 
 def retire_reports(work: Path) -> None:
-    """Rename the tools' reports that a killed run, or 0.1.0, left unlisted. They may not be ours to remove."""
+    """Rename the tools' reports that a killed run, or 0.1.0, left unlisted. They may be the user's."""
     for pattern in (
         "*/**/*.rpt",
         "*/**/*_csynth.xml",

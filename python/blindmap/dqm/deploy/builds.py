@@ -1,7 +1,6 @@
 """One scaling's network, trained and converted."""
 
 from dataclasses import dataclass, replace
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +11,13 @@ from blindmap.dqm import training
 from blindmap.dqm.deploy.sample import MapSample
 from blindmap.dqm.member import Member
 from blindmap.dqm.scaling import Scaling
-from blindmap.files import atomic_path, cache_entry, content_key
+from blindmap.files import atomic_path, cached_arrays, result_key
 from blindmap.hls.depthvit_reuse import hls_settings
 from blindmap.hls.settings import Target
-from blindmap.networks import depthvit as network_package
 from blindmap.networks.depthvit.model import depthvit
 from blindmap.networks.depthvit.settings import Schedule, Sizes
 from blindmap.networks.depthvit.training import POSITIONS, with_weights
-from blindmap.progress import log, step
+from blindmap.progress import step
 
 FLOAT_BATCH = 240
 
@@ -72,26 +70,16 @@ def _trained(
     sample: MapSample, scaling: Scaling, sizes: Sizes, schedule: Schedule, seed: int
 ) -> training.TrainedWeights:
     """Kept until the data, the settings or the code that trains change."""
-    folders = [Path(str(module.__file__)).parent for module in (training, network_package)]
-    key = content_key(
-        sample.training,
-        sample.detector.mask,
-        f"{scaling} {sizes} {schedule} {seed}",
-        *map(metadata.version, ("keras", "qkeras-v3", "tensorflow")),
-        *(file.read_bytes() for folder in folders for file in sorted(folder.glob("*.py"))),
-    )
+    inputs = sample.training, sample.detector, scaling, sizes, schedule, seed
     stages = ("floating", "quantized")
-    with cache_entry("models", f"{key}.npz") as path:
-        if path.exists():
-            log.info("Using the %s-scaled weights trained earlier from this recipe and data.", scaling)
-        else:
-            with step(f"Training on {len(sample.training):,} {scaling}-scaled lumisections"):
-                fresh = training.train_weights(
-                    sample.training, sample.detector, scaling, sizes, schedule, seed
-                )
-            arrays = {f"{stage}:{name}": w for stage in stages for name, w in getattr(fresh, stage).items()}
-            with atomic_path(path) as partial:
-                np.savez(partial, gain=fresh.gain, **arrays)
-        with np.load(path) as saved:
-            weights = [{n.partition(":")[2]: saved[n] for n in saved if n.startswith(s)} for s in stages]
-            return training.TrainedWeights(float(saved["gain"]), *weights)
+
+    def train() -> dict[str, Any]:
+        with step(f"Training on {len(sample.training):,} {scaling}-scaled lumisections"):
+            fresh = training.train_weights(*inputs)
+        weights = {f"{stage}:{name}": w for stage in stages for name, w in getattr(fresh, stage).items()}
+        return weights | {"gain": fresh.gain}
+
+    reused = f"Using the {scaling}-scaled weights trained earlier from this recipe and data."
+    saved = cached_arrays("models", result_key(inputs, _trained), train, reused)
+    weights = [{n.partition(":")[2]: saved[n] for n in saved if n.startswith(s)} for s in stages]
+    return training.TrainedWeights(float(saved["gain"]), *weights)

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from blindmap.deploy.outputs import check_output_folder
+from blindmap.deploy.outputs import DESIGN_FOLDERS, deployment_outputs
 from blindmap.deploy.recipe import Deployment, DeployOptions
 from blindmap.dqm.deploy.sample import MIN_WINDOWS, MapSample, recorded_sample, simulated_sample
 from blindmap.dqm.patches import Patches
 from blindmap.dqm.scaling import SCALINGS
 from blindmap.dqm.zscores import GAP_THRESHOLD, WINDOW
 from blindmap.errors import InputError
-from blindmap.files import require_ours
 from blindmap.firmware.folded import Engine
 from blindmap.hls.settings import Target
 from blindmap.networks.depthvit.settings import Schedule, Sizes
@@ -47,9 +46,8 @@ class DepthVitPair:
     def deploy(self, options: DeployOptions) -> Deployment:
         # The first scaling's files lie where every model's do, and the second's in a folder beside them.
         folders = (options.out, options.out / SCALINGS[1])
-        for folder in folders:
-            check_output_folder(folder)
-            require_ours(folder / "member")
+        deployment_outputs(folders[0], "member").check()
+        (second := deployment_outputs(folders[1], *DESIGN_FOLDERS, "member")).check()
         target, sample = Target.named(self.target), self._sample(options)
         Engine().require_room(
             int(sample.live.sum()), Patches(sample.detector, self.sizes.patch).channels.size
@@ -57,7 +55,8 @@ class DepthVitPair:
         # After the quick refusals, since it loads TensorFlow.
         from blindmap.dqm.deploy.flow import run_flow
 
-        return run_flow(self, sample, target, folders, options)
+        with second.recording():
+            return run_flow(self, sample, target, folders, options)
 
     def _sample(self, options: DeployOptions) -> MapSample:
         if options.rtl == "unrolled":

@@ -3,15 +3,14 @@
 import json
 import time
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from blindmap.dqm.monitor.results import SCAN_FORMAT, Document, dump
 from blindmap.dqm.monitor.scanner import Scanner
 from blindmap.dqm.readers import SUFFIXES
 from blindmap.errors import InputError
-from blindmap.files import atomic_path, write_json
+from blindmap.files import OWNER_MARK, Outputs, atomic_path, sole_use, write_json
 
 POLL_SECONDS = 2.0
 Stamp = list[int]
@@ -20,12 +19,25 @@ Stamp = list[int]
 
 def scan_to(scanner: Scanner, path: Path, out: Path, page: bool) -> Document:
     """Write NAME.html and then NAME.json, whose presence says that the file is done."""
-    stamp = _stamp(path)
-    out.mkdir(parents=True, exist_ok=True)
-    document = scanner.scan(path, page_path(path, out) if page else None)
-    with atomic_path(result_path(path, out)) as partial, partial.open("w", encoding="utf-8") as file:
-        dump(document | {"stamp": stamp}, file)
+    stamp, outputs = _stamp(path), _outputs(path, out)
+    outputs.check()
+    with (
+        outputs.recording(),
+        atomic_path(result_path(path, out)) as result,
+        atomic_path(page_path(path, out)) if page else nullcontext() as drawn,
+    ):
+        document = scanner.scan(path, drawn)
+        with result.open("w", encoding="utf-8") as file:
+            dump(document | {"stamp": stamp}, file)
+        outputs.clear()
     return document
+
+
+def _outputs(path: Path, out: Path) -> Outputs:
+    """Each run has a manifest of its own, so that scans of other runs can share the folder."""
+    names = result_path(path, out).name, page_path(path, out).name
+    scanned = _earlier(result_path(path, out)).get("file") == path.name
+    return Outputs(out, names, adopt=scanned, mark=f".{path.name}{OWNER_MARK}")
 
 
 def result_path(path: Path, out: Path) -> Path:
@@ -51,13 +63,8 @@ def follow(
     """
     if not folder.is_dir():
         raise InputError(f"--follow takes a folder, and {folder} is not one.")
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(out / ".follow.lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"Another process is following into {out}. Choose another --out.") from None
-    with lock:
-        done = {path: _recorded(result_path(path, out)) for path in _look(folder)}
+    with sole_use(out, ".follow.lock"):
+        done = {path: _earlier(result_path(path, out)).get("stamp") for path in _look(folder)}
         before: dict[Path, Stamp] = {}
         active = time.monotonic()
         while True:
@@ -70,7 +77,9 @@ def follow(
                     yield scan_to(scanner, path, out, page)
                 except InputError as error:
                     failure = {"format": SCAN_FORMAT, "file": path.name, "error": str(error)}
-                    write_json(result_path(path, out), failure)
+                    # The failure may be that an old result is not ours to replace.
+                    with suppress(InputError), _outputs(path, out).replacing():
+                        write_json(result_path(path, out), failure)
                     yield failure
             if waiting:
                 active = time.monotonic()
@@ -96,8 +105,8 @@ def _stamp(path: Path) -> Stamp:
     return [status.st_size, status.st_mtime_ns]
 
 
-def _recorded(result: Path) -> Stamp:
+def _earlier(result: Path) -> Document:
     try:
-        return list(json.loads(result.read_bytes())["stamp"])
-    except (FileNotFoundError, KeyError, TypeError, ValueError):
-        return []
+        return dict(json.loads(result.read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return {}

@@ -16,14 +16,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, StringConstraints, ValidationError
 
 from blindmap.dqm.member import Member
 from blindmap.dqm.monitor.ensemble import Ensemble
 from blindmap.dqm.scaling import SCALINGS
 from blindmap.errors import InputError
-from blindmap.files import write_json
+from blindmap.files import sole_use, write_json
 
 STORE_FORMAT = 1
 STATES_KEPT = 10
@@ -120,14 +119,7 @@ class MonitorStore:
     def writing(self) -> Iterator[History]:
         """Hold the store against other writers. The system frees the lock if this process dies."""
         self.history()
-        self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.folder / "store.lock").acquire(blocking=False)
-        except Timeout:
-            raise InputError(
-                f"Another process is writing to {self.folder}. Try again when it has finished."
-            ) from None
-        with lock:
+        with sole_use(self.folder, "store.lock"):
             history = self.history()
             if not self._index.exists():
                 self._save(history)

@@ -1,28 +1,21 @@
 """The costly part of the study. Each pair and each run's outcomes are saved as they finish."""
 
-import ast
-import inspect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
 
-from blindmap.dqm import faults, zscores
-from blindmap.dqm.monitor import baseline, calibrated, comparison, gap, robust, threshold, verdict
 from blindmap.dqm.monitor.learning import PAIRS
 from blindmap.dqm.runs import Run, open_archive, save_archive
-from blindmap.dqm.study import plan as planning
 from blindmap.dqm.study import trials
 from blindmap.dqm.study.pairs import StudyMember, pair_key, trained_pair
 from blindmap.dqm.study.plan import StudyPlan
 from blindmap.errors import InputError
-from blindmap.files import content_key
+from blindmap.files import result_key, sole_use
 from blindmap.progress import step
 
 OUTCOMES_FORMAT = 1
-_DECIDING = (calibrated, comparison, faults, gap, baseline, robust, threshold, trials, verdict, zscores)
 
 
 @dataclass(frozen=True)
@@ -38,12 +31,8 @@ def run_campaign(plan: StudyPlan, cache: Path) -> StudyResults:
     # Every run is read before any training, so that a bad file costs seconds and not an hour.
     with step(f"Checking {len(plan.runs)} runs"):
         keys, lengths, simulated = zip(*_survey(plan), strict=True)
-    cache.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(cache / "study.lock").acquire(blocking=False):
-            outcomes = list(_outcomes(plan, keys, cache))
-    except Timeout:
-        raise InputError(f"Another study is using {cache}. Wait, or choose another --out.") from None
+    with sole_use(cache):
+        outcomes = list(_outcomes(plan, keys, cache))
     return StudyResults(plan, outcomes, list(lengths), any(simulated))
 
 
@@ -58,12 +47,9 @@ def _survey(plan: StudyPlan) -> Iterator[tuple[str, int, bool]]:
 
 
 def _outcomes(plan: StudyPlan, keys: tuple[str, ...], cache: Path) -> Iterator[trials.Outcomes]:
-    # A changed rule makes the trials run again, and never the training.
-    rules = [ast.dump(ast.parse(inspect.getsource(module))) for module in _DECIDING]
-    cases = repr((planning.SINGLE, planning.MANY, planning.AHEAD, planning.BY_LENGTH, planning.LIMIT_RATE))
-    settings = content_key(*rules, cases, str(plan.faulty_windows))
+    settings = result_key(_outcomes, plan.faulty_windows)
     paths = [
-        cache / "outcomes" / f"{content_key(settings, *keys[: at + 2])}-{at}.npz" for at in range(len(keys))
+        cache / "outcomes" / f"{result_key(settings, *keys[: at + 2])}-{at}.npz" for at in range(len(keys))
     ]
     pairs: dict[int, list[StudyMember]] = {}
     for place, path in enumerate(paths):

@@ -11,7 +11,7 @@ from blindmap.dqm.scaling import SCALINGS
 from blindmap.dqm.study.cached_member import CachedMember
 from blindmap.dqm.study.plan import StudyPlan
 from blindmap.dqm.zscores import ResidualStatistics
-from blindmap.files import content_key
+from blindmap.files import Code, result_key
 
 PAIR_FORMAT = 1
 
@@ -23,8 +23,11 @@ class StudyMember:
 
 
 def pair_key(run: Run, plan: StudyPlan) -> str:
-    return content_key(
-        run.counts, run.detector.mask, repr((learning.SIZES[plan.size], plan.seed, PAIR_FORMAT))
+    """A changed rule makes the trials run again, and never the training."""
+    training = Code("blindmap.dqm.monitor.learning:train")
+    around_it = Code(trained_pair, without=("blindmap.dqm.monitor",))
+    return result_key(
+        run.counts, run.detector.mask, learning.SIZES[plan.size], plan.seed, training, around_it
     )
 
 

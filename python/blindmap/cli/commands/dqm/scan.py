@@ -8,7 +8,7 @@ import typer
 
 from blindmap.cli.commands.dqm.learn import HistogramOption, RepeatsOption, RunOption
 from blindmap.cli.commands.dqm.store import GapOption, StoreOption, WindowOption, if_stopped
-from blindmap.cli.output import JsonOption, print_json, print_line, print_table
+from blindmap.cli.output import ForceOption, JsonOption, print_json, print_line, print_table
 from blindmap.progress import log
 
 FAULTS_PRINTED = 20
@@ -47,6 +47,7 @@ def scan(
         os.cpu_count() or 1, 4
     ),
     as_json: JsonOption = False,
+    force: ForceOption = False,
 ) -> None:
     """Judge each window of a run, and name the faulty channels. Faults do not change the exit status."""
     from blindmap.dqm.monitor import follow as following
@@ -54,13 +55,14 @@ def scan(
     from blindmap.dqm.monitor.scanner import Scanner, Settings
     from blindmap.dqm.monitor.store import MonitorStore
     from blindmap.dqm.readers import Reading
+    from blindmap.files import forcing
 
     settings = Settings(
         rule, window, false_alarm_rate, gap, Reading(run, repeats), tuple(histogram or ()), threads
     )
     scanner = Scanner(MonitorStore(store), settings)
     if not follow:
-        with if_stopped(f"{path} has no new result in {out}."):
+        with if_stopped(f"{path} has no new result in {out}."), forcing(force):
             document = following.scan_to(scanner, path, out, page)
         if as_json:
             dump(document, sys.stdout)
@@ -70,6 +72,7 @@ def scan(
     files = []
     log.info("Following %s; results go to %s", path, out)
     with (
+        forcing(force),
         suppress(KeyboardInterrupt),
         if_stopped(f"Finished files are kept in {out}; the same command goes on."),
     ):

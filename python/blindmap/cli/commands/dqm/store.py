@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from blindmap.cli.output import JsonOption, print_json, print_line, print_table
+from blindmap.cli.output import ForceOption, JsonOption, print_json, print_line, print_table
 from blindmap.progress import log
 
 StoreOption = Annotated[Path, typer.Option(help="The folder that holds the members and their statistics.")]
@@ -67,12 +67,15 @@ def export(
     window: WindowOption = 5,
     gap: GapOption = 0.3,
     as_json: JsonOption = False,
+    force: ForceOption = False,
 ) -> None:
     """Write each member's load image for the folded engine, with its current statistics."""
     from blindmap.dqm.monitor.export import export_images
     from blindmap.dqm.monitor.store import MonitorStore
+    from blindmap.files import forcing
 
-    document = export_images(MonitorStore(store), out, window, gap)
+    with forcing(force):
+        document = export_images(MonitorStore(store), out, window, gap)
     if as_json:
         print_json(document)
         return

@@ -13,7 +13,7 @@ from blindmap.cli.commands.dqm.learn import (
     layout_from,
 )
 from blindmap.cli.commands.dqm.store import if_stopped
-from blindmap.cli.output import JsonOption, print_json, print_line, print_table
+from blindmap.cli.output import ForceOption, JsonOption, print_json, print_line, print_table
 
 
 def study(
@@ -33,6 +33,7 @@ def study(
     repeats: RepeatsOption = "refuse",
     seed: SeedOption = 0,
     as_json: JsonOption = False,
+    force: ForceOption = False,
 ) -> None:
     """Compare static and continual monitors over a campaign of runs, with injected faults."""
     from blindmap.dqm.readers import Reading
@@ -41,6 +42,7 @@ def study(
     from blindmap.dqm.study.plan import plan_for_files, simulated_plan
     from blindmap.dqm.study.summary import Summary
     from blindmap.dqm.study.tables import findings, overview
+    from blindmap.files import Outputs, forcing, sole_use
 
     size = size or ("quick" if quick else "full")
     if runs:
@@ -49,9 +51,15 @@ def study(
         )
     else:
         plan = simulated_plan(quick, seed, size)
-    with if_stopped(f"Finished trainings and runs are kept in {out}; the same command goes on."):
+    with (
+        if_stopped(f"Finished trainings and runs are kept in {out}; the same command goes on."),
+        forcing(force),
+    ):
+        names = ("summary.json", "report.html", "report_figures")
+        (outputs := Outputs(out, names, "study", adopt=(out / "cache" / "outcomes").is_dir())).check()
         summary = Summary(run_campaign(plan, out / "cache"))
-        document = write_study(summary, out)
+        with sole_use(out), outputs.replacing():
+            document = write_study(summary, out)
     if as_json:
         print_json(document)
         return
