@@ -175,7 +175,8 @@ def test_refusals(out, capsys):
     (out / "rtl/engine.json").write_text(json.dumps({"top": "x; exec rm", "sources": ["toy.sv"]}))
     refused(2, "only letters", "toy.py")
     Path("toy.py").write_text(RECIPE.replace("Toy()", "Toy('rtl differs')"))
-    refused(1, "rtl differs", "toy.py")
+    refused(2, "engine.json was edited", "toy.py")
+    refused(1, "rtl differs", "toy.py", "--force")
 
 
 def test_parts():

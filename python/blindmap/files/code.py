@@ -10,6 +10,7 @@ import inspect
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from copy import copy
 from functools import cache
 from importlib import metadata, util
 from importlib.machinery import PathFinder
@@ -181,8 +182,9 @@ def _bindings(node: ast.stmt) -> Iterator[tuple[str, ast.AST]]:
             yield name, node
         case ast.Import() | ast.ImportFrom():
             for alias in node.names:
-                name = alias.asname or alias.name.partition(".")[0]
-                yield name.strip(_WHOLE), type(node)(**vars(node) | {"names": [alias]})
+                alone = copy(node)
+                alone.names = [alias]
+                yield (alias.asname or alias.name.partition(".")[0]).strip(_WHOLE), alone
         case _:
             yield "", node
 
