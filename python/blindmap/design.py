@@ -15,6 +15,8 @@ from blindmap.emulation.emulator import require_threads
 from blindmap.emulation.events import as_batch, as_rows, require_numbers
 from blindmap.errors import InputError
 from blindmap.files import require_ours
+from blindmap.firmware.folded import FoldedRtl
+from blindmap.firmware.folded.engine import DEFAULT_ENGINE, Engine
 from blindmap.firmware.interface import Rtl
 from blindmap.graph import Format, Graph, Overflow
 from blindmap.graph.read import read_graph
@@ -48,6 +50,7 @@ class Design:
         target: Target,
         rtl_style: str,
         departures: tuple[Departure, ...] = (),
+        engine: Engine = DEFAULT_ENGINE,
     ) -> None:
         self.name = name
         self.folder = folder
@@ -56,6 +59,8 @@ class Design:
         self.network = network
         self.target = target
         self.rtl_style = rtl_style
+        self.engine = engine
+        """The size of the folded engine, if the RTL is folded."""
         self.departures = departures
         """The layers at which firmware cannot equal the framework. With none, four stages are equal."""
         self.emulator = Emulator(graph)
@@ -75,9 +80,7 @@ class Design:
     def rtl(self) -> Rtl:
         rtl: Rtl
         if self.rtl_style == "folded":
-            from blindmap.firmware.folded import FoldedRtl
-
-            rtl = FoldedRtl(self.graph, self.folder / "rtl")
+            rtl = FoldedRtl(self.graph, self.folder / "rtl", self.engine)
         else:
             from blindmap.firmware.unrolled import UnrolledRtl
 
@@ -188,6 +191,7 @@ def convert(
     precision: str = DEFAULT_PRECISION,
     approximate: bool = False,
     write: bool = True,
+    engine: Engine | None = None,
 ) -> Design:
     """Convert a Keras or Brevitas model, a saved one (.keras, .h5, .json, .onnx), or an hls4ml ModelGraph.
 
@@ -196,10 +200,14 @@ def convert(
     `float_model` scores the `float` stage, in place of `model` with its quantizers off.
     `precision` is for values that no quantizer bounds. With `approximate`, a quantizer's scale that is no
     power of two is rounded, not refused. `departures` of the result names every layer so changed.
-    With `write=False`, the project waits for `design.hls.write()`.
+    With `write=False`, the project waits for `design.hls.write()`. `engine` sizes folded RTL.
     """
     if rtl not in RTL_STYLES:
         raise InputError(f"The RTL style is {' or '.join(RTL_STYLES)}, not {rtl!r}.")
+    if engine and rtl != "folded":
+        raise InputError(
+            "An engine's size applies to folded RTL only. Choose that style, or leave the engine out."
+        )
     settings = settings or HlsSettings()
     approximation = Approximation(Format.parse(precision), approximate)
     network = None if is_from(model, "hls4ml") else as_network(model, input_shape)
@@ -218,7 +226,16 @@ def convert(
         project = HlsProject(model_graph, folder / "hls")
         float_network = None if float_model is None else as_network(float_model, input_shape)
         design = Design(
-            name, folder, project, graph, network, float_network, settings.target, rtl, departures
+            name,
+            folder,
+            project,
+            graph,
+            network,
+            float_network,
+            settings.target,
+            rtl,
+            departures,
+            engine or DEFAULT_ENGINE,
         )
         if out is None:
             weakref.finalize(design, shutil.rmtree, folder, ignore_errors=True)

@@ -41,6 +41,16 @@ def deploy(files, out, *options):
     return cli.run(["deploy", str(files / "my recipe.py"), "--data", *data, "--out", str(out), *options])
 
 
+def test_a_recipe_sets_the_folded_engines_size(files, tmp_path, capsys):
+    sized = RECIPE.replace("train=train", "train=train, engine=Engine(lanes=4)")
+    (recipe := tmp_path / "sized.py").write_text(f"from blindmap.firmware.folded import Engine{sized}")
+    command = ["deploy", str(recipe), "--data", str(files / "Background.npy"), "--out", str(tmp_path / "out")]
+    assert cli.run(command) == 2
+    assert "folded RTL only" in capsys.readouterr().err
+    assert cli.run([*command, "--rtl", "folded"]) == 0
+    assert json.loads((tmp_path / "out/rtl/engine.json").read_text())["parameters"]["LANES"] == 4
+
+
 def test_a_recipe_runs_through_every_stage(files, tmp_path, capsys):
     out = tmp_path / "my dir" / "é"
     assert deploy(files, out, "--json") == 0

@@ -6,16 +6,17 @@ import subprocess
 import sys
 from contextlib import redirect_stdout
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
 from blindmap import cli
-from blindmap.deploy.recipe import find_source, load_recipe
+from blindmap.deploy.recipe import DeployOptions, find_source, load_recipe
 from blindmap.dqm.deploy import tables
 from blindmap.dqm.deploy.builds import build
-from blindmap.dqm.deploy.judging import DistinctPatches, GapDecisions, either
+from blindmap.dqm.deploy.judging import DistinctPatches, GapDecisions, either, graded
 from blindmap.dqm.deploy.measures import detection_rows
 from blindmap.dqm.deploy.monitor import check_monitor
 from blindmap.dqm.deploy.sample import FACTORS, recorded_sample, simulated_sample
@@ -28,7 +29,6 @@ from blindmap.dqm.simulate import simulate_run
 from blindmap.dqm.training import train_member
 from blindmap.errors import InputError
 from blindmap.firmware import folded
-from blindmap.hls.settings import Target
 from blindmap.networks.depthvit.settings import Schedule
 
 TINY = load_recipe(find_source("depthvit_tiny"))
@@ -50,7 +50,7 @@ def summary(out):
 
 @pytest.fixture(scope="module")
 def sample():
-    return simulated_sample(TINY.lumisections, TINY.windows, TINY.window, TINY.seed)
+    return simulated_sample(TINY)
 
 
 @pytest.fixture(scope="module")
@@ -61,8 +61,9 @@ def member(out):
 @pytest.fixture(scope="module")
 def stages(out, sample, tmp_path_factory):
     """The deployed network again, from the cache, in a folder that tests may damage."""
-    settings = TINY.sizes, TINY.schedule, TINY.seed, "depthvit_tiny", Target.named(TINY.target)
-    return Stages(build(sample, "max", *settings, tmp_path_factory.mktemp("damaged")), sample, TINY.gap, 1)
+    recipe = replace(TINY, engine=folded.Engine(lanes=4))
+    built = build(sample, "max", recipe, "depthvit_tiny", tmp_path_factory.mktemp("damaged"))
+    return Stages(built, sample, TINY.gap, 1)
 
 
 def test_every_stage_ran_and_agrees(summary):
@@ -127,17 +128,26 @@ def test_a_wrong_weight_in_the_hls_project_is_caught(stages, sample):
 def test_a_wrong_load_image_is_caught(stages, sample, monkeypatch, broken, message):
     real = folded.MonitorRtl
 
-    def wrong(graph, statistics, folder):
+    def wrong(graph, statistics, *rest):
         if broken == "statistics":
-            return real(graph, replace(statistics, expected=statistics.expected + 1), folder)
+            return real(graph, replace(statistics, expected=statistics.expected + 1), *rest)
         nodes = [
             replace(n, op=replace(n.op, bias=n.op.bias + 1)) if n.name == "reconstruction:sum" else n
             for n in graph.nodes
         ]
-        return real(replace(graph, nodes=tuple(nodes)), statistics, folder)
+        return real(replace(graph, nodes=tuple(nodes)), statistics, *rest)
 
     monkeypatch.setattr(folded, "MonitorRtl", wrong)
     assert message in check_monitor(stages, sample, cocotb=False).failure
+
+
+def test_the_recipe_sets_the_engines_size(stages, sample, summary):
+    check = check_monitor(stages, sample, cocotb=False)
+    written = json.loads((stages.build.design.folder / "rtl/engine.json").read_text())
+    assert (written["parameters"]["LANES"], check.failure) == (4, None)
+    assert check.result.interval_cycles > summary["stages"]["rtl"]["interval_cycles"]
+    with pytest.raises(InputError, match="at most 128 live channels"):
+        replace(TINY, engine=folded.Engine(channels=128)).deploy(DeployOptions("x", Path(), Path("absent")))
 
 
 def test_distinct_patches_rebuild_every_faulty_window(out, sample):
@@ -198,7 +208,7 @@ def test_rates_are_counted_from_the_verdicts(sample):
     pair = either(
         GapDecisions(flags[0] * 0.5, flags[0], named), GapDecisions(flags[1] * 0.9, flags[1], named + 1)
     )
-    row = detection_rows("emulator", "both", pair, sample)[0]
+    row = detection_rows({"emulator": {"both": graded(pair, sample, TINY.gap)}})[0]
     assert [row[key] for key in ("recall", "fpr", "precision", "located")] == [0.75, 0.25, 0.75, 0.25]
 
 
@@ -206,7 +216,7 @@ def test_a_users_run_is_split_without_overlap_or_empty_lumisections(tmp_path):
     run = simulate_run(0, 101)
     run.counts[3] = 0
     save_run(run, tmp_path / "run.npz")
-    sample = recorded_sample(tmp_path / "run.npz", 1000, 5, seed=0)
+    sample = recorded_sample(tmp_path / "run.npz", replace(TINY, windows=1000))
     used = np.concatenate([sample.training, sample.validation, *sample.counts])
     assert (len(sample), len(np.unique(used, axis=0)), sample.expected) == (4, 100, None)
     assert used.any(axis=1).all()
@@ -217,6 +227,9 @@ def test_a_users_run_is_split_without_overlap_or_empty_lumisections(tmp_path):
     [
         (["--rtl", "unrolled"], "too many weights to unroll"),
         (["--reference", "qcd"], "no classes"),
+        (["--score", "error"], "Leave out --score"),
+        (["--precision", "ap_fixed<18,8>"], "Leave out --precision"),
+        (["--approximate"], "Leave out --approximate"),
         (["--data", "short.npz"], "has 20 lumisections with counts, and deploying needs 50"),
         (["--data", "short.npz", "short.npz"], "one good run"),
         (["--data", "wide.npz"], "at most 7,168 live channels among 32,768 positions, not 9,216"),

@@ -174,9 +174,11 @@ def test_exported_files_give_the_monitors_own_z(learned, capsys):
         )
         pixels = np.where(channels >= 0, codes[:, channels], 0)
         inputs = np.concatenate([pixels, np.tile(host["position_codes"], (5, 1, 1))], axis=2)
-        assert np.array_equal(inputs.reshape(-1, inputs.shape[2]), member.engine.encode(member.rows(counts)))
+        assert np.array_equal(
+            inputs.reshape(-1, inputs.shape[2]), member.emulator.encode(member.rows(counts))
+        )
         outputs = (
-            member.engine.predict(member.rows(counts)).reshape(pixels.shape)
+            member.emulator.predict(member.rows(counts)).reshape(pixels.shape)
             / member.graph.outputs[0].format.step
         )
         verdicts = folded.decide(quantized, folded.residual_codes(member.graph, inputs, outputs)[None])

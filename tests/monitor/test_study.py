@@ -9,7 +9,6 @@ from blindmap.dqm.member import Member
 from blindmap.dqm.study import cached_member, tables, trials
 from blindmap.dqm.study.campaign import run_campaign
 from blindmap.dqm.study.plan import CLEAN, MANY, SINGLE, StudyPlan, simulated_plan
-from blindmap.dqm.study.summary import Summary
 from monitor.sensors import dqm_json, good_run, refusal, save_maps, with_fault
 
 PLAN = StudyPlan(
@@ -44,7 +43,7 @@ def test_an_interrupted_study_resumes_and_static_models_degrade(trainings, monke
     monkeypatch.setattr(trials, "try_run", try_run)
     with pytest.raises(KeyboardInterrupt):
         run_campaign(PLAN, Path("cache"))
-    summary = Summary(run_campaign(PLAN, Path("cache")))
+    summary = run_campaign(PLAN, Path("cache"))
     assert (tried, len(trainings)) == ([0, 1, 1], 4)
 
     after, weak = slice(1, 2), SINGLE[0.6]

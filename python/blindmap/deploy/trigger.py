@@ -17,6 +17,7 @@ from blindmap.deploy.trigger_report import report_trigger
 from blindmap.deploy.trigger_stages import run_stages
 from blindmap.design import Design, convert
 from blindmap.errors import InputError
+from blindmap.firmware.folded import Engine
 from blindmap.hls.exactness import DEFAULT_PRECISION
 from blindmap.hls.settings import HlsSettings, Target
 from blindmap.networks.cached_training import recipe_code, trained
@@ -34,6 +35,8 @@ class _Deployed:
     """A name in hls/targets.toml, or a part and clock."""
     hls_layers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     rtl: str = "unrolled"
+    engine: Engine | None = None
+    """The size of the folded engine, for folded RTL. `--rtl unrolled` overrides both."""
 
     def _convert(self, model: Any, options: DeployOptions, **more: Any) -> Design:
         target = Target.named(self.target) if isinstance(self.target, str) else self.target
@@ -43,6 +46,7 @@ class _Deployed:
             name=options.name,
             settings=HlsSettings(target, self.hls_layers),
             rtl=options.rtl or self.rtl,
+            engine=None if options.rtl == "unrolled" else self.engine,
             precision=options.precision or DEFAULT_PRECISION,
             approximate=options.approximate,
             write=False,

@@ -50,15 +50,15 @@ def inject(run: Run, faults: Iterable[Fault]) -> Run:
 
 
 def inject_windows(
-    windows: np.ndarray, channels: np.ndarray, factor: float, duration: int | None = None
+    windows: np.ndarray, channels: Iterable[np.ndarray], factor: float, duration: int | None = None
 ) -> np.ndarray:
     """A float32 copy of (windows, T, channels) counts, each with a fault in its own row of `channels`.
 
     The fault lasts the first `duration` lumisections of its window, or all of them.
     """
     faulty = windows.astype(np.float32)
-    rows = np.arange(len(windows))[:, None]
-    faulty[rows, :duration, channels.reshape(len(windows), -1)] *= factor
+    for window, own in zip(faulty, channels, strict=True):
+        window[:duration, own] *= factor
     return faulty
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +36,8 @@ class Member:
     gain: float
     """The power of two that brings scaled values into the range of the pixels' format."""
     sizes: Sizes
+    threads: int = 1
+    """For the emulator."""
 
     def __post_init__(self) -> None:
         given = [self.patches.channels.shape, self.positions.shape]
@@ -49,7 +51,7 @@ class Member:
         return Patches(self.detector, self.sizes.patch)
 
     @cached_property
-    def engine(self) -> Emulator:
+    def emulator(self) -> Emulator:
         return Emulator(self.graph)
 
     def pixels(self, counts: np.ndarray) -> np.ndarray:
@@ -64,9 +66,7 @@ class Member:
 
     def residuals(self, counts: np.ndarray, predict: Predict | None = None) -> np.ndarray:
         """Reconstruction - input, in scaled units, shaped like the (..., channels) counts."""
-        return self._score(
-            counts, predict, lambda _, pixels, reconstruction: (reconstruction - pixels) / self.gain
-        )
+        return self._score(counts, predict, lambda _, pixels, output: (output - pixels) / self.gain)
 
     def expected_counts(self, counts: np.ndarray, predict: Predict | None = None) -> np.ndarray:
         """The reconstruction, with the scaling undone."""
@@ -84,9 +84,9 @@ class Member:
             "gain": self.gain,
             "sizes": asdict(self.sizes),
         }
-        with atomic_folder(folder) as partial:
-            save_graph(self.graph, partial / "graph.npz")
-            save_archive(partial / "member.npz", facts, self.detector, positions=self.positions)
+        with atomic_folder(folder) as written:
+            save_graph(self.graph, written / "graph.npz")
+            save_archive(written / "member.npz", facts, self.detector, positions=self.positions)
 
     @classmethod
     def load(cls, folder: Path) -> "Member":
@@ -112,11 +112,24 @@ class Member:
     ) -> np.ndarray:
         """`finish` takes a chunk's counts, pixels and reconstruction."""
         lumisections = self._lumisections(counts)
+        predict = predict or partial(self.emulator.predict, threads=self.threads)
         result = np.empty(lumisections.shape, np.float32)
         size = max(1, CHUNK_PATCHES // len(self.patches))
         for first in range(0, len(result), size):
             chunk = lumisections[first : first + size]
             pixels = self.pixels(chunk)
-            reconstruction = self.patches.join((predict or self.engine.predict)(self._rows(pixels)))
-            result[first : first + size] = finish(chunk, pixels, reconstruction)
+            result[first : first + size] = finish(chunk, pixels, self._reconstruct(pixels, predict))
         return result.reshape(counts.shape)
+
+    def _reconstruct(self, pixels: np.ndarray, predict: Predict) -> np.ndarray:
+        return self.patches.join(predict(self._rows(pixels)))
+
+
+@dataclass(frozen=True)
+class NoNetwork:
+    """The control. It stands in for a member, and its residuals are the scaled input itself."""
+
+    scaling: Scaling
+
+    def residuals(self, counts: np.ndarray) -> np.ndarray:
+        return scale(counts, self.scaling)

@@ -9,13 +9,13 @@ import numpy as np
 from blindmap.design import Design, convert
 from blindmap.dqm import training
 from blindmap.dqm.deploy.sample import MapSample
+from blindmap.dqm.deploy.settings import DepthVitSettings
 from blindmap.dqm.member import Member
 from blindmap.dqm.scaling import Scaling
 from blindmap.files import atomic_path, cached_arrays, result_key
 from blindmap.hls.depthvit_reuse import hls_settings
 from blindmap.hls.settings import Target
 from blindmap.networks.depthvit.model import depthvit
-from blindmap.networks.depthvit.settings import Schedule, Sizes
 from blindmap.networks.depthvit.training import POSITIONS, with_weights
 from blindmap.progress import step
 
@@ -45,32 +45,27 @@ class Build:
         design.hls.write_test_vectors(rows, design.predict(rows, "quantized"))
 
 
-def build(
-    sample: MapSample,
-    scaling: Scaling,
-    sizes: Sizes,
-    schedule: Schedule,
-    seed: int,
-    name: str,
-    target: Target,
-    out: Path,
-) -> Build:
-    trained, depths = _trained(sample, scaling, sizes, schedule, seed), sample.detector.shape[2]
+def build(sample: MapSample, scaling: Scaling, recipe: DepthVitSettings, name: str, out: Path) -> Build:
+    trained, sizes, depths = _trained(sample, scaling, recipe), recipe.sizes, sample.detector.shape[2]
     model = with_weights(depthvit(sizes, depths), trained.quantized)
     snapshot = with_weights(depthvit(sizes, depths, quantized=False), trained.floating)
-    settings = hls_settings(model, target)
+    settings = hls_settings(model, Target.named(recipe.target))
     design = convert(
-        model, out, name=f"{name}_{scaling}", settings=settings, rtl="folded", float_model=snapshot
+        model,
+        out,
+        name=f"{name}_{scaling}",
+        settings=settings,
+        rtl="folded",
+        float_model=snapshot,
+        engine=recipe.engine,
     )
     member = Member(design.graph, trained.quantized[POSITIONS], sample.detector, scaling, trained.gain, sizes)
     return Build(design, member, replace(member, positions=trained.floating[POSITIONS]), snapshot)
 
 
-def _trained(
-    sample: MapSample, scaling: Scaling, sizes: Sizes, schedule: Schedule, seed: int
-) -> training.TrainedWeights:
+def _trained(sample: MapSample, scaling: Scaling, recipe: DepthVitSettings) -> training.TrainedWeights:
     """Kept until the data, the settings or the code that trains change."""
-    inputs = sample.training, sample.detector, scaling, sizes, schedule, seed
+    inputs = sample.training, sample.detector, scaling, recipe.sizes, recipe.schedule, recipe.seed
     stages = ("floating", "quantized")
 
     def train() -> dict[str, Any]:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import numpy as np
 
 from blindmap.deploy.outputs import SUMMARY_FORMAT, clear_results, write_scores
 from blindmap.deploy.overflows import overflow_json
@@ -13,32 +14,28 @@ from blindmap.dqm.deploy import judging, measures, tables
 from blindmap.dqm.deploy.builds import build
 from blindmap.dqm.deploy.monitor import MonitorCheck, check_monitor
 from blindmap.dqm.deploy.report import write_report
-from blindmap.dqm.deploy.sample import MapSample
+from blindmap.dqm.deploy.sample import FACTORS, MapSample
+from blindmap.dqm.deploy.settings import DepthVitSettings
 from blindmap.dqm.deploy.stages import Stages
+from blindmap.dqm.member import NoNetwork
 from blindmap.dqm.scaling import SCALINGS
 from blindmap.emulation import count_overflows
 from blindmap.files import write_json
 from blindmap.firmware.folded import compile_graph
-from blindmap.hls.settings import Target
 from blindmap.progress import step
-
-if TYPE_CHECKING:
-    from blindmap.dqm.deploy.recipe import DepthVitPair
 
 OVERFLOW_WINDOWS = 10
 
 
 def run_flow(
-    recipe: "DepthVitPair", sample: MapSample, target: Target, folders: Sequence[Path], options: DeployOptions
+    recipe: DepthVitSettings, sample: MapSample, folders: Sequence[Path], options: DeployOptions
 ) -> Deployment:
     runs = []
     for scaling, folder in zip(SCALINGS, folders, strict=True):
-        built = build(
-            sample, scaling, recipe.sizes, recipe.schedule, recipe.seed, options.name, target, folder
-        )
+        built = build(sample, scaling, recipe, options.name, folder)
         clear_results(folder)
         # A network that the engine cannot hold is refused here, before the slow stages.
-        compile_graph(built.design.graph, monitored=True)
+        compile_graph(built.design.graph, recipe.engine, monitored=True)
         built.save(sample.counts[0, :1])
         runs.append(Stages(built, sample, recipe.gap, options.threads))
     outcomes = _outcomes(recipe, sample, runs)
@@ -56,25 +53,30 @@ def run_flow(
     return Deployment(summary, tables.terminal_tables(summary), tables.findings(summary), failure)
 
 
-def _outcomes(recipe: "DepthVitPair", sample: MapSample, runs: Sequence[Stages]) -> measures.Outcomes:
+def _outcomes(recipe: DepthVitSettings, sample: MapSample, runs: Sequence[Stages]) -> measures.Outcomes:
     slow = {"quantized": recipe.quantized_windows, "hls": recipe.hls_windows, "rtl": recipe.rtl_windows}
-    outcomes: dict[str, dict[str, judging.GapDecisions]] = {}
+    decisions: dict[str, dict[str, judging.GapDecisions]] = {}
     for stage in STAGES:
         part = sample.part(slice(slow.get(stage)))
         with step(f"Running {stage} on {len(part):,} windows, clean and with each fault"):
-            outcomes[stage] = {run.build.member.scaling: run.run(stage, part) for run in runs}
+            decisions[stage] = {run.build.member.scaling: run.run(stage, part) for run in runs}
     with step("Running the control and the counting limit"):
-        outcomes[measures.CONTROL] = {each: judging.control(sample, each, recipe.gap) for each in SCALINGS}
-        for by_scaling in outcomes.values():
+        decisions[measures.CONTROL] = {s: judging.control(sample, NoNetwork(s), recipe.gap) for s in SCALINGS}
+        outcomes = {}
+        for selector, by_scaling in decisions.items():
             by_scaling[measures.BOTH] = judging.either(*by_scaling.values())
+            outcomes[selector] = {
+                s: judging.graded(each, sample, recipe.gap) for s, each in by_scaling.items()
+            }
         if sample.expected is not None:
-            outcomes[measures.LIMIT] = {measures.BOTH: judging.counting_limit(sample)}
+            limits = [sample.graded(sample.counting_limit(sample.with_fault(factor))) for factor in FACTORS]
+            outcomes[measures.LIMIT] = {measures.BOTH: np.stack(limits)}
     return outcomes
 
 
 def _summary(
     name: str,
-    recipe: "DepthVitPair",
+    recipe: DepthVitSettings,
     sample: MapSample,
     runs: Sequence[Stages],
     monitors: Sequence[MonitorCheck],
@@ -96,14 +98,9 @@ def _summary(
         },
         "window": recipe.window,
         "gap": recipe.gap,
-        "stages": measures.stage_facts(runs, monitors, outcomes, recipe.window),
+        "stages": measures.stage_facts(runs, monitors, outcomes, recipe),
         "monitor": measures.monitor_rows(monitors, sample),
-        "detection": [
-            row
-            for selector, by_scaling in outcomes.items()
-            for scaling, outcome in by_scaling.items()
-            for row in measures.detection_rows(selector, scaling, outcome, sample)
-        ],
+        "detection": measures.detection_rows(outcomes),
         "drift": measures.drift_rows(outcomes),
         "overflows": {m.scaling: overflow_json(count_overflows(m.graph, m.rows(clean))) for m in members},
     }

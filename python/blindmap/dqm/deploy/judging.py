@@ -1,21 +1,19 @@
-"""A verdict on every window at every fault factor: a network's, the control's and the counting limit's."""
+"""The top-two gap test on every window at every fault factor, as the firmware gives it."""
 
 from collections.abc import Callable, Iterable
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from blindmap.dqm.deploy.sample import CLEAN, FACTORS, MapSample
-from blindmap.dqm.member import Member
-from blindmap.dqm.scaling import Scaling, scale
-from blindmap.dqm.zscores import ResidualStatistics, counting_z_scores, gap_score, z_scores
+from blindmap.dqm.member import Member, NoNetwork
+from blindmap.dqm.monitor.verdict import Verdict
+from blindmap.dqm.zscores import ResidualStatistics, gap_score, z_scores
 from blindmap.firmware import folded
 from blindmap.progress import track
 
 WINDOWS_AT_ONCE = 20
-FALSE_ALARMS = 0.01
-"""The rate at which the counting limit and the drift are stated."""
 
 
 class GapDecisions(NamedTuple):
@@ -53,26 +51,22 @@ def from_verdicts(verdicts: folded.Verdicts, member: Member) -> GapDecisions:
     return GapDecisions(verdicts.gap, verdicts.flag, member.patches.channels.ravel()[verdicts.position])
 
 
-def control(sample: MapSample, scaling: Scaling, threshold: float) -> GapDecisions:
-    """The same rule on the scaled input itself, with no network."""
-    statistics = ResidualStatistics.fit(scale(sample.validation, scaling), sample.live)
+def control(sample: MapSample, member: NoNetwork, threshold: float) -> GapDecisions:
+    statistics = ResidualStatistics.fit(member.residuals(sample.validation), sample.live)
 
     def judge(part: MapSample) -> GapDecisions:
-        return stacked(by_gap(scale(part.with_fault(f), scaling), statistics, threshold) for f in FACTORS)
+        return stacked(by_gap(member.residuals(part.with_fault(f)), statistics, threshold) for f in FACTORS)
 
     return in_parts(sample, judge, "Control")
 
 
-def counting_limit(sample: MapSample) -> GapDecisions:
-    """Knows every true mean, and cuts the largest Z where normal noise would pass it in 1% of windows."""
-    cut = -ndtri(FALSE_ALARMS / 2 / sample.live.sum())
-
-    def judge(part: MapSample) -> GapDecisions:
-        assert part.expected is not None
-        z = np.stack([counting_z_scores(part.with_fault(factor), part.expected) for factor in FACTORS])
-        return GapDecisions(z.max(axis=-1), z.max(axis=-1) > cut, z.argmax(axis=-1))
-
-    return in_parts(sample, judge, "Counting limit")
+def graded(decisions: GapDecisions, sample: MapSample, threshold: float) -> np.ndarray:
+    """(factors, windows) OUTCOMEs, of the sample's first windows."""
+    judged, rows = sample.part(slice(decisions.flag.shape[1])), []
+    for scores, flags, channels in zip(*decisions, strict=True):
+        named = map(np.extract, flags, channels)
+        rows.append(judged.graded(map(Verdict, scores, repeat(threshold), named)))
+    return np.stack(rows)
 
 
 class DistinctPatches:

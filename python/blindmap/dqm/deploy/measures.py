@@ -1,65 +1,54 @@
 """Verdicts counted up, as the rows of summary.json."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from blindmap.design import STAGES
-from blindmap.dqm.deploy.judging import FALSE_ALARMS, GapDecisions
 from blindmap.dqm.deploy.monitor import MonitorCheck
 from blindmap.dqm.deploy.sample import CLEAN, FACTORS, MapSample
+from blindmap.dqm.deploy.settings import DepthVitSettings
 from blindmap.dqm.deploy.stages import Stages
-from blindmap.firmware.folded import Engine
-from blindmap.metrics import binomial_interval, drift, events_needed, retention
+from blindmap.dqm.evaluation import LIMIT_RATE, Proportion, precision
+from blindmap.metrics import drift, events_needed, retention
 
 BOTH, CONTROL, LIMIT = "both", "control", "counting_limit"
 
-Outcomes = Mapping[str, Mapping[str, GapDecisions]]
-"""By selector (a stage, CONTROL or LIMIT), then by scaling or BOTH."""
+Outcomes = Mapping[str, Mapping[str, np.ndarray]]
+"""(factors, windows) OUTCOMEs, by selector (a stage, CONTROL or LIMIT), then by scaling or BOTH."""
 Row = dict[str, Any]
 
+_FULL = ("float", "emulator", CONTROL, LIMIT)
+"""The selectors that judge every window."""
 _FAULTS = [(row, factor) for row, factor in enumerate(FACTORS) if row != CLEAN]
 
 
-def detection_rows(selector: str, scaling: str, outcome: GapDecisions, sample: MapSample) -> list[Row]:
-    """Precision is for as many faulty windows as clean ones, as in the paper."""
-    windows = outcome.flag.shape[1]
-    alarms = outcome.flag.sum(axis=1).tolist()
-    located = (outcome.flag & (outcome.channel == sample.faulty[:windows])).sum(axis=1).tolist()
-    false = alarms[CLEAN]
-    return [
-        {
-            "selector": selector,
-            "scaling": scaling,
-            "factor": factor,
-            "windows": windows,
-            "precision": alarms[row] / (alarms[row] + false) if alarms[row] + false else None,
-            "recall": alarms[row] / windows,
-            "recall_ci": list(binomial_interval(alarms[row], windows)),
-            "located": located[row] / windows,
-            "fpr": false / windows,
-            "fpr_ci": list(binomial_interval(false, windows)),
-        }
-        for row, factor in _FAULTS
-    ]
+def detection_rows(outcomes: Outcomes) -> list[Row]:
+    rows = []
+    for selector, by_scaling in outcomes.items():
+        for (scaling, outcome), (row, factor) in product(by_scaling.items(), _FAULTS):
+            recall, alarms = (Proportion.of(outcome["flagged"][at]) for at in (row, CLEAN))
+            rows.append(
+                {"selector": selector, "scaling": scaling, "factor": factor, "windows": recall.total}
+                | {"precision": precision(recall, alarms), **recall.to_json("recall")}
+                | {"located": Proportion.of(outcome["first_right"][row]).value, **alarms.to_json("fpr")}
+            )
+    return rows
 
 
 def drift_rows(outcomes: Outcomes) -> list[Row]:
-    """From float to the emulator, with the pair's score cut at FALSE_ALARMS. Empty if windows are too few."""
-    scores = {
-        name: by[BOTH].score for name, by in outcomes.items() if name in ("float", "emulator", CONTROL, LIMIT)
-    }
+    """From float to the emulator, with the pair's score cut at LIMIT_RATE. Empty if windows are too few."""
+    scores = {name: outcomes[name][BOTH]["score"] for name in _FULL if name in outcomes}
     pair = scores["float"], scores["emulator"]
-    if pair[0].shape[1] < events_needed(FALSE_ALARMS, 1):
+    if pair[0].shape[1] < events_needed(LIMIT_RATE, 1):
         return []
     rows = []
     for row, factor in _FAULTS:
-        moved = drift([each[CLEAN] for each in pair], [each[row] for each in pair], FALSE_ALARMS)
-        kept = {
-            name: float(retention(s[CLEAN], s[row], FALSE_ALARMS).detection) for name, s in scores.items()
-        }
-        facts: Row = {"factor": factor, "alpha": FALSE_ALARMS, "detection": kept}
+        moved = drift([each[CLEAN] for each in pair], [each[row] for each in pair], LIMIT_RATE)
+        kept = {name: float(retention(s[CLEAN], s[row], LIMIT_RATE).detection) for name, s in scores.items()}
+        facts: Row = {"factor": factor, "alpha": LIMIT_RATE, "detection": kept}
         for name in ("drift", "fixed_drift", "fixed_alpha"):
             estimate = getattr(moved, name)
             facts |= {name: float(estimate), f"{name}_ci": list(estimate.ci)}
@@ -68,14 +57,18 @@ def drift_rows(outcomes: Outcomes) -> list[Row]:
 
 
 def stage_facts(
-    runs: Sequence[Stages], monitors: Sequence[MonitorCheck], outcomes: Outcomes, window: int
+    runs: Sequence[Stages], monitors: Sequence[MonitorCheck], outcomes: Outcomes, recipe: DepthVitSettings
 ) -> dict[str, Row]:
     """An event is one patch through one network. Windows and lumisections went whole through both."""
     stages: dict[str, Row] = {}
     for stage in STAGES:
-        windows = outcomes[stage][BOTH].flag.shape[1]
+        windows = outcomes[stage][BOTH].shape[1]
         events = sum(run.events[stage] for run in runs)
-        stages[stage] = facts = {"events": events, "windows": windows, "lumisections": windows * window}
+        stages[stage] = facts = {
+            "events": events,
+            "windows": windows,
+            "lumisections": windows * recipe.window,
+        }
         if checks := [check for run in runs for check in run.checks if check.stage == stage]:
             facts |= next((check for check in checks if check.first), checks[0]).to_json()
             facts["events"] = events
@@ -88,7 +81,7 @@ def stage_facts(
     rtl["mismatches"] += sum(monitor.mismatches for monitor in monitors)
     rtl |= {
         "style": "folded",
-        "multipliers": Engine().multipliers,
+        "multipliers": recipe.engine.multipliers,
         "cocotb_events": patches,
         "cocotb_lumisections": len(bench.codes),
         "cocotb_tests": list(bench.tests),
@@ -117,7 +110,7 @@ def monitor_rows(monitors: Sequence[MonitorCheck], sample: MapSample) -> list[Ro
 def score_columns(outcomes: Outcomes, sample: MapSample) -> dict[str, np.ndarray]:
     """A row for each window at each factor. Only scores are numbers, as `blindmap retention` expects."""
     classes = ["clean" if row == CLEAN else f"factor {factor:g}" for row, factor in enumerate(FACTORS)]
-    channels = [sample.detector.label(channel) for channel in sample.faulty]
+    channels = [sample.detector.label(int(channel)) for channel in sample.faulty]
     columns = {
         "class": np.repeat(classes, len(sample)),
         "channel": np.concatenate(
@@ -125,7 +118,7 @@ def score_columns(outcomes: Outcomes, sample: MapSample) -> dict[str, np.ndarray
         ),
     }
     for selector, by_scaling in outcomes.items():
-        score = by_scaling[BOTH].score
+        score = by_scaling[BOTH]["score"]
         column = np.ma.masked_all((len(FACTORS), len(sample)))
         column[:, : score.shape[1]] = score
         columns[selector] = column.ravel()

@@ -38,7 +38,7 @@ def check_monitor(stages: Stages, sample: MapSample, cocotb: bool, waves: Path |
     clean, faulty = (sample.part(slice(i, i + 1)).with_fault(FACTORS[f]) for i, f in enumerate((CLEAN, DEAD)))
     rows = member.rows(np.concatenate([clean, faulty]))
     inputs = design.encode(rows).reshape(-1, len(member.patches), graph.input_size)
-    monitor = folded.MonitorRtl(graph, stages.statistics, design.folder / "rtl")
+    monitor = folded.MonitorRtl(graph, stages.statistics, design.folder / "rtl", design.engine)
     monitor.write()
     result = monitor.bench(inputs, waves) if cocotb else monitor.run(inputs)
 

@@ -36,7 +36,7 @@ def recall_by_factor(summary: Summary) -> Figure:
 @styled()
 def gap_scores(outcomes: Outcomes, threshold: float) -> Figure:
     figure, (spread, pairs) = new_figure(2)
-    floating, fixed = (outcomes[stage][BOTH].score for stage in ("float", "emulator"))
+    floating, fixed = (outcomes[stage][BOTH]["score"] for stage in ("float", "emulator"))
     rows = {"clean": CLEAN} | {f"factor {f:g}": FACTORS.index(f) for f in (HARD_FACTORS[0], SHOWN_FACTOR)}
     for (name, row), colour in zip(rows.items(), COLOURS, strict=False):
         spread.hist(fixed[row], 40, range=(0, 1), histtype="step", color=colour, label=name, linewidth=1.5)

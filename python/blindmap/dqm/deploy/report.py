@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from blindmap.dqm.deploy import plots, tables
-from blindmap.dqm.deploy.judging import FALSE_ALARMS
 from blindmap.dqm.deploy.measures import Outcomes
 from blindmap.dqm.deploy.sample import MapSample
+from blindmap.dqm.evaluation import LIMIT_RATE
 from blindmap.dqm.member import Member
 from blindmap.report import Page, Plot, Section, Table, write_page
 
@@ -35,13 +35,13 @@ def write_report(
 
 
 def _detection(summary: tables.Summary, sample: MapSample, member: Member) -> Section:
-    fault = f"{sample.detector.label(sample.faulty[0])} at factor {plots.SHOWN_FACTOR:g}"
+    fault = f"{sample.detector.label(int(sample.faulty[0]))} at factor {plots.SHOWN_FACTOR:g}"
     return Section(
         "Faults found",
         [
             f"Each window of {sample.window} lumisections is judged clean, then with one random live channel "
             'multiplied by each factor. "No network" applies the same rule to the scaled input. The counting '
-            f"limit knows each count's true mean, and is cut for {FALSE_ALARMS:.0%} false alarms. The slow "
+            f"limit knows each count's true mean, and is cut for {LIMIT_RATE:.0%} false alarms. The slow "
             "stages judge only the first windows, so their columns show agreement and measure no rate.",
             Plot("recall", plots.recall_by_factor(summary), "Recall, with 95% intervals."),
             tables.recall_table(summary),
@@ -70,7 +70,7 @@ def _drift(summary: tables.Summary, outcomes: Outcomes) -> Section:
         ]
     else:
         blocks.append(
-            f"There are too few windows to cut at {FALSE_ALARMS:.0%} false alarms, so no drift is given."
+            f"There are too few windows to cut at {LIMIT_RATE:.0%} false alarms, so no drift is given."
         )
     return Section("From float to fixed point", blocks)
 

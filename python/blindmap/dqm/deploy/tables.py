@@ -4,6 +4,7 @@ from typing import Any
 
 from blindmap.deploy.agreement import stage_table
 from blindmap.dqm.deploy.measures import BOTH, CONTROL, LIMIT, Row
+from blindmap.dqm.evaluation import decimals
 from blindmap.report import Table
 
 Summary = dict[str, Any]
@@ -64,7 +65,7 @@ def drift_table(summary: Summary) -> Table:
     rows = [
         (
             f"{row['factor']:g}",
-            *map(_share, row["detection"].values()),
+            *map(decimals, row["detection"].values()),
             *(_points(row, key) for key in ("drift", "fixed_drift")),
             f"{row['lost']} / {row['gained']}",
         )
@@ -149,7 +150,7 @@ def _by_factor(title: str, by_selector: Columns, key: str) -> Table:
             return _count(row[key])
         if row["windows"] < most and key != "precision":
             return f"{round(row[key] * row['windows'])}/{row['windows']}"
-        return _share(row[key])
+        return decimals(row[key])
 
     def line(label: str, place: int, key: str) -> tuple[str, ...]:
         return (label, *(cell(rows[place], key) for rows in by_selector.values()))
@@ -158,10 +159,6 @@ def _by_factor(title: str, by_selector: Columns, key: str) -> Table:
     rows = [line(f"{factor:g}", place, key) for place, factor in enumerate(factors)]
     rows += [line("FPR", 0, "fpr"), line("windows", 0, "windows")]
     return Table(title, ("factor", *by_selector), rows)
-
-
-def _share(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3f}"
 
 
 def _count(value: int | None) -> str:

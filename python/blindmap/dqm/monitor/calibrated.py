@@ -10,11 +10,12 @@ from functools import partial, reduce
 
 import numpy as np
 
+from blindmap.dqm.member import Member
 from blindmap.dqm.monitor.baseline import Baseline, Expectation
 from blindmap.dqm.monitor.comparison import WindowComparison
 from blindmap.dqm.monitor.robust import shrink
 from blindmap.dqm.monitor.threshold import FALSE_ALARM_RATE, Thresholds, fit_tail
-from blindmap.dqm.monitor.verdict import Predictor, Verdict, worst_first
+from blindmap.dqm.monitor.verdict import Verdict, worst_first
 from blindmap.dqm.zscores import windows
 
 CALIBRATED_LENGTHS = (1, 2, 5, 10, 20, 50)
@@ -66,7 +67,7 @@ class Correction:
 @dataclass(frozen=True, eq=False)
 class CalibratedRule:
     baseline: Baseline
-    members: Sequence[Predictor]
+    members: Sequence[Member]
     corrections: Sequence[Correction]
     thresholds: Thresholds
     rate: float = FALSE_ALARM_RATE
@@ -75,7 +76,7 @@ class CalibratedRule:
     def fit(
         cls,
         baseline: Baseline,
-        members: Sequence[Predictor],
+        members: Sequence[Member],
         held_out: np.ndarray,
         lengths: Sequence[int] = CALIBRATED_LENGTHS,
     ) -> "CalibratedRule":
@@ -106,25 +107,16 @@ class CalibratedRule:
         """One verdict for each of (windows, T, channels) counts."""
         length, baseline = counts.shape[1], self.baseline
         found = self._comparisons(counts)
-        z, factor = _strongest([each.z for each in found], [each.factor for each in found])
+        scores, factors = _strongest([each.z for each in found], [each.factor for each in found])
         box_z, box_factor = _strongest([each.box_z for each in found], [each.box_factor for each in found])
-        misfit = np.min([each.misfit for each in found], axis=0) / np.sqrt(length)
+        misfits = np.min([each.misfit for each in found], axis=0) / np.sqrt(length)
         threshold, numbers = self.threshold(length), np.flatnonzero(baseline.live)
         verdicts = []
-        for row in range(len(counts)):
-            faulty = worst_first(z[row], z[row] > threshold)
+        for row, (z, factor, misfit) in enumerate(zip(scores, factors, misfits.tolist(), strict=True)):
+            faulty, score = worst_first(z, z > threshold), float(max(z.max(), box_z[row].max(initial=0)))
             boxes = baseline.compare.boxes.faults(box_z[row], box_factor[row], threshold)
-            score = float(max(z[row].max(), box_z[row].max(initial=0)))
             verdicts.append(
-                Verdict(
-                    score,
-                    threshold,
-                    numbers[faulty],
-                    z[row, faulty],
-                    factor[row, faulty],
-                    boxes,
-                    float(misfit[row]),
-                )
+                Verdict(score, threshold, numbers[faulty], z[faulty], factor[faulty], boxes, misfit)
             )
         return verdicts
 

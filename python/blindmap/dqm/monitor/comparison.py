@@ -52,7 +52,7 @@ class Groups:
         """(rows, groups) -> (rows, channels), with 0 for a channel in no group."""
         return _padded(values, 0).take(self._group, axis=1)
 
-    def faults(self, z: np.ndarray, factors: np.ndarray, threshold: float) -> tuple[BoxFault, ...]:
+    def faults(self, z: np.ndarray, factors: np.ndarray, threshold: float = 0) -> tuple[BoxFault, ...]:
         """The groups whose Z passes the threshold, worst first."""
         found = worst_first(z, z > threshold)
         return tuple(BoxFault(str(self.names[at]), float(z[at]), float(factors[at])) for at in found)

@@ -1,74 +1,48 @@
 """The paper's rule: a window is faulty if any member's sorted Z-scores have a wide gap."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from blindmap.dqm.member import Member, NoNetwork
 from blindmap.dqm.monitor.baseline import Baseline
-from blindmap.dqm.monitor.comparison import Groups
 from blindmap.dqm.monitor.robust import width
-from blindmap.dqm.monitor.verdict import BoxFault, Predictor, Verdict, worst_first
+from blindmap.dqm.monitor.verdict import Verdict, worst_first
 from blindmap.dqm.zscores import GAP_THRESHOLD, ResidualStatistics, channels_above_gap, gap_score, z_scores
-from blindmap.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
 class GapRule:
     baseline: Baseline
     """Decides nothing here. It says how far a flagged channel has moved."""
-    members: Sequence[Predictor]
+    members: Sequence[Member | NoNetwork]
     statistics: Sequence[ResidualStatistics]
     gap: float = GAP_THRESHOLD
-
-    def __post_init__(self) -> None:
-        if not 0 < self.gap < 1:
-            raise InputError(f"The gap threshold lies between 0 and 1, not at {self.gap:g}.")
+    faults: int | None = None
+    """Only gaps after this many largest Z count. 1 is the paper's top-two form; None allows any number."""
 
     def judge(self, counts: np.ndarray) -> list[Verdict]:
-        """One verdict for each of (windows, T, channels) counts, in the many-fault form."""
-        pairs = zip(self.members, self.statistics, strict=True)
-        z = [z_scores(member.residuals(counts), statistics) for member, statistics in pairs]
-        return gap_verdicts(z, self.baseline.factors(counts), counts.shape[1], self.baseline, self.gap)
+        """One verdict for each of (windows, T, channels) counts."""
+        residuals = (member.residuals(counts) for member in self.members)
+        return self.decide(residuals, self.baseline.factors(counts), counts.shape[1])
 
-
-def gap_verdicts(
-    z: Sequence[np.ndarray],
-    factors: np.ndarray,
-    length: int,
-    baseline: Baseline,
-    gap: float,
-    faults: int | None = None,
-) -> list[Verdict]:
-    """From each member's (windows, channels) Z. With `faults`, only gaps after that many largest count."""
-    live = baseline.live
-    scores = np.array(z, np.float32).compress(live, axis=-1)
-    faults = faults or scores.shape[-1]
-    gaps = gap_score(scores, faults)
-    misfit = np.sqrt(np.maximum(width(scores).min(axis=0)[:, 0] ** 2 - 1, 0) / length)
-    numbers, boxes = np.flatnonzero(live), baseline.compare.boxes
-    verdicts = []
-    for row in range(len(factors)):
-        named = np.zeros(len(numbers), np.float32)
-        for own in scores[gaps[:, row] > gap, row]:
-            named = np.maximum(named, _above_gap(own, faults))
-        faulty = worst_first(named, named > 0)
-        whole = _whole_boxes(boxes, named, factors[row]) if len(faulty) > 1 else ()
-        score = float(gaps[:, row].max())
-        verdicts.append(
-            Verdict(
-                score, gap, numbers[faulty], named[faulty], factors[row, faulty], whole, float(misfit[row])
+    def decide(self, residuals: Iterable[np.ndarray], factors: np.ndarray, length: int) -> list[Verdict]:
+        """`judge`, from each member's residuals and the baseline's factors."""
+        live, boxes = self.baseline.live, self.baseline.compare.boxes
+        scores = np.array([*map(z_scores, residuals, self.statistics)], np.float32).compress(live, axis=-1)
+        numbers, faults = np.flatnonzero(live), self.faults or scores.shape[-1]
+        gaps = gap_score(scores, faults)
+        misfits = np.sqrt(np.maximum(width(scores).min(axis=0)[:, 0] ** 2 - 1, 0) / length)
+        verdicts = []
+        for row, (factor, misfit) in enumerate(zip(factors, misfits.tolist(), strict=True)):
+            z = np.zeros(len(numbers), np.float32)
+            for own in scores[gaps[:, row] > self.gap, row]:
+                z = np.maximum(z, np.where(own >= np.sort(own)[-channels_above_gap(own, faults)], own, 0))
+            faulty, score = worst_first(z, z > 0), float(gaps[:, row].max())
+            # A box is faulty if most of its channels are.
+            whole = boxes.faults(*boxes.medians(np.stack([z, factor]))) if len(faulty) > 1 else ()
+            verdicts.append(
+                Verdict(score, self.gap, numbers[faulty], z[faulty], factor[faulty], whole, misfit)
             )
-        )
-    return verdicts
-
-
-def _whole_boxes(boxes: Groups, z: np.ndarray, factors: np.ndarray) -> tuple[BoxFault, ...]:
-    """A box is faulty if most of its channels are."""
-    box_z, box_factors = boxes.medians(np.stack([z, factors]))
-    return boxes.faults(box_z, box_factors, 0)
-
-
-def _above_gap(z: np.ndarray, faults: int) -> np.ndarray:
-    """Z for the channels above the widest gap, and 0 for the rest."""
-    return np.where(z >= np.sort(z)[-channels_above_gap(z, faults)], z, 0)
+        return verdicts

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from blindmap.dqm.monitor.ensemble import RuleName
 from blindmap.dqm.monitor.results import Document, describe
-from blindmap.dqm.monitor.routed import Routed
 from blindmap.dqm.monitor.scanning import Scan
 from blindmap.dqm.monitor.store import MonitorStore, State
 from blindmap.dqm.monitor.threshold import FALSE_ALARM_RATE, require_rate
@@ -33,6 +32,8 @@ class Settings:
         # Checked now, or a follower would blame each file in turn.
         if not 1 <= self.window <= MAX_WINDOW:
             raise InputError(f"A window holds 1 to {MAX_WINDOW} lumisections, not {self.window}.")
+        if not 0 < self.gap < 1:
+            raise InputError(f"The gap threshold lies between 0 and 1, not at {self.gap:g}.")
         require_rate(self.rate)
         require_threads(self.threads)
 
@@ -59,7 +60,7 @@ class Scanner:
 
     def _load(self, state: State) -> None:
         ensemble, settings = self.store.ensemble(state), self.settings
-        members = [Routed.on_threads(member, settings.threads) for member in ensemble.members]
+        members = [replace(member, threads=settings.threads) for member in ensemble.members]
         self._rule = replace(ensemble.rule(settings.rule, settings.rate, settings.gap), members=members)
         self._layout = replace(ensemble.layout, histograms=settings.histograms or ensemble.histograms)
         self.state = state

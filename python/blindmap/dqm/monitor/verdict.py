@@ -1,20 +1,11 @@
 """What a rule says of one window."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
 
 import numpy as np
 
 DEAD_BELOW = 0.05
 STALE_MISFIT = 1.0
-
-
-class Predictor(Protocol):
-    """A member, as the rules see it. Both methods map (..., channels) counts to the same shape."""
-
-    def residuals(self, counts: np.ndarray) -> np.ndarray: ...
-
-    def expected_counts(self, counts: np.ndarray) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -30,16 +21,16 @@ class Verdict:
     threshold: float
     channels: np.ndarray
     """The numbers of the faulty channels, worst first."""
-    z: np.ndarray
-    factors: np.ndarray
+    z: np.ndarray = field(default_factory=lambda: np.empty(0))
+    factors: np.ndarray = field(default_factory=lambda: np.empty(0))
     """Seen over expected."""
-    boxes: tuple[BoxFault, ...]
-    misfit: float
+    boxes: tuple[BoxFault, ...] = ()
+    misfit: float = 0
     """How far the bulk of channels strays from the best member, in units of one lumisection's noise."""
 
     @property
     def anomalous(self) -> bool:
-        return self.score > self.threshold
+        return bool(len(self.channels) or self.boxes)
 
     @property
     def stale(self) -> bool:

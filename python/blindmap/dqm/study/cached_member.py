@@ -1,7 +1,6 @@
 """A member that never scores a recent patch twice. Most of the study's faults change one patch of many."""
 
 from collections import OrderedDict
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +9,6 @@ from blindmap.dqm.member import Member, Predict
 from blindmap.dqm.patches import NO_CHANNEL
 
 CACHED_VALUES = 15_000_000
-_CHUNK_VALUES = 1 << 18
 
 
 class CachedMember(Member):
@@ -27,17 +25,6 @@ class CachedMember(Member):
         held = self.patches.channels != NO_CHANNEL
         order = self.patches.channels[held]
         return held, order, np.argsort(order)
-
-    def _score(
-        self, counts: np.ndarray, predict: Predict | None, finish: Callable[..., np.ndarray]
-    ) -> np.ndarray:
-        lumisections = self._lumisections(counts)
-        results = []
-        size = max(1, _CHUNK_VALUES // self.detector.size)
-        for chunk in np.split(lumisections, range(size, len(lumisections), size)):
-            pixels = self.pixels(chunk)
-            results.append(finish(chunk, pixels, self._reconstruct(pixels, predict or self.engine.predict)))
-        return np.concatenate(results, dtype=np.float32).reshape(counts.shape)
 
     def _reconstruct(self, pixels: np.ndarray, predict: Predict) -> np.ndarray:
         known, (held, order, back) = self._cache, self._layout

@@ -1,7 +1,6 @@
 """The costly part of the study. Each pair and each run's outcomes are saved as they finish."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,20 +10,12 @@ from blindmap.dqm.runs import Run, open_archive, save_archive
 from blindmap.dqm.study import trials
 from blindmap.dqm.study.pairs import StudyMember, pair_key, trained_pair
 from blindmap.dqm.study.plan import StudyPlan
+from blindmap.dqm.study.summary import StudyResults
 from blindmap.errors import InputError
 from blindmap.files import result_key, sole_use
 from blindmap.progress import step
 
-OUTCOMES_FORMAT = 1
-
-
-@dataclass(frozen=True)
-class StudyResults:
-    plan: StudyPlan
-    outcomes: list[trials.Outcomes]
-    """For each run."""
-    lumisections: list[int]
-    simulated: bool
+OUTCOMES_FORMAT = 2
 
 
 def run_campaign(plan: StudyPlan, cache: Path) -> StudyResults:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from blindmap.dqm.evaluation import LIMIT_RATE, Proportion
 from blindmap.dqm.study import tables
-from blindmap.dqm.study.plan import BY_LENGTH, CLEAN, LIMIT_RATE, SINGLE, STRATEGIES, FaultCase
-from blindmap.dqm.study.summary import Share, Summary
+from blindmap.dqm.study.plan import BY_LENGTH, CLEAN, SINGLE, STRATEGIES, FaultCase
+from blindmap.dqm.study.summary import StudyResults
 from blindmap.files import write_json
 from blindmap.report import Page, Plot, Section, write_page
 from blindmap.report.figures import new_figure, plain, styled
@@ -17,17 +18,16 @@ _MARKERS = "os^vD"
 _MAX_TICKS = 13
 
 
-def write_study(summary: Summary, out: Path) -> dict[str, Any]:
-    write_page(study_page(summary), out / "report.html")
-    document = summary.document()
+def write_study(results: StudyResults, out: Path) -> dict[str, Any]:
+    write_page(study_page(results), out / "report.html")
+    document = results.document()
     write_json(out / "summary.json", document)
     return document
 
 
 @styled()
-def study_page(summary: Summary) -> Page:
-    results = summary.results
-    clean, faulty = (summary.flagged("calibrated", case).total for case in (CLEAN, SINGLE[0.0]))
+def study_page(results: StudyResults) -> Page:
+    clean, faulty = (results.flagged("calibrated", case).total for case in (CLEAN, SINGLE[0.0]))
     notes = [
         "The runs are simulated. The paper's figures come from CMS data, and are context only."
     ] * results.simulated
@@ -36,64 +36,59 @@ def study_page(summary: Summary) -> Page:
         f"independent. The counting limit knows every true mean, and flags {LIMIT_RATE:.0%} of good windows."
     )
     factors = [SINGLE[factor] for factor in (0.0, 0.4, 0.8, 1.5, 2.0)]
-    rules = [tables.rule_table(summary), tables.many_table(summary), tables.ahead_table(summary)]
+    rules = [tables.rule_table(results), tables.many_table(results), tables.ahead_table(results)]
     return Page(
-        "Continual-learning study" + " (simulated)" * results.simulated,
+        results.labelled("Continual-learning study"),
         f"{len(results.outcomes)} runs, {sum(results.lumisections):,} lumisections, "
         f"{results.plan.size} networks; {clean:,} good windows, and {faulty:,} for each fault.",
         notes,
-        tables.findings(summary),
+        tables.findings(results),
         [
-            Section("Overview", [tables.overview(summary), _strategies_by_run(summary)]),
+            Section("Overview", [tables.overview(results), _strategies_by_run(results)]),
             Section("Decision rules", [table for table in rules if table.rows]),
             Section(
                 "The paper's tables and figures",
                 [
-                    *tables.paper_tables(summary),
-                    _one_by_run(summary, "static", factors, "Figure 8. The first run's pair on every run."),
+                    *tables.paper_tables(results),
+                    _one_by_run(results, "static", factors, "Figure 8. The first run's pair on every run."),
                     _one_by_run(
-                        summary, "refreshed", factors, "Figure 9. The same pair, with each run's statistics."
+                        results, "refreshed", factors, "Figure 9. The same pair, with each run's statistics."
                     ),
                 ],
             ),
-            Section("Window length", [_by_length(summary), tables.length_table(summary)]),
+            Section("Window length", [_by_length(results), tables.length_table(results)]),
         ],
     )
 
 
-def _strategies_by_run(summary: Summary) -> Plot:
+def _strategies_by_run(results: StudyResults) -> Plot:
     names = ("static", "refreshed", "both", "calibrated")
-    alarms = {STRATEGIES[name]: _by_run(summary, name, CLEAN) for name in names}
-    misses = {STRATEGIES[name]: _by_run(summary, name, SINGLE[0.8], missed=True) for name in names}
+    alarms = {STRATEGIES[name]: results.by_run(name, CLEAN) for name in names}
+    misses = {STRATEGIES[name]: results.by_run(name, SINGLE[0.8], missed=True) for name in names}
     caption = "False alarms, and misses at factor 0.8, on each run."
-    return _run_plot(summary, "by run", alarms, misses, "FNR at factor 0.8", caption)
+    return _run_plot(results, "by run", alarms, misses, "FNR at factor 0.8", caption)
 
 
-def _one_by_run(summary: Summary, name: str, cases: list[FaultCase], caption: str) -> Plot:
-    misses = {f"factor {case.name}": _by_run(summary, name, case, missed=True) for case in cases}
-    return _run_plot(summary, name, {"": _by_run(summary, name, CLEAN)}, misses, "FNR", caption)
-
-
-def _by_run(summary: Summary, name: str, case: FaultCase, missed: bool = False) -> list[Share]:
-    runs = range(len(summary.results.outcomes))
-    return [Share.of(summary.windows(name, case, slice(at, at + 1))["flagged"] != missed) for at in runs]
+def _one_by_run(results: StudyResults, name: str, cases: list[FaultCase], caption: str) -> Plot:
+    misses = {f"factor {case.name}": results.by_run(name, case, missed=True) for case in cases}
+    return _run_plot(results, name, {"": results.by_run(name, CLEAN)}, misses, "FNR", caption)
 
 
 def _run_plot(
-    summary: Summary,
+    results: StudyResults,
     name: str,
-    alarms: dict[str, list[Share]],
-    misses: dict[str, list[Share]],
+    alarms: dict[str, list[Proportion]],
+    misses: dict[str, list[Proportion]],
     label: str,
     caption: str,
 ) -> Plot:
-    plan = summary.results.plan
+    plan = results.plan
     figure, panels = new_figure(2)
     places = np.arange(len(plan.names))
     step = -(-len(places) // _MAX_TICKS)
     for axes, curves, quantity in zip(panels, (alarms, misses), ("FPR", label), strict=True):
         _draw(axes, places, curves)
-        axes.set(xlabel="run" + " (simulated)" * summary.results.simulated, ylabel=quantity)
+        axes.set(xlabel=results.labelled("run"), ylabel=quantity)
         axes.set_xticks(
             places[::step], map(plain, plan.names[::step]), rotation=90 * (max(map(len, plan.names)) > 3)
         )
@@ -107,12 +102,12 @@ def _run_plot(
     )
 
 
-def _by_length(summary: Summary) -> Plot:
+def _by_length(results: StudyResults) -> Plot:
     figure, panels = new_figure(2)
     titles = ("persistent fault, factor 0.9", "fault in one lumisection, factor 0.8")
     for column, (axes, title) in enumerate(zip(panels, titles, strict=True), start=1):
         curves = {
-            STRATEGIES[name]: [summary.flagged(name, cases[column]) for cases in BY_LENGTH.values()]
+            STRATEGIES[name]: [results.flagged(name, cases[column]) for cases in BY_LENGTH.values()]
             for name in tables.BY_LENGTH_STRATEGIES
         }
         _draw(axes, np.array(list(BY_LENGTH)), curves)
@@ -120,14 +115,14 @@ def _by_length(summary: Summary) -> Plot:
             xscale="log",
             xlabel="T (lumisections)",
             ylabel="recall",
-            title=title + " (simulated)" * summary.results.simulated,
+            title=results.labelled(title),
         )
         axes.set_xticks(list(BY_LENGTH), map(str, BY_LENGTH))
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return Plot("window length", figure, "Recall against window length. Bands are 95% intervals.")
 
 
-def _draw(axes: Axes, x: np.ndarray, curves: dict[str, list[Share]]) -> None:
+def _draw(axes: Axes, x: np.ndarray, curves: dict[str, list[Proportion]]) -> None:
     for (label, shares), marker in zip(curves.items(), _MARKERS, strict=False):
         tried = [share.total > 0 for share in shares]
         if any(tried):

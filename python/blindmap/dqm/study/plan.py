@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from blindmap.dqm.evaluation import FAULT_FACTORS
 from blindmap.dqm.monitor.learning import Size, good_part
 from blindmap.dqm.readers import Layout, Reading, open_run
 from blindmap.dqm.runs import Run
@@ -13,9 +14,7 @@ from blindmap.dqm.simulate import CAMPAIGN_RUNS, RUNS_2018, simulate_run
 from blindmap.dqm.zscores import WINDOW
 from blindmap.progress import log
 
-FACTORS = (0.0, 0.2, 0.4, 0.6, 0.8, 0.9, 1.1, 1.25, 1.5, 2.0)
 LENGTHS = (1, 2, 5, 10, 20)
-LIMIT_RATE = 0.01
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class FaultCase:
 
 
 CLEAN = FaultCase("clean")
-SINGLE = {factor: FaultCase(f"{factor:g}", factor, 1) for factor in FACTORS}
+SINGLE = {factor: FaultCase(f"{factor:g}", factor, 1) for factor in FAULT_FACTORS}
 MANY = (
     FaultCase("ten dead channels", 0, 10),
     FaultCase("dead box", 0, "box"),

@@ -40,7 +40,6 @@ def study(
     from blindmap.dqm.study.campaign import run_campaign
     from blindmap.dqm.study.page import write_study
     from blindmap.dqm.study.plan import plan_for_files, simulated_plan
-    from blindmap.dqm.study.summary import Summary
     from blindmap.dqm.study.tables import findings, overview
     from blindmap.files import Outputs, forcing, sole_use
 
@@ -57,7 +56,7 @@ def study(
     ):
         names = ("summary.json", "report.html", "report_figures")
         (outputs := Outputs(out, names, "study", adopt=(out / "cache" / "outcomes").is_dir())).check()
-        summary = Summary(run_campaign(plan, out / "cache"))
+        summary = run_campaign(plan, out / "cache")
         with sole_use(out), outputs.replacing():
             document = write_study(summary, out)
     if as_json:
