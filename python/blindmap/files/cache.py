@@ -62,6 +62,7 @@ def cached_arrays(
 @contextmanager
 def sole_use(folder: Path, lock: str = LOCK) -> Iterator[None]:
     """Hold `folder` against other writers, or refuse. The system frees the lock if this process dies."""
+    new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:
         held = FileLock(folder / lock).acquire(blocking=False)
@@ -70,4 +71,10 @@ def sole_use(folder: Path, lock: str = LOCK) -> Iterator[None]:
             f"Another blindmap is writing to {folder}. Wait for it, or choose another folder."
         ) from None
     with held:
-        yield
+        try:
+            yield
+        finally:
+            # A command that refuses its input leaves no empty folder.
+            if new and list(folder.glob("*")) == [folder / lock]:
+                (folder / lock).unlink()
+                folder.rmdir()

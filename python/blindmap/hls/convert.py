@@ -15,7 +15,6 @@ def to_model_graph(
     """Also gives the layers at which it cannot equal the network. Writes nothing."""
     with quietly():
         if network.suffix == ".keras":
-            import blindmap.hls.attention_handlers  # noqa: F401  (registers them with hls4ml)
             from blindmap.hls.from_keras import keras_layer_list
 
             layers = keras_layer_list(network.model, approximation)

@@ -1,19 +1,48 @@
-"""Where hls4ml's own passes would change a model's values. Importing this module registers the remedies."""
+"""Where hls4ml's own passes would change a model's values. The remedies hold only inside `corrected()`."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest.mock import patch
 
 import numpy as np
+from hls4ml.backends import get_backend
 from hls4ml.model import layers
+from hls4ml.model.optimizer import optimizer
 from hls4ml.model.optimizer.passes import bit_exact
 from hls4ml.utils.qinterval import QIntervalArray
 
+from blindmap.hls import quantizer
+from blindmap.hls4ml_private import BITS_RULE, KEEPS_TRANSPOSE, private
 
-class Reshape(layers.Reshape):
-    """hls4ml takes a transpose before a flattening for one of its own, and drops it. Not before this."""
+_ONE_AT_A_TIME = threading.Lock()
+# hls4ml takes a transpose before a flattening for one of its own, and drops it. Not before this layer.
+# Its templates go by a class's name.
+_KeptReshape = type("Reshape", (layers.Reshape,), {KEEPS_TRANSPOSE: True})
 
-    _channels_last_keep_transpose = True
+
+@contextmanager
+def corrected() -> Iterator[None]:
+    """Add our layers, templates and rules to hls4ml for one conversion, and leave it as it was."""
+    with _ONE_AT_A_TIME:
+        stock_bits = private(BITS_RULE)
+
+        def bits(layer: layers.Layer) -> tuple[np.ndarray, ...]:
+            if isinstance(layer, quantizer.Quantizer):
+                return quantizer.declared_bits(layer)
+            depthwise = isinstance(layer, layers.DepthwiseConv1D | layers.DepthwiseConv2D)
+            return _depthwise_bits(layer) if depthwise else stock_bits(layer)
+
+        with (
+            patch.dict(layers.layer_map, Quantizer=quantizer.Quantizer, KeptReshape=_KeptReshape),
+            patch.dict(optimizer.optimizer_map),
+            patch(BITS_RULE.replace(":", "."), bits),
+        ):
+            for template in (quantizer.QuantizerConfigTemplate, quantizer.QuantizerFunctionTemplate):
+                get_backend(quantizer.BACKEND).register_template(template)
+            yield
 
 
-@bit_exact._produce_kif.register(layers.DepthwiseConv1D)
-@bit_exact._produce_kif.register(layers.DepthwiseConv2D)
 def _depthwise_bits(layer: layers.Layer) -> tuple[np.ndarray, ...]:
     """hls4ml's rule takes it for a convolution with one output."""
     kernel = layer.weights["weight"].data
@@ -22,6 +51,3 @@ def _depthwise_bits(layer: layers.Layer) -> tuple[np.ndarray, ...]:
     windows = QIntervalArray.from_kif(*bit_exact.stride_arrs(layer, *bit_exact.im2col(kernel.shape, *padded)))
     sums = windows @ (kernel * np.eye(channels)).reshape(-1, channels) + layer.weights["bias"].data
     return tuple(bits.astype(np.int16) for bits in sums.to_kif())
-
-
-layers.register_layer("KeptReshape", Reshape)

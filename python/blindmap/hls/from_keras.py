@@ -7,16 +7,16 @@ that are not read here go to the handlers that are registered with it.
 from typing import Any
 
 import numpy as np
-from hls4ml.converters.keras_v3._base import registry
 from hls4ml.converters.keras_v3_to_hls import resolve_dependency_relation
 
 from blindmap.errors import InputError
-from blindmap.hls import nonlinear, spatial
+from blindmap.hls import depthvit_layers, nonlinear, spatial
 from blindmap.hls.builder import Builder, Tensor
-from blindmap.hls.exactness import Approximation, is_fixed_point
-from blindmap.hls.keras_activations import activate, to_numpy
+from blindmap.hls.exactness import Approximation
+from blindmap.hls.keras_activations import activate, quantized, to_numpy
 from blindmap.hls.layer_list import LayerList
 from blindmap.hls.spatial import Window
+from blindmap.hls4ml_private import KERAS_HANDLERS, private
 from blindmap.networks.frameworks import keras
 
 _MERGES = ("Add", "Subtract", "Multiply", "Maximum", "Minimum")
@@ -28,23 +28,6 @@ def keras_layer_list(model: Any, approximation: Approximation) -> LayerList:
     model = getattr(model, "_functional", model)
     ports = [_input(net, tensor) for tensor in model.inputs]
     return net.finish(_graph(net, model, ports))
-
-
-def handler_key(layer_class: type) -> str:
-    return f"{layer_class.__module__}.{layer_class.__name__}"
-
-
-def quantized_weights(layer: Any, variable: Any, quantizer: Any, what: str) -> np.ndarray:
-    """For a handler: the values that the layer's forward pass multiplies by, which must be fixed-point."""
-    values = _quantized(variable, quantizer)
-    if not (np.isfinite(values).all() and is_fixed_point(values)):
-        raise InputError(f"Layer {layer.name!r} has {what} that are not fixed-point numbers.")
-    return values
-
-
-def _quantized(variable: Any, quantizer: Any) -> np.ndarray:
-    values = keras.ops.convert_to_tensor(variable)
-    return to_numpy(quantizer(values) if quantizer else values)
 
 
 def _input(net: Builder, tensor: Any) -> Tensor:
@@ -141,7 +124,11 @@ class _LayerReader:
                 return net.merge(kind.lower(), x, *others)
             case _ if any(word in kind for word in _ONLY_IN_TRAINING):
                 return x
-        if not kind and (handler := registry.get(handler_key(type(layer)))):
+        if entry_of := depthvit_layers.ENTRIES.get(type(layer)):
+            entry = entry_of(layer, [tuple(each.shape[1:]) for each in self.inputs], self.shape)
+            return net.add(entry, self.shape, *map(net.narrow, (x, *others)))
+        full_name = f"{type(layer).__module__}.{type(layer).__name__}"
+        if not kind and (handler := private(KERAS_HANDLERS).get(full_name)):
             entries = handler(layer, self.inputs, self.outputs)
             if len(entries) == 1:
                 return net.add(entries[0], self.shape, *map(net.narrow, (x, *others)))
@@ -164,12 +151,12 @@ class _LayerReader:
         else:
             kernel, bias = getattr(layer, name), layer.bias if layer.use_bias and biased else None
             kernel = layer._apply_pruning(name, kernel) if hasattr(layer, "_apply_pruning") else kernel
-        kernel = _quantized(kernel, self._quantizer(role))
+        kernel = quantized(kernel, self._quantizer(role))
         if (mask := getattr(layer, "_mask", None)) is not None:
             kernel = kernel * to_numpy(mask)
         kernel, loose = self.net.constants(kernel, "weights", bool(self._quantizer(role)))
         if bias is not None:
-            bias = _quantized(bias, self._quantizer("bias"))
+            bias = quantized(bias, self._quantizer("bias"))
             bias, _ = self.net.constants(bias, "biases", bool(self._quantizer("bias")))
         return kernel, bias, loose
 
@@ -192,17 +179,17 @@ class _LayerReader:
             y = spatial.maximum(net, x, window)
         else:
             quantizer = self._quantizer("average")
-            factor = float(_quantized(np.float32(1 / np.prod(window.sizes)), quantizer)) if quantizer else 0
+            factor = float(quantized(np.float32(1 / np.prod(window.sizes)), quantizer)) if quantizer else 0
             y = spatial.average(net, x, window, factor=factor)
         return net.reshape(y, self.shape) if whole else y
 
     def _normalize(self, x: Tensor) -> Tensor:
         layer = self.layer
-        gamma = _quantized(layer.gamma, self._quantizer("gamma")) if layer.scale else 1
-        beta = _quantized(layer.beta, self._quantizer("beta")) if layer.center else 0
-        mean = _quantized(layer.moving_mean, self._quantizer("mean"))
-        variance = _quantized(layer.moving_variance, self._quantizer("variance"))
-        scale = _quantized(
+        gamma = quantized(layer.gamma, self._quantizer("gamma")) if layer.scale else 1
+        beta = quantized(layer.beta, self._quantizer("beta")) if layer.center else 0
+        mean = quantized(layer.moving_mean, self._quantizer("mean"))
+        variance = quantized(layer.moving_variance, self._quantizer("variance"))
+        scale = quantized(
             1 / np.sqrt(variance + np.float32(layer.epsilon)) * gamma, self._quantizer("inverse")
         )
         along = [-1] + [1] * (len(x.shape) - 1 - self._axis(x))

@@ -21,6 +21,12 @@ def to_numpy(values: Any) -> np.ndarray:
     return keras.ops.convert_to_numpy(values)
 
 
+def quantized(variable: Any, quantizer: Any) -> np.ndarray:
+    """A weight as the forward pass sees it. `quantizer` may be None."""
+    values = keras.ops.convert_to_tensor(variable)
+    return to_numpy(quantizer(values) if quantizer else values)
+
+
 def activate(net: Builder, x: Tensor, activation: Any) -> Tensor:
     name = getattr(activation, "__name__", type(activation).__name__) if activation else "linear"
     noise = float(to_numpy(getattr(activation, "qnoise_factor", 1)))

@@ -8,7 +8,7 @@ from hls4ml.model import ModelGraph
 from hls4ml.utils.config import create_config
 
 from blindmap.errors import InputError
-from blindmap.hls import corrections  # noqa: F401  (registers them with hls4ml)
+from blindmap.hls.corrections import corrected
 from blindmap.hls.exactness import Departure
 from blindmap.hls.quantizer import BACKEND
 from blindmap.hls.settings import HlsSettings, identifier
@@ -68,9 +68,13 @@ def build_model_graph(source: LayerList, name: str, settings: HlsSettings) -> Mo
     model_options = {"Precision": "fixed<16,6>", "ReuseFactor": 1, "Strategy": "Latency", "BitExact": True}
     config["HLSConfig"] = {"Model": model_options, "LayerName": options}
     try:
-        return ModelGraph.from_layer_list(
-            config, layers, [safe[port] for port in source.inputs], [safe[port] for port in source.outputs]
-        )
+        with corrected():
+            return ModelGraph.from_layer_list(
+                config,
+                layers,
+                [safe[port] for port in source.inputs],
+                [safe[port] for port in source.outputs],
+            )
     except NotImplementedError as error:
         raise InputError(f"hls4ml cannot make the model bit-exact: {error}") from error
 

@@ -11,6 +11,7 @@ from blindmap.graph import Format, Overflow, Rounding
 from blindmap.hls.builder import Builder, Tensor
 from blindmap.hls.exactness import grid_step, is_fixed_point, rounded_to_odd
 from blindmap.hls.quantizer import precision
+from blindmap.hls4ml_private import EXACT_SOFTMAX
 
 TABLE_BITS = 10
 MAX_EXACT_TABLE_BITS = 12
@@ -108,7 +109,7 @@ def softmax(net: Builder, x: Tensor, axis: int) -> Tensor:
         "class_name": "Softmax",
         "activation": "softmax",
         "implementation": "stable",
-        "_bit_exact": True,
+        EXACT_SOFTMAX: True,
     }
     entry |= {"n_outer": int(np.prod(x.shape[:axis])), "n_inner": int(np.prod(x.shape[axis + 1 :]))}
     entry |= {"axis": axis + 1, "inv_table_size": 1 << MAX_EXACT_TABLE_BITS}

@@ -7,13 +7,12 @@ each other, and is narrowed, which loses the name and format that users declared
 from typing import Any
 
 import numpy as np
-from hls4ml.backends import get_backend
 from hls4ml.backends.template import FunctionCallTemplate, LayerConfigTemplate
-from hls4ml.model.layers import Layer, register_layer
-from hls4ml.model.optimizer.passes import bit_exact
+from hls4ml.model.layers import Layer
 from hls4ml.model.types import FixedPrecisionType
 
 from blindmap.graph import Format
+from blindmap.hls4ml_private import CALL_PARAMETERS, private
 
 BACKEND = "Vitis"
 
@@ -50,15 +49,10 @@ class QuantizerFunctionTemplate(FunctionCallTemplate):
 
     def format(self, node: Layer) -> str:
         call = "nnet::{activation}<{input_t}, {output_t}, {config}>({input}, {output});"
-        return call.format(**self._default_function_params(node))
+        return call.format(**private(CALL_PARAMETERS)(self, node))
 
 
-@bit_exact._produce_kif.register(Quantizer)
-def _declared_bits(layer: Layer) -> tuple[np.ndarray, ...]:
+def declared_bits(layer: Layer) -> tuple[np.ndarray, ...]:
+    """The sign, integer and fraction bits of each of a quantizer's outputs."""
     to, shape = layer.get_attr("format"), layer.get_output_variable().shape
     return tuple(np.full(shape, bits, np.int16) for bits in (to.signed, to.integer, to.fraction))
-
-
-register_layer("Quantizer", Quantizer)
-get_backend(BACKEND).register_template(QuantizerConfigTemplate)
-get_backend(BACKEND).register_template(QuantizerFunctionTemplate)

@@ -1,28 +1,23 @@
 """Formats that hold one array per column: npz, HDF5 and ROOT."""
 
-import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from blindmap.data.arrays import ArrayHeader, NumpyFile
 from blindmap.errors import InputError
 from blindmap.labels import Labels, find, listing
 from blindmap.scores.table import ScoreTable
 
 
-class Layout(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: np.dtype
-
-
 class ArrayTable(ScoreTable):
-    """Of the arrays described in `layouts`, those with one value an event are the columns."""
+    """Of the arrays described in `headers`, those with one value an event are the columns."""
 
-    def __init__(self, path: Path, layouts: Mapping[str, Layout], load: Callable[[str], Any]) -> None:
-        flat = {name: each for name, each in layouts.items() if each.shape and each.shape[1:] in ((), (1,))}
+    def __init__(self, path: Path, headers: Mapping[str, ArrayHeader], load: Callable[[str], Any]) -> None:
+        flat = {name: each for name, each in headers.items() if each.shape and each.shape[1:] in ((), (1,))}
         if not flat:
             raise InputError(f"{path} has no array with one value an event.")
         numeric = [name for name, each in flat.items() if each.dtype.kind in "iuf"]
@@ -49,25 +44,8 @@ def _choose(path: Path, wanted: str | None, found: Sequence[str], what: str) -> 
 
 
 def open_npz(path: Path, files: ExitStack) -> ArrayTable:
-    archive = files.enter_context(zipfile.ZipFile(path))
-    layouts = {}
-    for member in (name for name in archive.namelist() if name.endswith(".npy")):
-        with archive.open(member) as stored:
-            major, _ = np.lib.format.read_magic(stored)
-            read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
-            shape, _, dtype = read(stored)
-        layouts[member.removesuffix(".npy")] = Layout(shape, dtype)
-
-    def load(name: str) -> np.ndarray:
-        if layouts[name].dtype.hasobject:
-            raise InputError(
-                f"{path}: {name!r} holds pickled objects, and loading them could run code. "
-                "Save it with .astype(str) or .astype(float)."
-            )
-        with archive.open(f"{name}.npy") as stored:
-            return np.lib.format.read_array(stored, allow_pickle=False)
-
-    return ArrayTable(path, layouts, load)
+    file = NumpyFile(path, files)
+    return ArrayTable(path, file.headers, file.read)
 
 
 def open_hdf5(path: Path, group: str | None, files: ExitStack) -> ArrayTable:
@@ -88,11 +66,11 @@ def open_hdf5(path: Path, group: str | None, files: ExitStack) -> ArrayTable:
     table = file[_choose(path, group, list(tables), "table")]
     if isinstance(table, h5py.Dataset):
         types = {name: table.dtype[name] for name in table.dtype.names}
-        layouts = {name: Layout(table.shape + kind.shape, kind.base) for name, kind in types.items()}
+        headers = {name: ArrayHeader(table.shape + kind.shape, kind.base) for name, kind in types.items()}
     else:
         datasets = {name: item for name, item in table.items() if isinstance(item, h5py.Dataset)}
-        layouts = {name: Layout(item.shape or (), item.dtype) for name, item in datasets.items()}
-    return ArrayTable(path, layouts, lambda name: table[name][:])
+        headers = {name: ArrayHeader(item.shape or (), item.dtype) for name, item in datasets.items()}
+    return ArrayTable(path, headers, lambda name: table[name][:])
 
 
 def open_root(path: Path, tree: str | None, files: ExitStack) -> ArrayTable:
@@ -106,11 +84,11 @@ def open_root(path: Path, tree: str | None, files: ExitStack) -> ArrayTable:
         name for name, kind in kinds.items() if kind.endswith(("TTree", "TNtuple", "TNtupleD", "RNTuple"))
     ]
     events = file[_choose(path, tree, trees, "tree")]
-    layouts = {}
+    headers = {}
     for name in events.keys(recursive=False):
         kind = events[name].typename.lower().removeprefix("std::")
         if kind in ("string", "char*", "tstring", "bool"):
-            layouts[name] = Layout((events.num_entries,), np.dtype(object))
+            headers[name] = ArrayHeader((events.num_entries,), np.dtype(object))
         elif kind.startswith(("float", "double", "int", "uint")) and "[" not in kind:
-            layouts[name] = Layout((events.num_entries,), np.dtype(float))
-    return ArrayTable(path, layouts, lambda name: np.asarray(events[name].array()))
+            headers[name] = ArrayHeader((events.num_entries,), np.dtype(float))
+    return ArrayTable(path, headers, lambda name: np.asarray(events[name].array()))

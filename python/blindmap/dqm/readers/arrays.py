@@ -1,13 +1,12 @@
 """NumPy files: (time, height, width, depth) maps, or a run that `dqm simulate` wrote."""
 
-import tempfile
-import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 
+from blindmap.data.arrays import NumpyFile
 from blindmap.dqm.readers.layout import Layout, Piece, RunSource, require_short
 from blindmap.dqm.runs import RUN_FORMAT, open_archive
 from blindmap.errors import InputError
@@ -18,32 +17,25 @@ _BYTES_MAPPED = 8 << 20
 
 
 @contextmanager
-def open_npy(path: Path, layout: Layout) -> Iterator[RunSource]:
-    yield _maps(path, layout, None)
-
-
-@contextmanager
-def open_npz(path: Path, layout: Layout) -> Iterator[RunSource]:
-    with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as scratch:
-        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+def open_numpy(path: Path, layout: Layout) -> Iterator[RunSource]:
+    """An .npy of maps, or an .npz that holds them."""
+    with ExitStack() as files:
+        file = NumpyFile(path, files)
+        if file.is_archive and file.unpacked_bytes > MAX_UNPACKED_BYTES:
             raise InputError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB. Split it.")
-        keys = [name.removesuffix(".npy") for name in archive.namelist()]
-
-        def unpacked(key: str) -> Path:
-            return Path(archive.extract(f"{key}.npy", scratch))
-
-        numbers = next((np.load(unpacked(key)) for key in NUMBER_KEYS if key in keys), None)
+        keys = list(file.headers)
+        numbers = next((file.read(key) for key in NUMBER_KEYS if key in keys), None)
         if "description" in keys and "counts" in keys:
-            yield _own_run(path, unpacked("counts"), layout, numbers)
+            yield _own_run(file, layout, numbers)
             return
         maps = [key for key in keys if key in ("counts", "maps")] or [k for k in keys if k not in NUMBER_KEYS]
         if len(maps) != 1:
             raise InputError(f"it holds {len(keys)} arrays {keys[:8]}. Name the one with the maps `counts`.")
-        yield _maps(unpacked(maps[0]), layout, numbers)
+        yield _maps(file, maps[0], layout, numbers)
 
 
-def _maps(path: Path, layout: Layout, numbers: np.ndarray | None) -> RunSource:
-    stored = np.lib.format.open_memmap(path, "r").shape
+def _maps(file: NumpyFile, name: str, layout: Layout, numbers: np.ndarray | None) -> RunSource:
+    stored = file.mapped(name).shape
     shape = stored[:-1] if len(stored) == 5 and stored[-1] == 1 else stored
     if len(shape) == 3:
         one_map = (layout.detector.shape if layout.detector else None) == shape
@@ -51,29 +43,29 @@ def _maps(path: Path, layout: Layout, numbers: np.ndarray | None) -> RunSource:
     if len(shape) != 4:
         raise InputError(f"its array is shaped {stored}, not (lumisections, height, width, depth).")
     detector = layout.detector_for(shape[1:])
-    rows = (detector.to_channels(row) for row in _rows(path, shape))
+    rows = (detector.to_channels(row) for row in _rows(file, name, shape))
     return RunSource(detector, _numbered(rows, numbers, shape[0], 0), [np.arange(detector.size)])
 
 
-def _own_run(path: Path, counts: Path, layout: Layout, numbers: np.ndarray | None) -> RunSource:
-    with open_archive(path, "a run", RUN_FORMAT) as (description, own, _):
+def _own_run(file: NumpyFile, layout: Layout, numbers: np.ndarray | None) -> RunSource:
+    with open_archive(file.path, "a run", RUN_FORMAT) as (description, own, _):
         run, simulated = int(description["number"]), bool(description["simulated"])
     detector = layout.detector_for(own.shape) if layout.detector else own
     if (detector.mask & ~own.mask).any():
         raise InputError(f"it lacks some of the channels of {detector.name}.")
     kept = own.to_channels(detector.mask)
-    length = len(np.lib.format.open_memmap(counts, "r"))
-    rows = (row[kept] for row in _rows(counts, (length, own.size)))
+    length = len(file.mapped("counts"))
+    rows = (row[kept] for row in _rows(file, "counts", (length, own.size)))
     return RunSource(
         detector, _numbered(rows, numbers, length, run), [np.arange(detector.size)], (), simulated
     )
 
 
-def _rows(path: Path, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+def _rows(file: NumpyFile, name: str, shape: tuple[int, ...]) -> Iterator[np.ndarray]:
     step = max(1, _BYTES_MAPPED // (8 * int(np.prod(shape[1:]))))
     for first in range(0, shape[0], step):
         # Mapped afresh for each block, or the pages already read would stay in memory.
-        array = np.lib.format.open_memmap(path, "r")
+        array = file.mapped(name)
         if array.dtype.kind not in "uif":
             raise InputError(f"its array holds {array.dtype}, not counts.")
         yield from np.array(array.reshape(shape)[first : first + step])

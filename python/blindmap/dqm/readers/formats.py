@@ -13,8 +13,8 @@ from blindmap.errors import InputError
 
 # By name, so that reading an array does not load uproot and pyarrow.
 _READERS = {
-    ".npy": ("arrays", "open_npy"),
-    ".npz": ("arrays", "open_npz"),
+    ".npy": ("arrays", "open_numpy"),
+    ".npz": ("arrays", "open_numpy"),
     ".parquet": ("dials", "open_dials"),
     ".root": ("dqmio", "open_dqmio"),
     ".csv": ("dqm_csv", "open_dqm_csv"),

@@ -7,12 +7,13 @@ from blindmap.graph.format import Format, Overflow, Rounding
 from blindmap.graph.model import Node
 from blindmap.graph.read.layer import LayerReader, is_xnor, places
 from blindmap.graph.read.moves import windows
+from blindmap.hls4ml_private import WEIGHTS_TRANSPOSED
 
 
 def _factors(layer: LayerReader, x: Node, name: str) -> tuple[Node, np.ndarray, int]:
     """The input and the weights' codes as the product reads them, and the weights' fraction bits."""
     codes, fraction = layer.weights(name)
-    if layer["_weights_transposed"]:
+    if layer[WEIGHTS_TRANSPOSED]:
         codes = np.moveaxis(codes, 0, -1)
     if _has_binary_input(layer):
         x = layer.shifted(layer.scaled(x, 2), -1)
@@ -56,7 +57,7 @@ def _agreements(layer: LayerReader, x: Node, terms: np.ndarray) -> Node:
     ):
         raise layer.refuse("is binary, and depthwise or with an accumulator that saturates or is coarse")
     weights, _ = layer.weights("weight")
-    weights = (np.moveaxis(weights, 0, -1) if layer["_weights_transposed"] else weights).reshape(inputs, -1)
+    weights = (np.moveaxis(weights, 0, -1) if layer[WEIGHTS_TRANSPOSED] else weights).reshape(inputs, -1)
     start = layer.codes(np.ldexp(bias, -bias_fraction), accumulator)
     start = np.tile(start + ((1 - weights).sum(axis=0) << accumulator.fraction), (1, rows, 1))
     counting = ops.Dense(2 * weights[None] - 1, 0, start, accumulator.fraction)
