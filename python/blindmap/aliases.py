@@ -13,12 +13,14 @@ from types import ModuleType
 from typing import Any
 
 MODULES: dict[str, str] = {
-    # "blindmap.old": "blindmap.new"
+    "blindmap.score_rule": "blindmap.discriminant",
+    "blindmap.scoring": "blindmap.predict_file",
 }
 """Modules that moved whole."""
 
 NAMES: dict[str, str] = {
-    # "blindmap.module:Old": "blindmap.module:New"
+    "blindmap.graph.ops:Table": "blindmap.graph.ops:LookupTable",
+    "blindmap.metrics.gate:Reading": "blindmap.metrics.gate:ThresholdMode",
 }
 """Names that changed or moved. Their old module need not exist any more."""
 

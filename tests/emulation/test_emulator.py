@@ -11,7 +11,7 @@ from blindmap.deploy.overflows import overflow_warnings
 from blindmap.emulation import Emulator, count_overflows, trace
 from blindmap.emulation.native import NativeProgram
 from blindmap.emulation.plan import NARROW_PEAK
-from blindmap.emulation.portable import Program
+from blindmap.emulation.portable import PortableProgram
 from blindmap.graph import Format, Graph, Node, Rounding, ops
 from blindmap.graph.ranges import analyse
 from support import rationals
@@ -42,7 +42,7 @@ def test_random_graphs_equal_rational_arithmetic(widest, seed, dtype):
 def test_the_narrowest_exact_arithmetic_is_used_at_all_maximal_values(bits, dtype):
     most = 2**bits - 1
     graph = one_layer(Format(False, bits, 0), summing([most] * 3), 3, Format(False, 16, 0))
-    assert Program(graph).kernels[0].dtype == dtype
+    assert PortableProgram(graph).kernels[0].dtype == dtype
     assert Emulator(graph).predict(np.full((1, 3), most)).item() == 3 * most * most % 2**16
 
 

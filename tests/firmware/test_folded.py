@@ -70,7 +70,7 @@ def test_random_graphs_are_exact_or_refused_by_name(tmp_path, engine, widest):
             assert re.match(r"The folded engine cannot run layer '\w", str(refusal))
     assert len(ran) > 50
     kinds = {type(node.op).__name__ for graph in ran for node in graph.nodes}
-    assert kinds == {"Input", "Cast", "Relu", "Add", "Gather", "Table", "Dense", "Dot"}
+    assert kinds == {"Input", "Cast", "Relu", "Add", "Gather", "LookupTable", "Dense", "Dot"}
 
 
 @pytest.mark.parametrize("signed", [True, False])
@@ -231,7 +231,7 @@ class Sort(ops.Op):
             "'l220': up to there the network needs 1,540 words of program",
         ),
         (
-            chain(1, (ops.Table(np.arange(4096), 0, -2048), 1, WORD), port=Format(True, 11, 0)),
+            chain(1, (ops.LookupTable(np.arange(4096), 0, -2048), 1, WORD), port=Format(True, 11, 0)),
             "'l1': up to there the network needs 4,096 table entries",
         ),
         (chain(1100, (ops.Add(), 1100, Format(True, 20, 0)), port=Format(True, 19, 0)), "overfills a bank"),

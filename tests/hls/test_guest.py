@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 import hls4ml
+import numpy as np
 import pytest
 from hls4ml.model import layers
 from hls4ml.model.optimizer import optimizer
@@ -29,7 +30,7 @@ def depthwise():
 def stock_project(folder):
     """By the bit-exact flow, whose rule for this layer we replace."""
     first = {"name": "x", "class_name": "InputLayer", "input_shape": [4, 4, 2]}
-    kernel, bias = (weights.round(1) // 0.25 * 0.25 for weights in depthwise().get_weights())
+    kernel, bias = np.ones((2, 2, 2, 1)), np.zeros(2)
     sizes = {"in_height": 4, "in_width": 4, "out_height": 3, "out_width": 3, "n_chan": 2, "n_filt": 2}
     window = {"filt_height": 2, "filt_width": 2, "stride_height": 1, "stride_width": 1, "depth_multiplier": 1}
     second = {"name": "d", "class_name": "DepthwiseConv2D", "data_format": "channels_last"} | sizes | window

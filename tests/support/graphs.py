@@ -44,7 +44,7 @@ def random_graph(seed, widest=10):
             *[(ops.Dense(codes(groups, each, each), fraction, codes(groups, rows, each), 3), [a])] * 3,
         ]
         if a.format.width <= 8:
-            choices.append((ops.Table(codes(1 << a.format.width), fraction, a.format.min_code), [a]))
+            choices.append((ops.LookupTable(codes(1 << a.format.width), fraction, a.format.min_code), [a]))
         choices.append((ops.Extreme(bool(rng.integers(2))), [a, b]))
         op, operands = choices[rng.integers(len(choices))]
         if isinstance(op, ops.Extreme):

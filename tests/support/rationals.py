@@ -77,7 +77,7 @@ def evaluate(graph, event):
                 exact = [x[i] for i in index]
             case ops.Add(subtract=subtract), [a, b]:
                 exact = [p - q if subtract else p + q for p, q in zip(a, b, strict=True)]
-            case ops.Table() as op, [x]:
+            case ops.LookupTable() as op, [x]:
                 codes = [int(value / Fraction(graph[node.inputs[0]].format.step)) for value in x]
                 exact = [real(op.values[code - op.first_code], op.fraction) for code in codes]
             case ops.Dense() as op, [x]:

@@ -13,7 +13,7 @@ from blindmap.battery.plan import NULL
 from blindmap.battery.registration import Frozen, Registration
 from blindmap.metrics import Estimate
 from blindmap.metrics.distributions import distributions
-from blindmap.metrics.sample import Sample
+from blindmap.metrics.sample import ScoreSample
 from blindmap.progress import track
 
 FORMAT = 1
@@ -135,7 +135,7 @@ def _distributions(outcome: Outcome) -> Iterator[Record]:
         stage, seeds = "emulator" if setting.bits else "float", outcome.seeds(setting)
         scores = [outcome.stages(setting, seed)[stage] for seed in seeds]
         samples = {
-            name: [Sample(each.of(name).astype(float)) for each in scores] for name in (NULL, *partners)
+            name: [ScoreSample(each.of(name).astype(float)) for each in scores] for name in (NULL, *partners)
         }
         for found in distributions(setting.family, samples, [], 1) if seeds else ():
             name = setting.reference if found.name == NULL else found.name

@@ -3,9 +3,15 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from blindmap.errors import CheckFailed
+from blindmap.progress import log
+
+if TYPE_CHECKING:
+    from blindmap.report import Table
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 ForceOption = Annotated[
@@ -28,3 +34,20 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
     print_line(f"\n{title}")
     for line in lines:
         print_line("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def print_blocks(*blocks: "str | Table") -> None:
+    """Lines and tables, in order."""
+    for block in blocks:
+        if isinstance(block, str):
+            print_line(block)
+        else:
+            print_table(block.title, block.header, block.rows)
+
+
+def conclude(warnings: Iterable[str], failures: Sequence[str]) -> None:
+    """End a command whose result has been printed: log the warnings, and exit 1 if anything failed."""
+    for warning in warnings:
+        log.warning("%s", warning)
+    if failures:
+        raise CheckFailed("\n".join(failures))

@@ -9,6 +9,7 @@ import pydantic
 from blindmap import bundled
 from blindmap.deploy.outputs import DESIGN_FOLDERS, deployment_outputs
 from blindmap.deploy.recipe import Deployment, DeployOptions, Recipe, load_recipe
+from blindmap.discriminant import ScoreRule
 from blindmap.errors import InputError
 from blindmap.files import (
     Code,
@@ -21,7 +22,6 @@ from blindmap.files import (
 from blindmap.graph import Format
 from blindmap.hls.exactness import DEFAULT_PRECISION
 from blindmap.networks.network import require_model_file
-from blindmap.score_rule import ScoreRule
 from blindmap.toolchain import programs
 
 

@@ -16,13 +16,13 @@ from blindmap.deploy.recipe import Deployment, DeployOptions
 from blindmap.deploy.trigger_report import report_trigger
 from blindmap.deploy.trigger_stages import run_stages
 from blindmap.design import Design, convert
+from blindmap.discriminant import CHOICES, ScoreRule
 from blindmap.errors import InputError
 from blindmap.firmware.folded import Engine
 from blindmap.hls.exactness import DEFAULT_PRECISION
 from blindmap.hls.settings import HlsSettings, Target
 from blindmap.networks.cached_training import recipe_code, trained
 from blindmap.progress import log
-from blindmap.score_rule import CHOICES, ScoreRule
 
 RANDOM_EVENTS = 3000
 

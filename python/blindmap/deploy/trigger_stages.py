@@ -9,10 +9,10 @@ from blindmap.deploy.agreement import bench_json, check_stage, count_mismatches
 from blindmap.deploy.outputs import clear_results
 from blindmap.deploy.recipe import DeployOptions
 from blindmap.design import Design
+from blindmap.discriminant import ScoreRule
 from blindmap.emulation import OverflowCount, count_overflows
 from blindmap.files import atomic_path
 from blindmap.progress import step
-from blindmap.score_rule import ScoreRule
 
 COCOTB_EVENTS = 2500
 TEST_VECTORS = 1000

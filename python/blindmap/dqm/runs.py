@@ -1,7 +1,6 @@
 """One run's counts, and the .npz file that holds them with their detector."""
 
 import json
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ import numpy as np
 from blindmap.dqm.geometry import Detector
 from blindmap.errors import InputError
 from blindmap.files import atomic_path
+from blindmap.files.archives import open_described
 
 RUN_FORMAT = 1
 
@@ -71,19 +71,9 @@ def save_archive(path: Path, description: dict[str, Any], detector: Detector, **
 @contextmanager
 def open_archive(path: Path, holding: str, version: int) -> Iterator[tuple[dict[str, Any], Detector, Any]]:
     """Yield the description, detector and arrays. A key missing in the block is the file's fault too."""
-    try:
-        with np.load(path) as arrays:
-            description = json.loads(str(arrays["description"]))
-            if description["format"] != version:
-                raise ValueError(f"it has format {description['format']}; upgrade blindmap")
-            mask, ticks = arrays["mask"], arrays.get("ticks")
-            if ticks is not None:
-                ticks = tuple(np.split(ticks, np.cumsum(mask.shape[:2])))
-            axes = tuple(description["axes"])
-            yield (
-                description,
-                Detector(mask, description["detector"], axes, ticks, arrays.get("boxes")),
-                arrays,
-            )
-    except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is not {holding} that blindmap can read ({error}).") from error
+    with open_described(path, holding, version) as (description, arrays):
+        mask, ticks = arrays["mask"], arrays.get("ticks")
+        if ticks is not None:
+            ticks = tuple(np.split(ticks, np.cumsum(mask.shape[:2])))
+        axes = tuple(description["axes"])
+        yield description, Detector(mask, description["detector"], axes, ticks, arrays.get("boxes")), arrays

@@ -9,8 +9,8 @@ from threadpoolctl import ThreadpoolController
 
 from blindmap.emulation.events import as_rows, require_numbers
 from blindmap.emulation.native import NativeProgram, has_compiler
-from blindmap.emulation.plan import Plan
-from blindmap.emulation.portable import Program
+from blindmap.emulation.plan import NativePlan
+from blindmap.emulation.portable import PortableProgram
 from blindmap.errors import InputError
 from blindmap.graph import Graph
 from blindmap.graph.simplify import simplify
@@ -29,13 +29,13 @@ class Emulator:
 
     def __init__(self, graph: Graph, native: bool = True) -> None:
         self.graph = graph
-        self._program = Program(simplify(graph))
+        self._program = PortableProgram(simplify(graph))
         self._wants_native = native
 
     @cached_property
     def native(self) -> NativeProgram | None:
         graph, bounds = self._program.graph, self._program.bounds
-        usable = self._wants_native and Plan.can_run(graph, bounds) and has_compiler()
+        usable = self._wants_native and NativePlan.can_run(graph, bounds) and has_compiler()
         return NativeProgram(graph, bounds) if usable else None
 
     def predict(

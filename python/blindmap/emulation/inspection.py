@@ -6,7 +6,7 @@ import numpy as np
 
 from blindmap.emulation.events import as_rows
 from blindmap.emulation.kernels import OnOverflow
-from blindmap.emulation.portable import Program
+from blindmap.emulation.portable import PortableProgram
 from blindmap.graph import Format, Graph, Overflow
 
 
@@ -43,7 +43,7 @@ class OverflowCount:
 def trace(graph: Graph, x: np.ndarray) -> dict[str, np.ndarray]:
     """Each layer's (events, size) real values."""
     rows = as_rows(x, graph)
-    layers = Program(graph).run(rows, slice(0, len(rows)))
+    layers = PortableProgram(graph).run(rows, slice(0, len(rows)))
     return {name: codes.T.astype(np.float64) * graph[name].format.step for name, codes in layers}
 
 
@@ -55,7 +55,7 @@ def count_overflows(graph: Graph, x: np.ndarray) -> list[OverflowCount]:
         return lambda codes, to: counts.setdefault((layer, where), OverflowCount(layer, where, to)).add(codes)
 
     rows = as_rows(x, graph)
-    program = Program(graph, watcher)
+    program = PortableProgram(graph, watcher)
     for block in program.blocks(len(rows)):
         for _ in program.run(rows, block):
             pass

@@ -66,7 +66,7 @@ def build_kernel(graph: Graph, node: Node, bounds: Bounds, watch: OnOverflow | N
     operation: Operation
     match node.op:
         case ops.Constant(values=codes):
-            # One column, which `Program` spreads over the events.
+            # One column, which `PortableProgram` spreads over the events.
             operation = constant(codes[:, None]).copy
         case ops.Concat():
             operation = lambda a, b: scaled(np.concatenate([a, b]))  # noqa: E731
@@ -78,7 +78,7 @@ def build_kernel(graph: Graph, node: Node, bounds: Bounds, watch: OnOverflow | N
             operation = lambda x: scaled(np.maximum(x, 0))  # noqa: E731
         case ops.Gather(index=index):
             operation = lambda x: scaled(x[index])  # noqa: E731
-        case ops.Table() as table:
+        case ops.LookupTable() as table:
             values = constant(table.values)
             operation = lambda x: values.take(x.astype(np.intp) - table.first_code)  # noqa: E731
         case ops.Add(subtract=subtract):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from blindmap import bundled
-from blindmap.emulation.plan import Plan
+from blindmap.emulation.plan import NativePlan
 from blindmap.files import cached_file, result_key
 from blindmap.graph import Graph, Overflow, Rounding
 from blindmap.graph.ranges import Bounds
@@ -21,7 +21,7 @@ FLAGS = ("-std=c++17", "-O3", "-march=native", "-fwrapv", "-ffp-contract=off", "
 class NativeProgram:
     def __init__(self, graph: Graph, bounds: dict[str, Bounds], flags: tuple[str, ...] = FLAGS) -> None:
         self._library = _library(flags)
-        self._plan = Plan(graph, bounds, self._library.blindmap_vectors())
+        self._plan = NativePlan(graph, bounds, self._library.blindmap_vectors())
         self.rounds_inputs = all(
             node.format.rounding is Rounding.RND_CONV
             and node.format.overflow in (Overflow.SAT, Overflow.SAT_SYM)

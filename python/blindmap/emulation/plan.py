@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from blindmap.emulation.layouts import TILE_OUTPUTS, ByteLayout, in_bytes, in_pairs
-from blindmap.emulation.steps import Header, Kind, Step, cast_to, set_accumulator
+from blindmap.emulation.steps import Header, Kind, NativeStep, cast_to, set_accumulator
 from blindmap.graph import Graph, Node, Overflow, ops
 from blindmap.graph.casting import cast_codes
 from blindmap.graph.ranges import Accumulation, Bounds, sum_fraction
@@ -17,7 +17,7 @@ from blindmap.graph.ranges import Accumulation, Bounds, sum_fraction
 NARROW_PEAK, WIDE_PEAK = 1 << 30, 1 << 62
 
 
-class Plan:
+class NativePlan:
     """Owns every array that its structures point to."""
 
     def __init__(self, graph: Graph, bounds: dict[str, Bounds], vectors: int) -> None:
@@ -50,7 +50,7 @@ class Plan:
             )
             steps.append(self._step(node, operands, first))
 
-        self._steps = (Step * len(steps))(*steps)
+        self._steps = (NativeStep * len(steps))(*steps)
         inputs = [node.format for node in graph.inputs for _ in range(node.size)]
         self.header = Header(
             wide=self._wide,
@@ -78,10 +78,10 @@ class Plan:
         self._arrays.append(np.ascontiguousarray(values, dtype))
         return self._arrays[-1].ctypes.data
 
-    def _step(self, node: Node, operands: Sequence[np.ndarray], first: int) -> Step:
+    def _step(self, node: Node, operands: Sequence[np.ndarray], first: int) -> NativeStep:
         bounds = self._bounds[node.name]
         fractions = [self._graph[name].format.fraction for name in node.inputs]
-        step = Step(
+        step = NativeStep(
             out=first, size=node.size, result=cast_to(bounds.raw.fraction, node.format, bounds.overflows)
         )
         match node.op:
@@ -157,7 +157,7 @@ class Plan:
             node.name in self._layouts and isinstance(node.op, ops.Dense) and node.op.bias.shape[:2] == (1, 1)
         )
 
-    def _set_dense(self, step: Step, node: Node, op: ops.Dense) -> None:
+    def _set_dense(self, step: NativeStep, node: Node, op: ops.Dense) -> None:
         (step.groups, step.terms, step.outputs), step.rows = op.weights.shape, op.bias.shape[1]
         step.narrow = self._bounds[node.name].peak <= NARROW_PEAK
         weights, bias = self._aligned(node)

@@ -17,7 +17,7 @@ Watcher = Callable[[str, str], OnOverflow]
 """(layer, "result" or "accumulator") -> what to show that format's codes to."""
 
 
-class Program:
+class PortableProgram:
     """The kernels of one graph, node for node."""
 
     def __init__(self, graph: Graph, watcher: Watcher | None = None) -> None:

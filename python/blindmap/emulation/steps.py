@@ -15,17 +15,17 @@ def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
     return [(name, kind) for kind, names in groups for name in names.split()]
 
 
-class Cast(ctypes.Structure):
+class NativeCast(ctypes.Structure):
     _fields_ = _fields((ctypes.c_int64, "append drop nudge if_odd if_negative limit least most"))
 
 
-class Step(ctypes.Structure):
+class NativeStep(ctypes.Structure):
     _fields_ = _fields(
         (ctypes.c_int64, "kind out size"),
         (ctypes.c_void_p, "a b weights bias"),
         (ctypes.c_int64, "groups rows terms outputs a_scale b_scale first_code casts_terms casts_sums"),
         (ctypes.c_int64, "run reads_bytes writes_bytes narrow"),
-        (Cast, "term sum accumulator result"),
+        (NativeCast, "term sum accumulator result"),
     )
 
 
@@ -37,7 +37,7 @@ class Header(ctypes.Structure):
 
 
 def set_accumulator(
-    step: Step, op: ops.Dense | ops.Dot, fractions: list[int], accumulation: Accumulation
+    step: NativeStep, op: ops.Dense | ops.Dot, fractions: list[int], accumulation: Accumulation
 ) -> None:
     if (to := op.accumulator) is None or accumulation is Accumulation.EXACT:
         return
@@ -58,8 +58,8 @@ def set_accumulator(
     )
 
 
-def cast_to(fraction: int, to: Format, limits: bool = True) -> Cast:
-    cast = Cast(append=max(to.fraction - fraction, 0), drop=max(fraction - to.fraction, 0))
+def cast_to(fraction: int, to: Format, limits: bool = True) -> NativeCast:
+    cast = NativeCast(append=max(to.fraction - fraction, 0), drop=max(fraction - to.fraction, 0))
     if cast.drop:
         half = 1 << (cast.drop - 1)
         cast.nudge, cast.if_odd, cast.if_negative = {

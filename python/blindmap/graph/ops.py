@@ -67,7 +67,7 @@ class Gather(Op):
 
 
 @dataclass(frozen=True, eq=False)
-class Table(Op):
+class LookupTable(Op):
     """out = values[code - first_code], element by element. `values` have `fraction` fraction bits."""
 
     values: np.ndarray

@@ -120,7 +120,7 @@ def _operation(node: Node, operands: list[Span]) -> tuple[Span, int, Accumulatio
             raw = Span(np.maximum(x.low, 0), np.maximum(x.high, 0), x.fraction)
         case ops.Gather(index=index), [x]:
             raw = Span(x.low[index], x.high[index], x.fraction)
-        case ops.Table(values=values, fraction=fraction, first_code=first), [x]:
+        case ops.LookupTable(values=values, fraction=fraction, first_code=first), [x]:
             if x.low.min() < first or x.high.max() >= first + len(values):
                 raise InputError(f"The table of layer {node.name!r} does not cover its input's range.")
             low, high = (np.full(node.size, int(edge), object) for edge in (values.min(), values.max()))

@@ -1,28 +1,28 @@
 """A graph as an .npz file: one JSON description and plain arrays, so that loading runs no code."""
 
 import json
-import zipfile
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from blindmap.errors import InputError
 from blindmap.files import atomic_path
+from blindmap.files.archives import open_described
 from blindmap.graph import ops
 from blindmap.graph.format import Format
 from blindmap.graph.model import Graph, Node
 
 GRAPH_FORMAT = 1
-_OPS = {op.__name__: op for op in ops.Op.__subclasses__()}
+_KINDS = {op: op.__name__ for op in ops.Op.__subclasses__()} | {ops.LookupTable: "Table"}
+_OPS = {kind: op for op, kind in _KINDS.items()}
 
 
 def save_graph(graph: Graph, path: Path) -> None:
     arrays: dict[str, Any] = {}
     nodes = []
     for position, node in enumerate(graph.nodes):
-        described: dict[str, Any] = asdict(node) | {"kind": type(node.op).__name__}
+        described: dict[str, Any] = asdict(node) | {"kind": _KINDS[type(node.op)]}
         for field in fields(node.op):
             if field.type is np.ndarray:
                 arrays[f"{position}.{field.name}"] = described["op"].pop(field.name)
@@ -33,17 +33,9 @@ def save_graph(graph: Graph, path: Path) -> None:
 
 
 def load_graph(path: Path) -> Graph:
-    try:
-        with np.load(path) as archive:
-            description = json.loads(str(archive["description"]))
-            if description["format"] != GRAPH_FORMAT:
-                raise ValueError(f"it has format {description['format']}; upgrade blindmap")
-            nodes = tuple(
-                _node(node, position, archive) for position, node in enumerate(description["nodes"])
-            )
-            return Graph(nodes, tuple(description["outputs"]))
-    except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is not a fixed-point graph that blindmap can read ({error}).") from error
+    with open_described(path, "a fixed-point graph", GRAPH_FORMAT) as (description, archive):
+        nodes = tuple(_node(node, position, archive) for position, node in enumerate(description["nodes"]))
+        return Graph(nodes, tuple(description["outputs"]))
 
 
 def _node(described: dict[str, Any], position: int, archive: Any) -> Node:

@@ -28,7 +28,7 @@ class Tensor:
     shape: tuple[int, ...]
     format: Format | None = None
     """Known where the values are a quantizer's."""
-    loose: bool = False
+    inexact: bool = False
     """Holds products with rounded floats, and must be narrowed before it is multiplied again."""
 
 
@@ -81,11 +81,11 @@ class Builder:
         return rounded(values, bits - 1), True
 
     def add(
-        self, entry: dict[str, Any], shape: Any, *inputs: Tensor, part: str = "", loose: bool = False
+        self, entry: dict[str, Any], shape: Any, *inputs: Tensor, part: str = "", inexact: bool = False
     ) -> Tensor:
         named = {"name": f"{self.layer}:{part or entry['class_name'].lower()}", "options_of": self.layer}
         self._entries.append(entry | named | {"inputs": [x.entry for x in inputs]})
-        return Tensor(self._entries[-1], tuple(shape), entry.get("format"), loose)
+        return Tensor(self._entries[-1], tuple(shape), entry.get("format"), inexact)
 
     def input(self, shape: Any) -> Tensor:
         if not all(isinstance(length, int) and length > 0 for length in shape):
@@ -98,13 +98,13 @@ class Builder:
         return self.add(quantizer_entry(to, relu), x.shape, x)
 
     def narrow(self, x: Tensor) -> Tensor:
-        if x.loose and id(x.entry) not in self._narrowed:
+        if x.inexact and id(x.entry) not in self._narrowed:
             narrowed = self._narrowed[id(x.entry)] = self.quantize(x, self.approximation.precision)
             narrowed.entry["name"] = f"{x.entry['name']}:rounded"
-        return self._narrowed[id(x.entry)] if x.loose else x
+        return self._narrowed[id(x.entry)] if x.inexact else x
 
     def relu(self, x: Tensor) -> Tensor:
-        return self.add({"class_name": "Activation", "activation": "relu"}, x.shape, x, loose=x.loose)
+        return self.add({"class_name": "Activation", "activation": "relu"}, x.shape, x, inexact=x.inexact)
 
     def reshape(self, x: Tensor, shape: Any) -> Tensor:
         kind = "KeptReshape" if x.entry["class_name"] == "Transpose" else "Reshape"
@@ -117,9 +117,11 @@ class Builder:
             return self.reshape(x, shape)
         return replace(x, **_place(self.add({"class_name": "Transpose", "perm": axes}, shape, x)))
 
-    def dense(self, x: Tensor, weights: np.ndarray, bias: np.ndarray | None, loose: bool = False) -> Tensor:
+    def dense(self, x: Tensor, weights: np.ndarray, bias: np.ndarray | None, inexact: bool = False) -> Tensor:
         shape = (*x.shape[:-1], weights.shape[1])
-        return self.add(dense_entry(weights, bias, x.shape), shape, self.narrow(x), part="sum", loose=loose)
+        return self.add(
+            dense_entry(weights, bias, x.shape), shape, self.narrow(x), part="sum", inexact=inexact
+        )
 
     def affine(self, x: Tensor, scale: Any = 1, shift: Any = 0) -> Tensor:
         """x * scale + shift, where both broadcast to its shape."""
@@ -134,8 +136,10 @@ class Builder:
         entry = {"class_name": "ApplyAlpha", "scale_data": scale, "bias_data": shift}
         entry["n_filt"] = x.shape[-1] if by_channel else -1
         if by_channel or len(x.shape) == 1:
-            return self.add(entry, x.shape, x, loose=x.loose or scale_rounded)
-        flat = self.add(entry, [scale.size], self.reshape(x, [scale.size]), loose=x.loose or scale_rounded)
+            return self.add(entry, x.shape, x, inexact=x.inexact or scale_rounded)
+        flat = self.add(
+            entry, [scale.size], self.reshape(x, [scale.size]), inexact=x.inexact or scale_rounded
+        )
         return self.reshape(flat, x.shape)
 
     def merge(self, function: str, first: Tensor, *others: Tensor) -> Tensor:

@@ -44,4 +44,4 @@ def _lookup(layer: Any, _sources: list[Shape], _result: Shape) -> dict[str, Any]
 
 
 ENTRIES = {DepthwiseEmbedding: _embedding, Contraction: _contraction, Lookup: _lookup}
-"""By a layer's class: (layer, its inputs' shapes, its output's shape) -> its entry. Shapes are one event's."""
+"""By class: (layer, its inputs' shapes, its output's shape) -> its entry. Shapes are of one event."""

@@ -78,10 +78,10 @@ class _LayerReader:
                 y = self._depthwise(x, *self._weights("depthwise"))
             case "SeparableConv":
                 x = self._depthwise(x, *self._weights("depthwise", biased=False))
-                kernel, bias, loose = self._weights("pointwise")
+                kernel, bias, inexact = self._weights("pointwise")
                 ones = kernel.shape[:-2]
                 y = spatial.convolve(
-                    net, x, kernel, bias, Window.padded(x.shape[:-1], ones, ones, "valid"), loose
+                    net, x, kernel, bias, Window.padded(x.shape[:-1], ones, ones, "valid"), inexact
                 )
             case "MaxPooling" | "AveragePooling" | "GlobalMaxPooling" | "GlobalAveragePooling":
                 y = self._pool(x, kind)
@@ -154,19 +154,19 @@ class _LayerReader:
         kernel = quantized(kernel, self._quantizer(role))
         if (mask := getattr(layer, "_mask", None)) is not None:
             kernel = kernel * to_numpy(mask)
-        kernel, loose = self.net.constants(kernel, "weights", bool(self._quantizer(role)))
+        kernel, inexact = self.net.constants(kernel, "weights", bool(self._quantizer(role)))
         if bias is not None:
             bias = quantized(bias, self._quantizer("bias"))
             bias, _ = self.net.constants(bias, "biases", bool(self._quantizer("bias")))
-        return kernel, bias, loose
+        return kernel, bias, inexact
 
-    def _convolve(self, x: Tensor, kernel: np.ndarray, bias: np.ndarray | None, loose: bool) -> Tensor:
+    def _convolve(self, x: Tensor, kernel: np.ndarray, bias: np.ndarray | None, inexact: bool) -> Tensor:
         kernel = spatial.dilated(kernel, self.layer.dilation_rate)
         window = Window.padded(x.shape[:-1], kernel.shape[:-2], self.layer.strides, self.layer.padding)
-        return spatial.convolve(self.net, x, kernel, bias, window, loose)
+        return spatial.convolve(self.net, x, kernel, bias, window, inexact)
 
-    def _depthwise(self, x: Tensor, kernel: np.ndarray, bias: np.ndarray | None, loose: bool) -> Tensor:
-        return self._convolve(x, kernel.reshape(*kernel.shape[:-2], 1, -1), bias, loose)
+    def _depthwise(self, x: Tensor, kernel: np.ndarray, bias: np.ndarray | None, inexact: bool) -> Tensor:
+        return self._convolve(x, kernel.reshape(*kernel.shape[:-2], 1, -1), bias, inexact)
 
     def _pool(self, x: Tensor, kind: str) -> Tensor:
         net, layer, whole = self.net, self.layer, kind.startswith("Global")

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from blindmap import bundled
-from blindmap.files import Outputs, atomic_folder, atomic_path, cache_entry, content_key
+from blindmap.files import Outputs, atomic_folder, atomic_path, cache_entry, result_key
 from blindmap.graph.read import layer_name
 from blindmap.progress import step
 from blindmap.quiet import quietly
@@ -117,9 +117,7 @@ class HlsProject:
         compiler, harness = programs.compiler(), bundled.folder("emulation") / "csim_harness.cpp"
         sources = sorted(file for file in self.folder.rglob("*") if file.suffix in (".h", ".cpp"))
         header = self._header()
-        key = content_key(
-            f"{compiler} {_FLAGS}", header, *(file.read_bytes() for file in (harness, *sources))
-        )
+        key = result_key(str(compiler), _FLAGS, header, harness, sources)
         with cache_entry("csim", key) as optimised:
             quick = events * self._operations() <= _LITTLE_WORK and not optimised.exists()
             program = optimised.with_suffix(".quick") if quick else optimised

@@ -66,7 +66,12 @@ def dilated(kernel: np.ndarray, rates: Any) -> np.ndarray:
 
 
 def convolve(
-    net: Builder, x: Tensor, kernel: np.ndarray, bias: np.ndarray | None, window: Window, loose: bool = False
+    net: Builder,
+    x: Tensor,
+    kernel: np.ndarray,
+    bias: np.ndarray | None,
+    window: Window,
+    inexact: bool = False,
 ) -> Tensor:
     """`kernel` is (*window, a group's inputs, outputs). With one input a group, that is depthwise."""
     require_pixels(net, x)
@@ -82,7 +87,7 @@ def convolve(
         together = np.arange(inputs)[:, None] // each == np.arange(outputs) // (outputs * each // inputs)
         full = np.concatenate([kernel] * (inputs // each), axis=-2) * together
         entry = {"class_name": f"Conv{len(window.sizes)}D", "weight_data": full}
-    return net.add(entry | settings | {"bias_data": bias}, shape, net.narrow(x), part="sum", loose=loose)
+    return net.add(entry | settings | {"bias_data": bias}, shape, net.narrow(x), part="sum", inexact=inexact)
 
 
 def pad(net: Builder, x: Tensor, margins: Any) -> Tensor:
@@ -112,6 +117,6 @@ def maximum(net: Builder, x: Tensor, window: Window) -> Tensor:
         "n_out": shape[0],
     }
     if not np.any(window.margins):
-        return replace(net.add(entry, shape, x), format=x.format, loose=x.loose)
+        return replace(net.add(entry, shape, x), format=x.format, inexact=x.inexact)
     # hls4ml's padding is the least value only of a signed type, and x - 1 has one.
     return net.affine(net.add(entry, shape, net.affine(net.narrow(x), shift=-1)), shift=1)

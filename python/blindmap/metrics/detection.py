@@ -9,7 +9,7 @@ from blindmap.errors import InputError
 from blindmap.metrics.estimate import UNBOUNDED, Estimate, difference
 from blindmap.metrics.rates import FEW_TAIL_EVENTS, events_needed
 from blindmap.metrics.resampling import draw_thresholds, share_above
-from blindmap.metrics.sample import SQUARES, WEIGHT, Sample
+from blindmap.metrics.sample import SQUARES, WEIGHT, ScoreSample
 
 # Ties that hold the rate below this part of alpha earn a warning.
 WELL_UNDER = 0.8
@@ -56,12 +56,14 @@ def retention(
     (989.0, 0.01, 0.5)
     """
     sign = -1 if low_is_anomalous else 1
-    reference = Sample.checked(reference_scores, reference_weights, "reference", sign)
-    partner = Sample.checked(partner_scores, partner_weights, "partner", sign)
+    reference = ScoreSample.checked(reference_scores, reference_weights, "reference", sign)
+    partner = ScoreSample.checked(partner_scores, partner_weights, "partner", sign)
     return measure_retention(reference, partner, alpha, seed, sign)
 
 
-def measure_retention(reference: Sample, partner: Sample, alpha: float, seed: int, sign: int) -> Retention:
+def measure_retention(
+    reference: ScoreSample, partner: ScoreSample, alpha: float, seed: int, sign: int
+) -> Retention:
     """`retention` of samples whose scores were multiplied by `sign`, which the threshold gives back."""
     rng = np.random.default_rng(seed)
     thresholds = draw_thresholds(reference, alpha, rng)
@@ -77,7 +79,7 @@ def measure_retention(reference: Sample, partner: Sample, alpha: float, seed: in
     )
 
 
-def _warnings(reference: Sample, alpha: float, threshold: float, achieved: float) -> tuple[str, ...]:
+def _warnings(reference: ScoreSample, alpha: float, threshold: float, achieved: float) -> tuple[str, ...]:
     found = []
     tail = reference.at_or_above(threshold)
     events = reference.budget(alpha) * tail[WEIGHT] / tail[SQUARES]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from blindmap.metrics.results import Distribution
-from blindmap.metrics.sample import WEIGHT, Sample
+from blindmap.metrics.sample import WEIGHT, ScoreSample
 
 BINS = 50
 # Positive scores that span more than this factor are shown on a logarithmic axis.
@@ -15,7 +15,7 @@ OUTLIERS = 1e-3
 
 
 def distributions(
-    selector: str, classes: Mapping[str, Sequence[Sample]], thresholds: Sequence[float], sign: int
+    selector: str, classes: Mapping[str, Sequence[ScoreSample]], thresholds: Sequence[float], sign: int
 ) -> Iterator[Distribution]:
     """One histogram a class, over all its seeds' samples, on edges that show the `thresholds` too."""
     ends, least_positive = [*thresholds], np.inf

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from blindmap.errors import InputError
 from blindmap.labels import Labels, listing
-from blindmap.metrics.sample import WEIGHT, Sample
+from blindmap.metrics.sample import WEIGHT, ScoreSample
 
 CALIBRATION, EVALUATION, TRAINING = "calibration", "evaluation", "training"
 SPLIT_NAMES = {
@@ -73,7 +73,7 @@ class Events:
                 rows &= limit
         return rows
 
-    def _make_sample(self, selector: str, name: str, role: str) -> Sample:
+    def _make_sample(self, selector: str, name: str, role: str) -> ScoreSample:
         sample = self.subset(selector, self.rows(name, role))
         if sample.total[WEIGHT] == 0:
             kind = f"{role} events" if self.is_split else "events"
@@ -83,20 +83,20 @@ class Events:
     def rows(self, name: str, role: str = EVALUATION) -> np.ndarray:
         return self._rows(name, role if self.is_split else EVALUATION)
 
-    def subset(self, selector: str, rows: np.ndarray) -> Sample:
-        return Sample(self._columns[selector], self._weights, rows)
+    def subset(self, selector: str, rows: np.ndarray) -> ScoreSample:
+        return ScoreSample(self._columns[selector], self._weights, rows)
 
-    def calibration(self, selector: str, name: str) -> Sample:
+    def calibration(self, selector: str, name: str) -> ScoreSample:
         return self._sample(selector, name, CALIBRATION if self.is_split else EVALUATION)
 
-    def evaluation(self, selector: str, name: str) -> Sample:
+    def evaluation(self, selector: str, name: str) -> ScoreSample:
         return self._sample(selector, name, EVALUATION)
 
     def has_held_out(self, name: str) -> bool:
         """Whether a reference class has events besides those that set its thresholds."""
         return self.is_split and bool(self.rows(name).any())
 
-    def ranked(self, selector: str, name: str) -> Sample:
+    def ranked(self, selector: str, name: str) -> ScoreSample:
         """The reference events for an AUC, which needs no threshold and so can use either part."""
         return (
             self.evaluation(selector, name) if self.has_held_out(name) else self.calibration(selector, name)

@@ -7,7 +7,7 @@ from blindmap.errors import InputError
 from blindmap.metrics.results import Analysis
 
 
-class Reading(StrEnum):
+class ThresholdMode(StrEnum):
     RECALIBRATED = "recalibrated"
     FIXED = "fixed"
     BOTH = "both"
@@ -18,7 +18,7 @@ class Breach:
     selector: str
     partner: str
     alpha: float
-    reading: Reading
+    reading: ThresholdMode
     drift: float
     drift_ci: tuple[float, float]
 
@@ -29,7 +29,9 @@ class Breach:
         )
 
 
-def drift_breaches(analysis: Analysis, limit: float, reading: Reading = Reading.RECALIBRATED) -> list[Breach]:
+def drift_breaches(
+    analysis: Analysis, limit: float, reading: ThresholdMode = ThresholdMode.RECALIBRATED
+) -> list[Breach]:
     """The stages whose measured drift is above `limit`, for any class and alpha."""
     if not 0 <= limit < 1:
         raise InputError(
@@ -40,7 +42,7 @@ def drift_breaches(analysis: Analysis, limit: float, reading: Reading = Reading.
     return [
         Breach(row.selector, row.partner, row.alpha, kind, float(drift), drift.ci)
         for row in analysis.drift
-        for kind, drift in ((Reading.RECALIBRATED, row.drift), (Reading.FIXED, row.fixed_drift))
+        for kind, drift in ((ThresholdMode.RECALIBRATED, row.drift), (ThresholdMode.FIXED, row.fixed_drift))
         # A difference of shares rounds, and a loss of exactly the limit is allowed.
-        if reading in (kind, Reading.BOTH) and round(drift, 12) > limit
+        if reading in (kind, ThresholdMode.BOTH) and round(drift, 12) > limit
     ]

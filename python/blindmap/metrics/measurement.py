@@ -16,7 +16,7 @@ from blindmap.metrics.paired import Drift, Overlap, Pair, measure_drift, measure
 from blindmap.metrics.ranking import Auc, measure_auc, measure_auc_change, measure_rank_correlation
 from blindmap.metrics.rates import shortfall
 from blindmap.metrics.resampling import draw_thresholds, share_above
-from blindmap.metrics.sample import WEIGHT, Sample
+from blindmap.metrics.sample import WEIGHT, ScoreSample
 from blindmap.progress import track
 
 # A curve stops where fewer reference events would lie above the threshold, and its band would mislead.
@@ -52,7 +52,7 @@ class Measurement:
         samples = self.events.calibration(selector, reference), self.events.evaluation(selector, partner)
         return measure_retention(*samples, alpha, self.seed, self._sign(selector))
 
-    def _kept(self, selector: str, sample: Sample, alpha: float) -> Estimate:
+    def _kept(self, selector: str, sample: ScoreSample, alpha: float) -> Estimate:
         rng = np.random.default_rng(self.seed)
         thresholds = draw_thresholds(self.events.calibration(selector, self.plan.reference), alpha, rng)
         return Estimate.of(share_above(sample, thresholds, rng))

@@ -14,9 +14,9 @@ from blindmap.errors import InputError
 from blindmap.metrics.estimate import SIGNED, Estimate
 from blindmap.metrics.rates import threshold
 from blindmap.metrics.resampling import JEFFREYS, SharedReference, candidates, draw_weights, joint_misses
-from blindmap.metrics.sample import COUNT, SQUARES, WEIGHT, Sample
+from blindmap.metrics.sample import COUNT, SQUARES, WEIGHT, ScoreSample
 
-Pair = tuple[Sample, Sample]
+Pair = tuple[ScoreSample, ScoreSample]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +61,7 @@ class SecondSelector:
 def checked_pair(scores: Sequence[ArrayLike], weights: ArrayLike | None, role: str) -> Pair:
     if len(scores) != 2:
         raise InputError(f"Give the {role} scores as two arrays, (first, second), not {len(scores):,}.")
-    first, second = (Sample.checked(each, weights, role) for each in scores)
+    first, second = (ScoreSample.checked(each, weights, role) for each in scores)
     if first.size != second.size:
         raise InputError(
             f"Paired scores must be of the same events, but the {role} arrays have "
@@ -215,7 +215,7 @@ def measure_second(reference: Pair, partner: Pair, alpha: float, seed: int) -> S
     a, b = reference
     # The split is fixed beforehand: one chosen for the best detection would be tuned on the partner.
     observed_alone, observed_a = threshold(a, alpha), a.cut(a.budget(alpha / 2))
-    rest = Sample(b.values, b.weights, a.values <= observed_a)
+    rest = ScoreSample(b.values, b.weights, a.values <= observed_a)
     observed_b = rest.cut(a.budget(alpha) - a.above(observed_a)[WEIGHT])
     cuts = [(a, observed_alone), (a, observed_a), (b, observed_b)]
     shared = SharedReference([(sample, candidates(sample, at)) for sample, at in cuts], rng)

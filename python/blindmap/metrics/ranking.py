@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from blindmap.metrics.estimate import DRAWS, SIGNED, Estimate, normal_draws
 from blindmap.metrics.paired import Pair, checked_pair
-from blindmap.metrics.sample import COUNT, SQUARES, WEIGHT, Sample
+from blindmap.metrics.sample import COUNT, SQUARES, WEIGHT, ScoreSample
 
 BLOCK = 1 << 20
 JACKKNIFE_GROUPS = 20
@@ -35,8 +35,8 @@ def auc(
 ) -> Auc:
     """The area under the ROC curve, never flipped to lie above 0.5, with DeLong's interval."""
     sign = -1 if low_is_anomalous else 1
-    reference = Sample.checked(reference_scores, reference_weights, "reference", sign)
-    return measure_auc(reference, Sample.checked(partner_scores, partner_weights, "partner", sign))
+    reference = ScoreSample.checked(reference_scores, reference_weights, "reference", sign)
+    return measure_auc(reference, ScoreSample.checked(partner_scores, partner_weights, "partner", sign))
 
 
 def auc_change(
@@ -58,18 +58,18 @@ def rank_correlation(
     return measure_rank_correlation(checked_pair((first, second), weights, "correlated"), seed)
 
 
-def _outscored_by(other: Sample, scores: np.ndarray) -> np.ndarray:
+def _outscored_by(other: ScoreSample, scores: np.ndarray) -> np.ndarray:
     """For each score, the share of `other` that lies above it, a tie counting half."""
     return (other.above(scores)[WEIGHT] + other.at_or_above(scores)[WEIGHT]) / (2 * other.total[WEIGHT])
 
 
-def _squared_error(deviations: np.ndarray, weights: np.ndarray | None, whole: Sample) -> float:
+def _squared_error(deviations: np.ndarray, weights: np.ndarray | None, whole: ScoreSample) -> float:
     """These events' part of the variance of a weighted mean over `whole`."""
     terms = deviations if weights is None else deviations * weights
     return float(np.square(terms).sum() / whole.total[WEIGHT] ** 2)
 
 
-def measure_auc(reference: Sample, partner: Sample) -> Auc:
+def measure_auc(reference: ScoreSample, partner: ScoreSample) -> Auc:
     below = 1 - _outscored_by(reference, partner.ascending)
     area = float(np.average(below, weights=partner.ascending_weights))
     variance = _squared_error(below - area, partner.ascending_weights, partner)

@@ -5,7 +5,7 @@ import re
 from fractions import Fraction
 
 from blindmap.errors import InputError
-from blindmap.metrics.sample import Sample
+from blindmap.metrics.sample import ScoreSample
 
 # With fewer reference events above a threshold, its interval is itself uncertain.
 FEW_TAIL_EVENTS = 10
@@ -44,7 +44,7 @@ def events_needed(alpha: float, tail_events: int = 100) -> int:
     return math.ceil(tail_events / Fraction(str(alpha)))
 
 
-def shortfall(reference: Sample, alpha: float) -> str | None:
+def shortfall(reference: ScoreSample, alpha: float) -> str | None:
     """Why this sample cannot set a threshold at `alpha`, if it cannot."""
     check_alpha(alpha)
     weights = reference.weights
@@ -58,7 +58,7 @@ def shortfall(reference: Sample, alpha: float) -> str | None:
     )
 
 
-def threshold(reference: Sample, alpha: float) -> float:
+def threshold(reference: ScoreSample, alpha: float) -> float:
     """The smallest reference score with at most a share `alpha` of the events strictly above it."""
     if reason := shortfall(reference, alpha):
         raise InputError(f"{reason} Use a larger alpha or more events.")

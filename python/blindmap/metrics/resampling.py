@@ -12,7 +12,7 @@ import numpy as np
 
 from blindmap.metrics.estimate import DRAWS
 from blindmap.metrics.rates import threshold
-from blindmap.metrics.sample import COUNT, SQUARES, WEIGHT, Sample
+from blindmap.metrics.sample import COUNT, SQUARES, WEIGHT, ScoreSample
 
 TRIALS = DRAWS + 1
 # Half an event in each outcome, so that seeing none of something does not rule it out.
@@ -22,7 +22,7 @@ REACH, MAX_CANDIDATES = 5, 512
 
 
 def draw_weights(
-    tallies: np.ndarray, whole: Sample, rng: np.random.Generator, prior: float | np.ndarray = JEFFREYS
+    tallies: np.ndarray, whole: ScoreSample, rng: np.random.Generator, prior: float | np.ndarray = JEFFREYS
 ) -> np.ndarray:
     """Resample the weight in disjoint cells of `whole`: (3, cells, trials or 1) -> (cells, trials).
 
@@ -39,14 +39,14 @@ def draw_weights(
     return drawn
 
 
-def share_above(sample: Sample, thresholds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def share_above(sample: ScoreSample, thresholds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The share of `sample` above each trial's threshold, with the sample's own noise."""
     above = sample.above(thresholds)
     kept, missed = draw_weights(np.stack([above, sample.total[:, None] - above], axis=1), sample, rng)
     return kept / (kept + missed)
 
 
-def candidates(reference: Sample, observed: float) -> np.ndarray:
+def candidates(reference: ScoreSample, observed: float) -> np.ndarray:
     """The ascending scores to which resampling could move the threshold `observed`."""
     _, weight, squares = reference.at_or_above(observed)
     # The second term covers the skew of a count of a few events.
@@ -64,7 +64,7 @@ class SharedReference:
     A cut is a sample and its ascending candidate thresholds. Methods name a cut by its position.
     """
 
-    def __init__(self, cuts: Sequence[tuple[Sample, np.ndarray]], rng: np.random.Generator) -> None:
+    def __init__(self, cuts: Sequence[tuple[ScoreSample, np.ndarray]], rng: np.random.Generator) -> None:
         events = cuts[0][0]
         self._candidates = [scores for _, scores in cuts]
         tail = np.flatnonzero(np.any([sample.values > scores[0] for sample, scores in cuts], axis=0))
@@ -102,7 +102,7 @@ class SharedReference:
         return (self.weights * cells).sum(axis=0)
 
 
-def draw_thresholds(reference: Sample, alpha: float, rng: np.random.Generator) -> np.ndarray:
+def draw_thresholds(reference: ScoreSample, alpha: float, rng: np.random.Generator) -> np.ndarray:
     """One selector's threshold in each trial."""
     observed = threshold(reference, alpha)
     if reference.weights is not None:
@@ -113,7 +113,9 @@ def draw_thresholds(reference: Sample, alpha: float, rng: np.random.Generator) -
     return np.append(observed, reference.ascending[reference.size - 1 - above])
 
 
-def joint_misses(a: Sample, b: Sample, thresholds_a: np.ndarray, thresholds_b: np.ndarray) -> np.ndarray:
+def joint_misses(
+    a: ScoreSample, b: ScoreSample, thresholds_a: np.ndarray, thresholds_b: np.ndarray
+) -> np.ndarray:
     """The tally of events that both selectors miss in each trial, from one two-way histogram."""
     cuts_a, trial_a = np.unique(thresholds_a, return_inverse=True)
     cuts_b, trial_b = np.unique(thresholds_b, return_inverse=True)

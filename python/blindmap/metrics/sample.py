@@ -54,7 +54,7 @@ def as_weights(weights: ArrayLike | None, events: int, what: str) -> np.ndarray 
     return array
 
 
-class Sample:
+class ScoreSample:
     """The `rows` (a mask; all by default) of a checked score column. High scores are anomalous."""
 
     def __init__(
@@ -65,7 +65,7 @@ class Sample:
         self.weights = weights if weights is None or rows is None else weights[rows]
 
     @classmethod
-    def checked(cls, scores: ArrayLike, weights: ArrayLike | None, role: str, sign: int = 1) -> "Sample":
+    def checked(cls, scores: ArrayLike, weights: ArrayLike | None, role: str, sign: int = 1) -> "ScoreSample":
         column = as_numbers(scores, f"The {role} score")
         sample = cls(column if sign > 0 else -column, as_weights(weights, len(column), f"The {role} weight"))
         if sample.total[WEIGHT] == 0:

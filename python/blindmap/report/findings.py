@@ -1,10 +1,10 @@
 """An analysis in sentences. A failure is named only where its whole 95% interval supports it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from blindmap.metrics import Analysis, events_needed
-from blindmap.metrics.results import WEAK_AUC, BinRow
-from blindmap.report.tables import distinct_drift, distinct_overlap
+from blindmap.metrics.results import WEAK_AUC, BinRow, Row
+from blindmap.report.tables import shown
 from blindmap.report.wording import joined, named, number, operating_point, percent, points
 
 POINTS = " points"
@@ -16,9 +16,8 @@ def retention_findings(analysis: Analysis) -> list[str]:
         return ["No retention was measured: there are too few reference events for any alpha asked for."]
     alpha = min(analysis.alphas)
     kinds = (_detection, _failures, _drift, _gaps, _shared_misses, _second_selector, _blind_spots)
-    found = [
-        text for partner in analysis.partners for kind in kinds for text in kind(analysis, partner, alpha)
-    ]
+    cases = [(shown(analysis, partner, alpha), partner) for partner in analysis.partners]
+    found = [text for case in cases for kind in kinds for text in kind(*case, alpha)]
     for source in dict.fromkeys(analysis.same_as.values()):
         twins = [name for name, twin in analysis.same_as.items() if twin == source]
         found.append(
@@ -35,7 +34,7 @@ def describe_sample(analysis: Analysis) -> str:
     return (
         f"Thresholds are set on {analysis.calibration_events:,} "
         f"{weighted}{named(analysis.reference)} events, and "
-        f"detection is measured on {judged} events.{seeds} Brackets are 95% intervals that include the "
+        f"efficiency is measured on {judged} events.{seeds} Brackets are 95% intervals that include the "
         "threshold's own noise."
     )
 
@@ -55,11 +54,7 @@ def sample_advice(analysis: Analysis) -> list[str]:
 
 
 def _detection(analysis: Analysis, partner: str, alpha: float) -> Iterator[str]:
-    rows = [
-        r
-        for r in analysis.rows
-        if (r.partner, r.alpha) == (partner, alpha) and r.selector in analysis.distinct
-    ]
+    rows = analysis.rows
     best, worst = max(rows, key=lambda row: row.detection), min(rows, key=lambda row: row.detection)
     text = (
         f"At alpha = {operating_point(analysis, alpha)}, {best.selector} keeps {percent(best.detection)} "
@@ -72,41 +67,30 @@ def _detection(analysis: Analysis, partner: str, alpha: float) -> Iterator[str]:
 
 
 def _failures(analysis: Analysis, partner: str, alpha: float) -> Iterator[str]:
-    explanations = {
-        "directional inversion": (
-            f"{named(partner)} is ranked as more ordinary than {named(analysis.reference)}"
-        ),
-        "weak discrimination": (
-            f"{named(partner)} and {named(analysis.reference)} overlap, for an AUC under {WEAK_AUC}"
-        ),
-        "rate-budget assimilation": (
-            f"{named(partner)} ranks above {named(analysis.reference)} on the whole, "
-            f"yet most of it passes for ordinary at alpha = {alpha:.4g}"
-        ),
-    }
-    for mode, explanation in explanations.items():
-        failing = [
-            f"{row.selector} (AUC {number(row.auc)})"
-            if mode != "rate-budget assimilation"
-            else f"{row.selector} (misses {percent(row.assimilation)})"
-            for row in analysis.rows
-            if (row.partner, row.alpha) == (partner, alpha)
-            and row.selector in analysis.distinct
-            and mode in row.failure_modes
-        ]
-        if failing:
-            yield f"{mode.capitalize()}: {explanation}, with {joined(failing)}."
+    signal, ordinary = named(partner), named(analysis.reference)
+
+    def failing(mode: str, figure: Callable[[Row], str] = lambda row: f"AUC {number(row.auc)}") -> str:
+        names = [f"{row.selector} ({figure(row)})" for row in analysis.rows if mode in row.failure_modes]
+        return joined(names) if names else ""
+
+    if who := failing("directional inversion"):
+        yield f"Directional inversion: {signal} is ranked as more ordinary than {ordinary}, with {who}."
+    if who := failing("weak discrimination"):
+        yield f"Weak discrimination: {signal} and {ordinary} overlap (AUC under {WEAK_AUC}), with {who}."
+    if who := failing("rate-budget assimilation", lambda row: f"misses {percent(row.assimilation)}"):
+        yield (
+            f"Most {signal} events fall under the threshold at alpha = {alpha:.4g} with {who}, though they "
+            f"rank above {ordinary} on the whole. The paper calls this rate-budget assimilation."
+        )
 
 
 def _drift(analysis: Analysis, partner: str, alpha: float) -> Iterator[str]:
-    for row in distinct_drift(analysis):
-        if (row.partner, row.alpha) != (partner, alpha):
-            continue
+    for row in analysis.drift:
         verdict = f"keeps {'less' if row.drift > 0 else 'more'} {named(partner)} than"
         if not row.drift.excludes_zero:
             verdict = f"keeps neither measurably more nor less {named(partner)} than"
         yield (
-            f"At the same rate, {row.selector} {verdict} {row.baseline}: assimilation moves by "
+            f"At the same rate, {row.selector} {verdict} {row.baseline}: the share missed moves by "
             f"{points(row.drift, POINTS)}, with {row.lost:,} events lost and {row.gained:,} gained. With the "
             f"threshold of {row.baseline} kept, it moves by {points(row.fixed_drift, POINTS)} and the rate "
             f"becomes {row.fixed_alpha:.3g}."
@@ -115,8 +99,6 @@ def _drift(analysis: Analysis, partner: str, alpha: float) -> Iterator[str]:
 
 def _gaps(analysis: Analysis, partner: str, alpha: float) -> Iterator[str]:
     for row in analysis.gaps:
-        if (row.partner, row.alpha) != (partner, alpha):
-            continue
         verdict = "Direction matters" if row.gap.excludes_zero else "No directional gap is measurable"
         yield (
             f"{verdict} for {row.selector}: it misses "
@@ -134,9 +116,8 @@ def _gaps(analysis: Analysis, partner: str, alpha: float) -> Iterator[str]:
 
 
 def _shared_misses(analysis: Analysis, partner: str, alpha: float) -> Iterator[str]:
-    pairs = [row for row in distinct_overlap(analysis) if (row.partner, row.alpha) == (partner, alpha)]
     # That a stage shares the misses of its own baseline is no news, and the drift says how far.
-    pairs = [row for row in pairs if analysis.baseline not in (row.a, row.b)]
+    pairs = [row for row in analysis.overlap if analysis.baseline not in (row.a, row.b)]
     if correlated := [row for row in pairs if row.failure_modes]:
         most = max(correlated, key=lambda row: row.phi)
         among = f" This holds for {len(correlated)} of the {len(pairs)} pairs, and most strongly for these."
@@ -153,10 +134,9 @@ def _shared_misses(analysis: Analysis, partner: str, alpha: float) -> Iterator[s
 
 
 def _second_selector(analysis: Analysis, partner: str, alpha: float) -> Iterator[str]:
-    rows = [row for row in analysis.second_selectors if (row.partner, row.alpha) == (partner, alpha)]
-    if not rows:
+    if not analysis.second_selectors:
         return
-    best = max(rows, key=lambda row: row.gain)
+    best = max(analysis.second_selectors, key=lambda row: row.gain)
     if best.gain.ci[0] > 0:
         yield (
             f"At the same total rate, {best.second} adds most to {best.first}: together they keep "
@@ -170,18 +150,16 @@ def _second_selector(analysis: Analysis, partner: str, alpha: float) -> Iterator
 
 
 def _blind_spots(analysis: Analysis, partner: str, alpha: float) -> Iterator[str]:
-    overall = {r.selector: r.detection for r in analysis.rows if (r.partner, r.alpha) == (partner, alpha)}
+    overall = {r.selector: r.detection for r in analysis.rows}
     blind: dict[str, dict[str, BinRow]] = {}
     for row in sorted(analysis.bins, key=lambda row: row.detection.ci[1]):
-        if (row.partner, row.alpha) == (partner, alpha) and row.detection.ci[1] < overall[row.selector].ci[
-            0
-        ] / 2:
+        if row.detection.ci[1] < overall[row.selector].ci[0] / 2:
             blind.setdefault(row.column, {}).setdefault(row.selector, row)
     for column, rows in blind.items():
         spots = [
             f"{name} keeps {percent(row.detection)} at {column} {row.label}" for name, row in rows.items()
         ]
         yield (
-            f"Blind spot in {column}, with under half the usual share "
+            f"Blind spot in {column}, with under half the overall share "
             f"of {named(partner)}: {'; '.join(spots)}."
         )

@@ -11,7 +11,7 @@ from matplotlib.image import AxesImage
 
 from blindmap.metrics import Analysis, Estimate
 from blindmap.report.figures import COLOURS, new_figure, plain, styled
-from blindmap.report.tables import distinct_drift, distinct_overlap
+from blindmap.report.tables import shown
 from blindmap.report.wording import named, operating_point
 
 DASHES = ("--", ":", "-.", (0, (6, 2, 1, 2, 1, 2)))
@@ -94,7 +94,7 @@ def drift_by_stage(analysis: Analysis, partner: str) -> Figure:
     figure, panels = new_figure(len(analysis.alphas), height=1.3 + 0.5 * len(stages))
     places = np.arange(len(stages))
     for axes, alpha in zip(panels, analysis.alphas, strict=True):
-        rows = [row for row in distinct_drift(analysis) if (row.partner, row.alpha) == (partner, alpha)]
+        rows = shown(analysis, partner, alpha).drift
         handles = {
             "recalibrated": _error_bars(axes, places - 0.15, [r.drift for r in rows], marker="o"),
             "threshold kept": _error_bars(axes, places + 0.15, [r.fixed_drift for r in rows], marker="s"),
@@ -141,10 +141,9 @@ def overlap_map(analysis: Analysis, partner: str) -> Figure:
     )
     for axes, alpha in zip(panels, analysis.alphas, strict=True):
         phi = np.full((len(names), len(names)), np.nan)
-        for row in distinct_overlap(analysis):
-            if (row.partner, row.alpha) == (partner, alpha):
-                a, b = names.index(row.a), names.index(row.b)
-                phi[a, b] = phi[b, a] = row.phi
+        for row in shown(analysis, partner, alpha).overlap:
+            a, b = names.index(row.a), names.index(row.b)
+            phi[a, b] = phi[b, a] = row.phi
         image = _heat_map(axes, phi, names, names, "z.2f", cmap="RdBu_r", vmin=-1, vmax=1)
         axes.set_title(_alpha_label(analysis, alpha))
     figure.colorbar(image, ax=panels, label="phi of the misses")

@@ -6,11 +6,11 @@ from blindmap.report.findings import describe_sample, retention_findings, sample
 from blindmap.report.page import Page, Plot, Section
 
 DETECTION = (
-    "Each threshold keeps at most a share alpha of the reference class. Detection is the share of another "
-    "class that it keeps; assimilation is the rest, which passes for ordinary."
+    "Each threshold keeps at most a share alpha of the reference class. Efficiency is the share of another "
+    "class that it keeps, and the rest is missed. The paper and the JSON say detection and assimilation."
 )
 DRIFT = (
-    "Drift is the rise in assimilation from the baseline, on the same events. Recalibrating compares the "
+    "Drift is the loss of efficiency from the baseline, on the same events. Recalibrating compares the "
     "stages at one rate. Keeping the baseline's threshold shows what happens if nobody recalibrates, and "
     "means something only if the scores share a scale."
 )
@@ -39,9 +39,9 @@ def retention_sections(analysis: Analysis) -> list[Section]:
         caption = "Scores by class, with the thresholds. The outer bins also hold what lies beyond them."
         sections.append(Section("Scores", [Plot("scores", plots.score_distributions(analysis), caption)]))
     if analysis.rows:
-        caption = "Detection against alpha. Bands are 95% intervals at each alpha."
+        caption = "Efficiency against alpha. Bands are 95% intervals at each alpha."
         curves = [Plot("detection", plots.detection_curves(analysis), caption)] if analysis.curves else []
-        sections.append(Section("Detection", [DETECTION, *curves, *tables.retention_tables(analysis)]))
+        sections.append(Section("Efficiency", [DETECTION, *curves, *tables.retention_tables(analysis)]))
     if drift := tables.drift_tables(analysis):
         figures = [
             Plot(
@@ -69,7 +69,7 @@ def retention_sections(analysis: Analysis) -> list[Section]:
             Plot(
                 f"map-{column}-{partner}",
                 plots.blind_spot_map(analysis, column, partner),
-                f"Detection of {partner} by {column}, with one threshold for all bins. Dark is blind.",
+                f"Efficiency for {partner} by {column}, with one threshold for all bins. Dark is blind.",
             )
             for column, partner in dict.fromkeys((row.column, row.partner) for row in analysis.bins)
         ]

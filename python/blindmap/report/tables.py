@@ -1,21 +1,33 @@
 """The tables of an analysis, the same on the page and in the terminal. Equal columns appear once."""
 
+from dataclasses import replace
+from typing import Any
+
 from blindmap.metrics import Analysis
-from blindmap.metrics.results import DriftRow, OverlapRow
 from blindmap.report.page import Table
 from blindmap.report.wording import number, operating_point, percent, points
 
 
-def distinct_drift(analysis: Analysis) -> list[DriftRow]:
-    return [row for row in analysis.drift if row.selector not in analysis.same_as]
+def shown(analysis: Analysis, partner: str | None = None, alpha: float | None = None) -> Analysis:
+    """Without the columns that equal another, and narrowed to one class and alpha if they are given."""
 
+    def narrowed(rows: list[Any], *columns: str) -> list[Any]:
+        here = (row for row in rows if partner in (None, row.partner) and alpha in (None, row.alpha))
+        return [row for row in here if not any(getattr(row, each) in analysis.same_as for each in columns)]
 
-def distinct_overlap(analysis: Analysis) -> list[OverlapRow]:
-    return [row for row in analysis.overlap if not {row.a, row.b} & set(analysis.same_as)]
+    return replace(
+        analysis,
+        rows=narrowed(analysis.rows, "selector"),
+        drift=narrowed(analysis.drift, "selector"),
+        overlap=narrowed(analysis.overlap, "a", "b"),
+        second_selectors=narrowed(analysis.second_selectors),
+        gaps=narrowed(analysis.gaps),
+        bins=narrowed(analysis.bins),
+    )
 
 
 def retention_tables(analysis: Analysis) -> list[Table]:
-    header = ["selector", "alpha", "threshold", "achieved alpha", "detection", "assimilation", "AUC"]
+    header = ["selector", "alpha", "threshold", "achieved alpha", "efficiency", "missed", "AUC"]
     held_out = analysis.reference in analysis.evaluation_events
     tables = []
     for partner in analysis.partners:
@@ -30,8 +42,7 @@ def retention_tables(analysis: Analysis) -> list[Table]:
                 number(row.auc) + " inverted" * row.auc.inverted,
                 *([] if row.evaluation_alpha is None else [f"{row.evaluation_alpha:.3g}"]),
             ]
-            for row in analysis.rows
-            if row.partner == partner and row.selector not in analysis.same_as
+            for row in shown(analysis, partner).rows
         ]
         title = f"Retention of {partner}, with {analysis.reference} as the reference"
         tables.append(Table(title, header + ["held-out alpha"] * held_out, rows))
@@ -39,11 +50,11 @@ def retention_tables(analysis: Analysis) -> list[Table]:
 
 
 def drift_tables(analysis: Analysis) -> list[Table]:
-    rows, baseline = distinct_drift(analysis), analysis.baseline
+    rows, baseline = shown(analysis).drift, analysis.baseline
     names = ["stage", "class", "alpha"]
     cases = [([row.selector, row.partner, operating_point(analysis, row.alpha)], row) for row in rows]
     recalibrated = Table(
-        f"Drift from {baseline}, each stage recalibrated (points of assimilation; positive is a loss)",
+        f"Drift from {baseline}, each stage recalibrated (points of efficiency; positive is a loss)",
         [*names, "drift", "events lost", "events gained", "tail kept", "reference tail kept"],
         [
             [
@@ -93,12 +104,12 @@ def overlap_tables(analysis: Analysis) -> list[Table]:
                 number(row.excess, "+"),
                 number(row.phi, "+"),
             ]
-            for row in distinct_overlap(analysis)
+            for row in shown(analysis).overlap
         ],
     )
     seconds = Table(
         "A second selector at the same total rate",
-        ["first", "second", "class", "alpha", "detection together", "gain (points)"],
+        ["first", "second", "class", "alpha", "efficiency together", "gain (points)"],
         [
             [
                 *(row.first, row.second, row.partner, operating_point(analysis, row.alpha)),
@@ -122,16 +133,7 @@ def gap_tables(analysis: Analysis) -> list[Table]:
         ]
         for row in analysis.gaps
     ]
-    header = [
-        "selector",
-        "reversed",
-        "class",
-        "alpha",
-        "assimilation",
-        "reversed",
-        "gap (points)",
-        "reversed AUC",
-    ]
+    header = ["selector", "reversed", "class", "alpha", "missed", "reversed", "gap (points)", "reversed AUC"]
     return _filled([Table("Directional gap", header, rows)])
 
 
@@ -142,7 +144,7 @@ def bin_tables(analysis: Analysis) -> list[Table]:
         lines.setdefault(row.label, [row.label, f"{row.events:,}"]).append(percent(row.detection))
     return [
         Table(
-            f"Detection of {partner} by {column}, at alpha = {operating_point(analysis, alpha)}",
+            f"Efficiency for {partner} by {column}, at alpha = {operating_point(analysis, alpha)}",
             [column, "events", *analysis.distinct],
             list(lines.values()),
         )

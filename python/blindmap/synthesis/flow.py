@@ -36,7 +36,7 @@ def synthesise(design: Deployed, only: Collection[str], timeout: float) -> Synth
         vendor.write_vivado_project(vitis.verilog(), "ap_clk", design.target, work / "vivado_hls")
         return vendor.implement(vendor.Tool(vivado_command, work / "vivado_hls", timeout))
 
-    def excuse(*choices: str, vitis: bool = False, vivado: bool = False) -> str | None:
+    def why_skipped(*choices: str, vitis: bool = False, vivado: bool = False) -> str | None:
         if vitis and not vitis_command:
             return _NO_VITIS
         if vivado and not vivado_command:
@@ -46,19 +46,24 @@ def synthesise(design: Deployed, only: Collection[str], timeout: float) -> Synth
     unmapped = None if design.target.fabric else yosys.UNKNOWN_FABRIC
     plan: list[tuple[Step, Callable[[], list[Report]]]] = [
         (
-            Step("yosys", "rtl", "Yosys on blindmap's RTL", reason=excuse("yosys") or unmapped),
+            Step("yosys", "rtl", "Yosys on blindmap's RTL", reason=why_skipped("yosys") or unmapped),
             lambda: [yosys.estimate(design.rtl, design.target, work / "yosys", timeout)],
         ),
         (
-            Step("implement_rtl", "rtl", "Vivado on blindmap's RTL", reason=excuse("implement", vivado=True)),
+            Step(
+                "implement_rtl",
+                "rtl",
+                "Vivado on blindmap's RTL",
+                reason=why_skipped("implement", vivado=True),
+            ),
             lambda: vendor.implement(vendor.Tool(vivado_command, work / "vivado_rtl", timeout)),
         ),
         (
-            Step("hls", "hls", "Vitis HLS C synthesis", reason=excuse("hls", "cosim", vitis=True)),
+            Step("hls", "hls", "Vitis HLS C synthesis", reason=why_skipped("hls", "cosim", vitis=True)),
             vitis.synthesise,
         ),
         (
-            Step("cosim", "hls", "Vitis HLS co-simulation", reason=excuse("cosim", vitis=True)),
+            Step("cosim", "hls", "Vitis HLS co-simulation", reason=why_skipped("cosim", vitis=True)),
             vitis.cosimulate,
         ),
         (
@@ -66,7 +71,7 @@ def synthesise(design: Deployed, only: Collection[str], timeout: float) -> Synth
                 "implement_hls",
                 "hls",
                 "Vivado on Vitis's RTL",
-                reason=excuse("implement", vitis=True, vivado=True),
+                reason=why_skipped("implement", vitis=True, vivado=True),
             ),
             implement_hls,
         ),

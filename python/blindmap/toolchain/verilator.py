@@ -8,10 +8,9 @@ import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import metadata
 from pathlib import Path
 
-from blindmap.files import atomic_folder, atomic_path, cache_entry, content_key
+from blindmap.files import atomic_folder, atomic_path, cache_entry, content_key, result_key
 from blindmap.progress import step
 from blindmap.toolchain import process, programs
 
@@ -55,10 +54,7 @@ def build(
 ) -> Simulator:
     """cocotb sees only `ports` (names or wildcards): showing it every signal doubles build and run time."""
     tools = f"{programs.require('verilator')} {programs.compiler()} {waves} {_cocotb_libraries()}"
-    key = content_key(
-        f"{tools} {metadata.version('cocotb')} {hdl.arguments} {ports} {optimise}",
-        *(file.read_bytes() for file in (Path(__file__), harness, *hdl.files)),
-    )
+    key = result_key(tools, str(hdl.arguments), list(ports), optimise, [harness, *hdl.files], build)
     with cache_entry("simulators", key) as entry:
         if not entry.exists():
             with (

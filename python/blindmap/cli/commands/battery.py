@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from blindmap.cli.output import ForceOption, JsonOption, print_json, print_line, print_table
+from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json, print_line
 from blindmap.errors import CheckFailed
 
 
@@ -48,10 +48,9 @@ def battery(
     if json:
         print_json(summary)
     else:
-        table = verdicts(summary)
-        print_table(table.title, table.header, table.rows)
-        for line in ("", *findings(summary), *notes(summary), "", f"Report: {out / 'report.html'}"):
-            print_line(line)
+        print_blocks(
+            verdicts(summary), "", *findings(summary), *notes(summary), f"\nReport: {out / 'report.html'}"
+        )
     if problems := faults(summary):
         raise CheckFailed(" ".join(problems))
 

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from blindmap.cli.model_options import ApproximateOption, PrecisionOption, RtlStyle, ScoreOption
-from blindmap.cli.output import ForceOption, JsonOption, print_json, print_line, print_table
+from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json
 from blindmap.errors import CheckFailed, InputError
 from blindmap.toolchain.process import cores
 
@@ -50,12 +50,7 @@ def deploy(
     if json:
         print_json(deployment.summary)
     else:
-        for table in deployment.tables:
-            print_table(table.title, table.header, table.rows)
-        print_line()
-        for finding in deployment.findings:
-            print_line(finding)
-        print_line(f"\nReport: {options.out / 'report.html'}")
+        print_blocks(*deployment.tables, "", *deployment.findings, f"\nReport: {options.out / 'report.html'}")
     if deployment.failure:
         raise CheckFailed(deployment.failure)
 

@@ -35,10 +35,10 @@ def predict(
     from blindmap.data.arrays import map_array
     from blindmap.deploy.recipe import load_recipe
     from blindmap.design import convert
+    from blindmap.discriminant import ScoreRule
     from blindmap.files import require_writable
     from blindmap.hls.exactness import DEFAULT_PRECISION
-    from blindmap.score_rule import ScoreRule
-    from blindmap.scoring import score_file
+    from blindmap.predict_file import score_file
 
     require_writable(out)
     map_array(events)  # A bad file is refused before a framework takes seconds to load.

@@ -3,9 +3,7 @@ from typing import Annotated
 
 import typer
 
-from blindmap.cli.output import JsonOption, print_json, print_table
-from blindmap.errors import CheckFailed
-from blindmap.progress import log
+from blindmap.cli.output import JsonOption, conclude, print_blocks, print_json
 
 
 def reports(
@@ -22,12 +20,8 @@ def reports(
         print_json(document)
     else:
         root = path if path.is_dir() else path.parent
-        for table in report_tables([(str(Path(r.path).relative_to(root)), r) for r in found], "file"):
-            print_table(table.title, table.header, table.rows)
-    for warning in document["warnings"]:
-        log.warning("%s", warning)
-    if document["failures"]:
-        raise CheckFailed("\n".join(document["failures"]))
+        print_blocks(*report_tables([(str(Path(r.path).relative_to(root)), r) for r in found], "file"))
+    conclude(document["warnings"], document["failures"])
 
 
 def register(app: typer.Typer) -> None:

@@ -34,7 +34,8 @@ def retention(
     seed_column: Annotated[str | None, _option("COLUMN", "Holds the training seed of each row.")] = None,
     tree: Annotated[str | None, _option("NAME", "The ROOT tree or HDF5 group, if there are several.")] = None,
     by: Annotated[
-        list[str] | None, _option("COLUMN[:BINS]", "Map detection: pt, pt:10 or pt:200,400,800; repeatable.")
+        list[str] | None,
+        _option("COLUMN[:BINS]", "Map the efficiency: pt, pt:10 or pt:200,400,800; repeatable."),
     ] = None,
     first: Annotated[
         str | None, _option("COLUMN", "The selector to which a second is added. [default: the best]")
@@ -112,7 +113,7 @@ def retention(
 
     document, breaches = analysis.to_json(), []
     if max_drift is not None:
-        breaches = gate.drift_breaches(analysis, max_drift, gate.Reading(gate_on))
+        breaches = gate.drift_breaches(analysis, max_drift, gate.ThresholdMode(gate_on))
         document["gate"] = {
             "max_drift": max_drift,
             "passed": not breaches,

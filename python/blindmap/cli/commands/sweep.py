@@ -5,9 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from blindmap.cli.output import ForceOption, JsonOption, print_json, print_line, print_table
-from blindmap.errors import CheckFailed, InputError
-from blindmap.progress import log
+from blindmap.cli.output import (
+    ForceOption,
+    JsonOption,
+    conclude,
+    print_blocks,
+    print_json,
+)
+from blindmap.errors import InputError
 
 
 def _axis(what: str) -> Any:
@@ -75,15 +80,10 @@ def sweep(
     if json:
         print_json(outcome.to_json())
     else:
-        for table in (outcome.point_table(), *outcome.held_out_tables()):
-            print_table(table.title, table.header, table.rows)
+        print_blocks(outcome.point_table(), *outcome.held_out_tables(), "", *outcome.findings(), "")
         recipe = [f"Recipe: {options.out / 'chosen.py'}"] if outcome.choice else []
-        for line in ("", *outcome.findings(), "", *recipe, f"Report: {options.out / 'report.html'}"):
-            print_line(line)
-    for warning in outcome.warnings:
-        log.warning("%s", warning)
-    if outcome.failures:
-        raise CheckFailed("\n".join(outcome.failures))
+        print_blocks(*recipe, f"Report: {options.out / 'report.html'}")
+    conclude(outcome.warnings, outcome.failures)
 
 
 def register(app: typer.Typer) -> None:

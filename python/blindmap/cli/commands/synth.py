@@ -5,9 +5,14 @@ from typing import Annotated
 
 import typer
 
-from blindmap.cli.output import ForceOption, JsonOption, print_json, print_line, print_table
-from blindmap.errors import CheckFailed, InputError
-from blindmap.progress import log
+from blindmap.cli.output import (
+    ForceOption,
+    JsonOption,
+    conclude,
+    print_blocks,
+    print_json,
+)
+from blindmap.errors import InputError
 
 
 class StepName(StrEnum):
@@ -48,16 +53,10 @@ def synth(
     if json:
         print_json(synthesis.to_json())
     else:
-        for table in synthesis.tables():
-            print_table(table.title, table.header, table.rows)
-        for line in ("", *synthesis.findings(), CAVEAT, f"\nReport: {design.folder / 'report.html'}"):
-            print_line(line)
-    for warning in synthesis.warnings:
-        log.warning("%s", warning)
-    if synthesis.failures:
-        raise CheckFailed(
-            "\n".join([*synthesis.failures, f"The tools' files are in {design.folder / 'synth'}."])
-        )
+        report = f"\nReport: {design.folder / 'report.html'}"
+        print_blocks(*synthesis.tables(), "", *synthesis.findings(), CAVEAT, report)
+    where = f"The tools' files are in {design.folder / 'synth'}."
+    conclude(synthesis.warnings, synthesis.failures and [*synthesis.failures, where])
 
 
 def register(app: typer.Typer) -> None:

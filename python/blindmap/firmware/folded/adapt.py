@@ -10,7 +10,7 @@ from blindmap.graph import Graph, Node, ops
 from blindmap.graph.ranges import Accumulation, analyse
 from blindmap.graph.simplify import simplify
 
-OPERATIONS = (ops.Input, ops.Cast, ops.Relu, ops.Add, ops.Gather, ops.Table, ops.Dense, ops.Dot)
+OPERATIONS = (ops.Input, ops.Cast, ops.Relu, ops.Add, ops.Gather, ops.LookupTable, ops.Dense, ops.Dot)
 
 
 def refuse(layer: str, reason: str) -> InputError:

@@ -126,7 +126,7 @@ class _Planner:
                 step = self._extend(source, needs_exact=True)
                 step.format = node.format
                 step.relu |= isinstance(node.op, ops.Relu)
-            case ops.Table() as op:
+            case ops.LookupTable() as op:
                 step = self._extend(source, needs_exact=False)
                 codes = self.bounds[source.node.name].result
                 reached = range(codes.low.min() - op.first_code, codes.high.max() - op.first_code + 1)

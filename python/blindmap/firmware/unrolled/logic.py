@@ -79,7 +79,7 @@ def _require_narrow(node: Node, bounds: Bounds) -> None:
     if isinstance(node.op, ops.Dense):
         needs.append(("weights", np.abs(node.op.weights).max(), MAX_WEIGHT_BITS))
         needs.append(("biases", np.abs(node.op.bias).max(), MAX_CONSTANT_BITS))
-    elif isinstance(node.op, ops.Table | ops.Constant):
+    elif isinstance(node.op, ops.LookupTable | ops.Constant):
         needs.append(("constants", np.abs(node.op.values).max(), MAX_CONSTANT_BITS))
     for what, size, bits in needs:
         if int(size) >> bits:
@@ -120,7 +120,7 @@ def _operation(graph: Graph, node: Node, bounds: Bounds, operands: list[np.ndarr
             return x[index]
         case ops.Add(subtract=subtract), [a, b]:
             return a - b if subtract else a + b
-        case ops.Table() as table, [x]:
+        case ops.LookupTable() as table, [x]:
             return np.array([_look_up(table, value, graph[node.inputs[0]].format.step) for value in x])
         case ops.Dense() | ops.Dot(), _ if bounds.accumulation is Accumulation.STEPWISE:
             return _stepwise_sum(node.op, operands)
@@ -165,7 +165,7 @@ def _stepwise_sum(op: ops.Dense | ops.Dot, operands: list[np.ndarray]) -> np.nda
     return total
 
 
-def _look_up(table: ops.Table, value: FVariable, input_step: float) -> FVariable:
+def _look_up(table: ops.LookupTable, value: FVariable, input_step: float) -> FVariable:
     count = 1 if value.low == value.high else round((value.high - value.low) / value.step) + 1
     codes = np.rint(np.linspace(value.low, value.high, count) / input_step).astype(np.int64)
     # alkaid's ranges can be looser than ours; the entries outside ours are never read.

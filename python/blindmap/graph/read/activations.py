@@ -144,7 +144,7 @@ def _unary_table(layer: LayerReader, x: Node) -> Node:
     index = np.arange(x.format.min_code, x.format.max_code + 1) % (1 << x.format.width)
     if index.max() >= values.size:
         raise layer.refuse(f"has a table of {values.size} entries for {x.format.width} input bits")
-    return layer.result(ops.Table(values[index], fraction, x.format.min_code), x)
+    return layer.result(ops.LookupTable(values[index], fraction, x.format.min_code), x)
 
 
 _KINDS = ("Activation", "Quantizer", "ParametrizedActivation", "PReLU", "HardActivation")

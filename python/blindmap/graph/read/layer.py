@@ -159,7 +159,7 @@ class LayerReader:
 
     def table(self, index: Node, values: np.ndarray, of: Format) -> Node:
         """`values` are reals, for each code of `index` from its least, and are cast to `of`."""
-        op = ops.Table(self.codes(values, of), of.fraction, index.format.min_code)
+        op = ops.LookupTable(self.codes(values, of), of.fraction, index.format.min_code)
         return self.part(op, (index,), index.size, replace(of, overflow=Overflow.WRAP))
 
     def tree(self, x: Node, columns: np.ndarray, accumulator: Format | None = None) -> Node:

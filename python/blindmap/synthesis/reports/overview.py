@@ -29,7 +29,7 @@ def overview(reports: Sequence[Report]) -> dict[str, Any]:
     sources, unclear = {}, []
     for name in _FIGURES:
         giving = [report for report in reports if getattr(report, name) is not None]
-        best = [report for report in giving if _trust(report) == max(map(_trust, giving))]
+        best = [report for report in giving if _precedence(report) == max(map(_precedence, giving))]
         if len({getattr(report, name) for report in best}) > 1:
             unclear.append(name)
         elif best:
@@ -51,7 +51,7 @@ def overview(reports: Sequence[Report]) -> dict[str, Any]:
     }
 
 
-def _trust(report: Report) -> tuple[int, int]:
+def _precedence(report: Report) -> tuple[int, int]:
     # Older timing summaries give no state, but Vivado's own file names do.
     said = (report.state or report.path.rpartition("_")[2]).lower()
     return _KINDS.index(report.kind), max((i for i, state in enumerate(_STATES) if state in said), default=0)

@@ -8,7 +8,7 @@ import typer
 
 from blindmap.cli.commands.dqm.learn import HistogramOption, RepeatsOption, RunOption
 from blindmap.cli.commands.dqm.store import GapOption, StoreOption, WindowOption, if_stopped
-from blindmap.cli.output import ForceOption, JsonOption, print_json, print_line, print_table
+from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json, print_line
 from blindmap.progress import log
 
 FAULTS_PRINTED = 20
@@ -91,8 +91,7 @@ def _print(document: dict[str, Any], written: Path | None) -> None:
 
     print_line(f"{document['file']}: " + "\n".join([*findings(document), *notes(document)]))
     if document["faults"]:
-        table = fault_table(document, FAULTS_PRINTED)
-        print_table(table.title, table.header, table.rows)
+        print_blocks(fault_table(document, FAULTS_PRINTED))
     print_line(f"\nWrote {written}" if written else "")
     sys.stdout.flush()
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from blindmap.cli.output import ForceOption, JsonOption, print_json, print_line, print_table
+from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json, print_line
 from blindmap.progress import log
 
 StoreOption = Annotated[Path, typer.Option(help="The folder that holds the members and their statistics.")]
@@ -38,8 +38,7 @@ def status(store: StoreOption, as_json: JsonOption = False) -> None:
         f"{document['window']} above Z = {document['threshold']:.2f}, for a false-alarm rate of "
         f"{document['false_alarm_rate']:g}."
     )
-    for table in status_tables(document):
-        print_table(table.title, table.header, table.rows)
+    print_blocks(*status_tables(document))
 
 
 def rollback(

@@ -13,7 +13,7 @@ from blindmap.cli.commands.dqm.learn import (
     layout_from,
 )
 from blindmap.cli.commands.dqm.store import if_stopped
-from blindmap.cli.output import ForceOption, JsonOption, print_json, print_line, print_table
+from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json
 
 
 def study(
@@ -62,10 +62,7 @@ def study(
     if as_json:
         print_json(document)
         return
-    print_line("\n".join(findings(summary)))
-    table = overview(summary)
-    print_table(table.title, table.header, table.rows)
-    print_line(f"\nWrote {out / 'report.html'}")
+    print_blocks(*findings(summary), overview(summary), f"\nWrote {out / 'report.html'}")
 
 
 def register(group: typer.Typer) -> None:

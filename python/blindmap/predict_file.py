@@ -6,10 +6,10 @@ import numpy as np
 
 from blindmap.data.arrays import map_array
 from blindmap.design import Design
+from blindmap.discriminant import ScoreRule
 from blindmap.emulation.events import as_batch
 from blindmap.errors import InputError
 from blindmap.files import atomic_path
-from blindmap.score_rule import ScoreRule
 
 
 def score_file(
