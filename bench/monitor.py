@@ -35,6 +35,7 @@ def measured(*arguments: object) -> Cost:
 def learn_as_fourth_run(folder: Path) -> None:
     """Train one pair and let it stand in for the three before it, which costs the same to scan with."""
     from blindmap.dqm.monitor import learning
+    from blindmap.dqm.monitor.options import LearnOptions
     from blindmap.dqm.monitor.store import MonitorStore
     from blindmap.dqm.readers import open_run
     from blindmap.dqm.runs import save_run
@@ -56,9 +57,9 @@ def learn_as_fourth_run(folder: Path) -> None:
         for repeat in (3, 4, 5):
             save_run(simulate_run(0, learning.MIN_LUMISECTIONS, repeat=repeat), folder / "earlier.npz")
             with open_run(folder / "earlier.npz") as earlier:
-                learning.learn(earlier, store, lambda _, scaling: pair[scaling])
+                learning.learn(earlier, store, lambda _, scaling: pair[scaling], LearnOptions())
         resumed = clocks()
-        learning.learn(good, store, lambda _, scaling: pair[scaling])
+        learning.learn(good, store, lambda _, scaling: pair[scaling], LearnOptions())
     seconds, cpu = (b - a + d - c for a, b, c, d in zip(start, paused, resumed, clocks(), strict=True))
     (folder / "learned.txt").write_text(f"{seconds:.0f} s ({cpu:.0f} CPU-s)")
 

@@ -1,16 +1,49 @@
 """From a quantization-aware network to simulated FPGA logic, with retention measured at each stage.
 
 `blindmap.convert` makes a `Design`, whose `predict` runs any stage. `blindmap.metrics` compares scores.
+`learn_run` and `scan_run` monitor a detector.
 """
 
 import os
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from blindmap import aliases
 from blindmap.errors import BlindmapError, CheckFailed, InputError, ToolError
 
-__all__ = ["BlindmapError", "CheckFailed", "Design", "InputError", "ToolError", "convert", "metrics"]
+if TYPE_CHECKING:
+    from blindmap import metrics
+    from blindmap.design import Design, convert
+    from blindmap.dqm.api import learn_run, monitor_status, refresh_run, scan_run
+    from blindmap.dqm.monitor.options import LearnOptions, ScanOptions
+    from blindmap.dqm.monitor.scanner import ScanResult
+    from blindmap.dqm.monitor.status import MonitorStatus
+
+__all__ = [
+    "BlindmapError",
+    "CheckFailed",
+    "Design",
+    "InputError",
+    "LearnOptions",
+    "MonitorStatus",
+    "ScanOptions",
+    "ScanResult",
+    "ToolError",
+    "convert",
+    "learn_run",
+    "metrics",
+    "monitor_status",
+    "refresh_run",
+    "scan_run",
+]
+
+_ON_DEMAND = {
+    "blindmap.design": ("Design", "convert"),
+    "blindmap.dqm.api": ("learn_run", "monitor_status", "refresh_run", "scan_run"),
+    "blindmap.dqm.monitor.options": ("LearnOptions", "ScanOptions"),
+    "blindmap.dqm.monitor.scanner": ("ScanResult",),
+    "blindmap.dqm.monitor.status": ("MonitorStatus",),
+}
 
 aliases.install()
 
@@ -20,8 +53,9 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 def __getattr__(name: str) -> Any:
     # On demand, so that a command pays only for the libraries it uses.
-    if name in ("convert", "Design"):
-        return getattr(import_module("blindmap.design"), name)
+    for module, names in _ON_DEMAND.items():
+        if name in names:
+            return getattr(import_module(module), name)
     if name == "metrics":
         return import_module("blindmap.metrics")
     raise AttributeError(f"module 'blindmap' has no attribute {name!r}")

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 from blindmap.dqm.monitor.learning import learn
+from blindmap.dqm.monitor.options import LearnOptions
 from blindmap.dqm.monitor.store import MonitorStore
 from blindmap.dqm.readers import open_run
 
@@ -33,12 +34,12 @@ pair = {member.scaling: member for member in ensemble.members}
 with open_run(run, ensemble.layout) as recording:
     # Start-up work that every fork would otherwise repeat.
     warm = MonitorStore(shutil.copytree(start, out.with_name("warm")))
-    learn(recording, warm, lambda _, scaling: pair[scaling], pairs=1)
+    learn(recording, warm, lambda _, scaling: pair[scaling], LearnOptions(pairs=1))
     for step in itertools.count(step=int(sys.argv[5])):
         folder = shutil.copytree(start, out / f"{step:03}")
         if not (child := os.fork()):
             die_at(step, folder)
-            learn(recording, MonitorStore(folder), lambda _, scaling: pair[scaling], pairs=1)
+            learn(recording, MonitorStore(folder), lambda _, scaling: pair[scaling], LearnOptions(pairs=1))
             os._exit(0)
         if (status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) != -signal.SIGKILL:
             sys.exit(status)

@@ -10,7 +10,8 @@ import pytest
 
 from blindmap.dqm.monitor import scanning
 from blindmap.dqm.monitor.follow import follow
-from blindmap.dqm.monitor.scanner import Scanner, Settings
+from blindmap.dqm.monitor.options import ScanOptions
+from blindmap.dqm.monitor.scanner import Scanner
 from blindmap.dqm.monitor.store import MonitorStore
 from blindmap.dqm.runs import save_run
 from monitor.sensors import DETECTOR, dqm, dqm_json, good_run, refusal, save_maps, with_fault
@@ -171,7 +172,7 @@ def test_follow_resumes_and_outlives_a_bad_file(learned, capsys):
 def test_follow_takes_up_new_files_and_new_statistics(store, capsys):
     (inbox := Path("inbox")).mkdir()
     save_maps(good_run(2, 5), inbox / "a.npy")
-    results = follow(Scanner(MonitorStore(store), Settings()), inbox, Path("results"), False, 0.01, 0)
+    results = follow(Scanner(MonitorStore(store), ScanOptions()), inbox, Path("results"), False, 0.01, 0)
     assert next(results)["statistics_from"] == "run1.npy"
     assert "Another blindmap" in refusal(
         capsys, "scan", inbox, "--store", store, "--follow", "--out", "results"

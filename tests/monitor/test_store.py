@@ -12,6 +12,7 @@ from blindmap.dqm.monitor import store as storage
 from blindmap.dqm.monitor.baseline import Baseline
 from blindmap.dqm.monitor.ensemble import Ensemble
 from blindmap.dqm.monitor.export import engine_statistics
+from blindmap.dqm.monitor.options import ScanOptions
 from blindmap.dqm.monitor.store import MonitorStore
 from blindmap.dqm.scaling import scale
 from blindmap.dqm.zscores import windows, z_scores
@@ -133,7 +134,8 @@ def test_a_saved_ensemble_gives_the_same_scores(learned, tmp_path):
     loaded = Ensemble.load(tmp_path / "state.npz", members)
     for name in ("calibrated", "gap"):
         first, second = (
-            [(v.score, v.threshold) for v in e.rule(name).judge(windows(counts))] for e in (fitted, loaded)
+            [(v.score, v.threshold) for v in e.rule(ScanOptions(rule=name)).judge(windows(counts))]
+            for e in (fitted, loaded)
         )
         assert first == second
 

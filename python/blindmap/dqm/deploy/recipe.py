@@ -4,6 +4,7 @@ from blindmap.deploy.outputs import DESIGN_FOLDERS, deployment_outputs
 from blindmap.deploy.recipe import Deployment, DeployOptions
 from blindmap.dqm.deploy.sample import MapSample, recorded_sample, simulated_sample
 from blindmap.dqm.deploy.settings import DepthVitSettings
+from blindmap.dqm.monitor.options import refuse_given
 from blindmap.dqm.patches import Patches
 from blindmap.dqm.scaling import SCALINGS
 from blindmap.errors import InputError
@@ -42,8 +43,7 @@ class DepthVitPair(DepthVitSettings):
         if options.rtl == "unrolled":
             raise InputError("DepthViT has too many weights to unroll. Use --rtl folded, its default.")
         for option, reason in _REFUSED.items():
-            if getattr(options, option):
-                raise InputError(f"{reason}. Leave out --{option}.")
+            refuse_given(reason, **{option: getattr(options, option)})
         if len(options.data) > 1:
             raise InputError("DepthViT is deployed from one good run. For several, use `blindmap dqm learn`.")
         if options.data:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,13 +11,13 @@ from blindmap.dqm.member import Member
 from blindmap.dqm.monitor.baseline import Baseline
 from blindmap.dqm.monitor.calibrated import CalibratedRule, Correction
 from blindmap.dqm.monitor.gap import GapRule
+from blindmap.dqm.monitor.options import ScanOptions
 from blindmap.dqm.monitor.threshold import FALSE_ALARM_RATE, Thresholds
 from blindmap.dqm.readers import Layout
 from blindmap.dqm.runs import open_archive, save_archive
 from blindmap.dqm.zscores import GAP_THRESHOLD, ResidualStatistics
 
 STATISTICS_FORMAT = 1
-RuleName = Literal["calibrated", "gap"]
 Rule = CalibratedRule | GapRule
 T = TypeVar("T")
 # Fields that the file knows by another name.
@@ -50,10 +50,11 @@ class Ensemble:
     def layout(self) -> Layout:
         return Layout(self.baseline.detector, self.histograms)
 
-    def rule(self, name: RuleName, rate: float = FALSE_ALARM_RATE, gap: float = GAP_THRESHOLD) -> Rule:
-        if name == "gap":
-            return GapRule(self.baseline, self.members, self.statistics, gap)
-        return replace(self.calibrated, rate=rate)
+    def rule(self, options: ScanOptions) -> Rule:
+        members = [replace(member, threads=options.threads) for member in self.members]
+        if options.rule == "gap":
+            return GapRule(self.baseline, members, self.statistics, options.gap or GAP_THRESHOLD)
+        return replace(self.calibrated, members=members, rate=options.false_alarm_rate or FALSE_ALARM_RATE)
 
     def save(self, path: Path) -> None:
         """All but the members, which outlive any one run's statistics."""

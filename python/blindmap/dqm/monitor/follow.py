@@ -7,30 +7,33 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from blindmap.dqm.monitor.results import SCAN_FORMAT, Document, dump
-from blindmap.dqm.monitor.scanner import Scanner
+from blindmap.dqm.monitor.scanner import Scanner, ScanResult
 from blindmap.dqm.readers import SUFFIXES
 from blindmap.errors import InputError
 from blindmap.files import OWNER_MARK, Outputs, atomic_path, sole_use, write_json
+from blindmap.report import write_page
 
 POLL_SECONDS = 2.0
 Stamp = list[int]
 """A file's size and time of change."""
 
 
-def scan_to(scanner: Scanner, path: Path, out: Path, page: bool) -> Document:
+def scan_to(scanner: Scanner, path: Path, out: Path, page: bool) -> ScanResult:
     """Write NAME.html and then NAME.json, whose presence says that the file is done."""
     stamp, outputs = _stamp(path), _outputs(path, out)
     outputs.check()
     with (
         outputs.recording(),
-        atomic_path(result_path(path, out)) as result,
+        atomic_path(result_path(path, out)) as written,
         atomic_path(page_path(path, out)) if page else nullcontext() as drawn,
     ):
-        document = scanner.scan(path, drawn)
-        with result.open("w", encoding="utf-8") as file:
-            dump(document | {"stamp": stamp}, file)
+        result = scanner.scan(path)
+        if drawn:
+            write_page(result.page(), drawn, save_figures=False)
+        with written.open("w", encoding="utf-8") as file:
+            dump(result.document | {"stamp": stamp}, file)
         outputs.clear()
-    return document
+    return result
 
 
 def _outputs(path: Path, out: Path) -> Outputs:
@@ -74,7 +77,7 @@ def follow(
                 scanner.catch_up()
                 done[path] = waiting[path]
                 try:
-                    yield scan_to(scanner, path, out, page)
+                    yield scan_to(scanner, path, out, page).document
                 except InputError as error:
                     failure = {"format": SCAN_FORMAT, "file": path.name, "error": str(error)}
                     # The failure may be that an old result is not ours to replace.

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import partial
-from typing import Literal
 
 import numpy as np
 from scipy.special import bdtrc
@@ -12,6 +10,7 @@ from blindmap.dqm.geometry import Detector
 from blindmap.dqm.member import Member
 from blindmap.dqm.monitor.baseline import Baseline, has_beam
 from blindmap.dqm.monitor.ensemble import Ensemble
+from blindmap.dqm.monitor.options import LearnOptions, Size
 from blindmap.dqm.monitor.store import GoodRun, MonitorStore, Pair, State, new_id
 from blindmap.dqm.monitor.threshold import normal_threshold
 from blindmap.dqm.readers import Recording
@@ -23,7 +22,6 @@ from blindmap.files import content_key
 from blindmap.networks.depthvit.settings import QUICK, TINY, Schedule, Sizes
 from blindmap.progress import log, step
 
-PAIRS = 4
 MIN_LUMISECTIONS = 50
 FEW_LUMISECTIONS = 300
 MAX_VALUES = 20_000_000
@@ -31,7 +29,6 @@ MAX_VALUES = 20_000_000
 _SURPRISE = 0.01
 _HEAVY_TAIL = 1.4
 
-Size = Literal["full", "quick", "tiny"]
 SIZES: dict[Size, tuple[Sizes, Schedule]] = {
     "full": (Sizes(), Schedule()),
     "quick": (Sizes(), QUICK),
@@ -45,10 +42,6 @@ def train(run: Run, scaling: Scaling, size: Size = "full", seed: int = 0) -> Mem
         from blindmap.dqm.training import train_member
 
         return train_member(run.counts, run.detector, scaling, *SIZES[size], seed)
-
-
-def trainer(size: Size = "full", seed: int = 0) -> Trainer:
-    return partial(train, size=size, seed=seed)
 
 
 def good_part(recording: Recording) -> Run:
@@ -75,10 +68,8 @@ def good_part(recording: Recording) -> Run:
     return run.take(with_beam)
 
 
-def learn(
-    recording: Recording, store: MonitorStore, train: Trainer | None, pairs: int = PAIRS, seed: int = 0
-) -> State:
-    """Add a pair and keep the newest `pairs`, or with no trainer refresh the statistics only."""
+def learn(recording: Recording, store: MonitorStore, train: Trainer | None, options: LearnOptions) -> State:
+    """Add a pair and keep the newest `options.pairs`, or with no trainer refresh the statistics only."""
     run = good_part(recording)
     good = GoodRun(
         name=recording.name,
@@ -87,7 +78,7 @@ def learn(
         simulated=run.simulated,
         digest=content_key(run.counts),
     )
-    training, validation, test = run.split(seed)
+    training, validation, test = run.split(options.seed)
     baseline = Baseline.fit(training.counts, run.detector)
     with store.writing() as history:
         before = store.ensemble(store.current()) if history.states or train is None else None
@@ -98,10 +89,9 @@ def learn(
         if train is not None:
             if twin := next((pair for pair in kept if pair.run.digest == good.digest), None):
                 raise InputError(f"The store has learned these counts already, from {twin.run.name}.")
-            kept = [*kept, Pair(id=new_id(), run=good)][-pairs:]
-            members = [*members, *(train(training, scaling) for scaling in SCALINGS)][
-                -len(SCALINGS) * pairs :
-            ]
+            kept = [*kept, Pair(id=new_id(), run=good)][-options.pairs :]
+            members += [train(training, scaling) for scaling in SCALINGS]
+            members = members[-len(SCALINGS) * len(kept) :]
         with step(f"Measuring {len(members)} members on {len(validation):,} held-out lumisections"):
             histograms = recording.layout.histograms or (before.histograms if before else ())
             ensemble = Ensemble.fit(members, baseline, validation.counts, histograms)

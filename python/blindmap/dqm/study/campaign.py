@@ -5,17 +5,28 @@ from pathlib import Path
 
 import numpy as np
 
-from blindmap.dqm.monitor.learning import PAIRS
-from blindmap.dqm.runs import Run, open_archive, save_archive
+from blindmap.dqm.monitor.options import PAIRS
 from blindmap.dqm.study import trials
+from blindmap.dqm.study.page import study_page
 from blindmap.dqm.study.pairs import StudyMember, pair_key, trained_pair
 from blindmap.dqm.study.plan import StudyPlan
 from blindmap.dqm.study.summary import StudyResults
 from blindmap.errors import InputError
-from blindmap.files import result_key, sole_use
+from blindmap.files import Outputs, result_key, sole_use, write_json
 from blindmap.progress import step
+from blindmap.report import write_page
+from blindmap.tasks.store import Store
 
-OUTCOMES_FORMAT = 2
+
+def run_study(plan: StudyPlan, out: Path) -> StudyResults:
+    """Run the campaign, and write report.html and summary.json."""
+    names = ("summary.json", "report.html", "report_figures")
+    (outputs := Outputs(out, names, "study", adopt=(out / "cache" / "outcomes").is_dir())).check()
+    results = run_campaign(plan, out / "cache")
+    with sole_use(out), outputs.replacing():
+        write_page(study_page(results), out / "report.html")
+        write_json(out / "summary.json", results.document())
+    return results
 
 
 def run_campaign(plan: StudyPlan, cache: Path) -> StudyResults:
@@ -38,25 +49,14 @@ def _survey(plan: StudyPlan) -> Iterator[tuple[str, int, bool]]:
 
 
 def _outcomes(plan: StudyPlan, keys: tuple[str, ...], cache: Path) -> Iterator[trials.Outcomes]:
-    settings = result_key(_outcomes, plan.faulty_windows)
-    paths = [
-        cache / "outcomes" / f"{result_key(settings, *keys[: at + 2])}-{at}.npz" for at in range(len(keys))
-    ]
+    settings, kept = result_key(_outcomes, plan.faulty_windows), Store(cache / "outcomes")
     pairs: dict[int, list[StudyMember]] = {}
-    for place, path in enumerate(paths):
-        if not path.exists():
-            with step(f"Run {place + 1} of {len(paths)}"):
+    for place in range(len(keys)):
+        if (key := result_key(settings, place, *keys[: place + 2])) not in kept:
+            with step(f"Run {place + 1} of {len(keys)}"):
                 needed = sorted({0, *range(place + 1)[-PAIRS:]})
                 pairs = {at: pairs.get(at) or trained_pair(plan.runs[at](), plan, cache) for at in needed}
-                run = plan.runs[place]()
-                following = plan.runs[place + 1]() if place + 1 < len(paths) else None
-                _save(trials.try_run(plan, place, [*pairs.values()], run, following), run, path)
-        with open_archive(path, "a study's outcomes", OUTCOMES_FORMAT) as (facts, _, arrays):
-            yield {
-                (strategy, case): arrays[f"row{row}"] for row, (strategy, case) in enumerate(facts["rows"])
-            }
-
-
-def _save(outcomes: trials.Outcomes, run: Run, path: Path) -> None:
-    arrays = {f"row{row}": values for row, values in enumerate(outcomes.values())}
-    save_archive(path, {"format": OUTCOMES_FORMAT, "rows": list(outcomes)}, run.detector, **arrays)
+                following = plan.runs[place + 1]() if place + 1 < len(keys) else None
+                found = trials.try_run(plan, place, [*pairs.values()], plan.runs[place](), following)
+                kept[key] = {f"{strategy}:{case}": windows for (strategy, case), windows in found.items()}
+        yield {name.partition(":")[::2]: windows for name, windows in kept[key].items()}

@@ -1,7 +1,4 @@
-"""The study's figures and report."""
-
-from pathlib import Path
-from typing import Any
+"""The study's page and its figures."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,19 +7,11 @@ from blindmap.dqm.evaluation import LIMIT_RATE, Proportion
 from blindmap.dqm.study import tables
 from blindmap.dqm.study.plan import BY_LENGTH, CLEAN, SINGLE, STRATEGIES, FaultCase
 from blindmap.dqm.study.summary import StudyResults
-from blindmap.files import write_json
-from blindmap.report import Page, Plot, Section, write_page
+from blindmap.report import Page, Plot, Section
 from blindmap.report.figures import new_figure, plain, styled
 
 _MARKERS = "os^vD"
 _MAX_TICKS = 13
-
-
-def write_study(results: StudyResults, out: Path) -> dict[str, Any]:
-    write_page(study_page(results), out / "report.html")
-    document = results.document()
-    write_json(out / "summary.json", document)
-    return document
 
 
 @styled()

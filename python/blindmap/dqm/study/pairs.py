@@ -1,4 +1,4 @@
-"""Each run's pair of members, trained once and kept on disk with the statistics of its own run."""
+"""Each run's pair of members, trained once and kept on disk, with the statistics of its own run."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,14 +6,12 @@ from pathlib import Path
 from blindmap.dqm.faults import live_channels
 from blindmap.dqm.member import Member
 from blindmap.dqm.monitor import learning
-from blindmap.dqm.runs import Run, open_archive, save_archive
+from blindmap.dqm.runs import Run
 from blindmap.dqm.scaling import SCALINGS
 from blindmap.dqm.study.cached_member import CachedMember
 from blindmap.dqm.study.plan import StudyPlan
 from blindmap.dqm.zscores import ResidualStatistics
 from blindmap.files import Code, result_key
-
-PAIR_FORMAT = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +36,7 @@ def trained_pair(run: Run, plan: StudyPlan, cache: Path) -> list[StudyMember]:
         folder = cache / "members" / f"{key}-{scaling}"
         if not folder.exists():
             learning.train(training, scaling, plan.size, plan.seed).save(folder)
-        member, path = CachedMember.load(folder), folder / "statistics.npz"
-        if not path.exists():
-            first = ResidualStatistics.fit(
-                member.residuals(validation.counts), live_channels(validation.counts)
-            )
-            save_archive(path, {"format": PAIR_FORMAT}, run.detector, mean=first.mean, spread=first.spread)
-        with open_archive(path, "a member's statistics", PAIR_FORMAT) as (_, _, arrays):
-            pair.append(StudyMember(member, ResidualStatistics(arrays["mean"], arrays["spread"])))
+        member, held_out = CachedMember.load(folder), validation.counts
+        first = ResidualStatistics.fit(member.residuals(held_out), live_channels(held_out))
+        pair.append(StudyMember(member, first))
     return pair

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from blindmap.dqm.evaluation import FAULT_FACTORS
-from blindmap.dqm.monitor.learning import Size, good_part
-from blindmap.dqm.readers import Layout, Reading, open_run
+from blindmap.dqm.monitor.learning import good_part
+from blindmap.dqm.monitor.options import LearnOptions, Size
 from blindmap.dqm.runs import Run
 from blindmap.dqm.simulate import CAMPAIGN_RUNS, RUNS_2018, simulate_run
 from blindmap.dqm.zscores import WINDOW
@@ -88,9 +88,7 @@ def simulated_plan(quick: bool = False, seed: int = 0, size: Size = "full") -> S
     )
 
 
-def plan_for_files(
-    paths: Sequence[Path], layout: Layout, reading: Reading, size: Size, seed: int = 0
-) -> StudyPlan:
+def plan_for_files(paths: Sequence[Path], options: LearnOptions) -> StudyPlan:
     seen: set[Path] = set()
 
     def read(path: Path) -> Run:
@@ -98,9 +96,10 @@ def plan_for_files(
         disabled, log.disabled = log.disabled, log.disabled or path in seen
         seen.add(path)
         try:
-            with open_run(path, layout, reading) as recording:
+            with options.open(path) as recording:
                 return good_part(recording)
         finally:
             log.disabled = disabled
 
-    return StudyPlan([partial(read, path) for path in paths], [path.stem for path in paths], size, seed=seed)
+    runs, names = [partial(read, path) for path in paths], [path.stem for path in paths]
+    return StudyPlan(runs, names, options.size, seed=options.seed)

@@ -14,7 +14,7 @@ from blindmap.dqm.monitor.baseline import Baseline
 from blindmap.dqm.monitor.calibrated import CalibratedRule
 from blindmap.dqm.monitor.ensemble import Rule
 from blindmap.dqm.monitor.gap import GapRule
-from blindmap.dqm.monitor.learning import PAIRS
+from blindmap.dqm.monitor.options import PAIRS
 from blindmap.dqm.monitor.verdict import Verdict
 from blindmap.dqm.runs import Run
 from blindmap.dqm.scaling import SCALINGS

@@ -1,16 +1,11 @@
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
+import blindmap
 from blindmap.cli.commands.dqm.store import StoreOption, if_stopped
 from blindmap.cli.output import JsonOption, print_json, print_line
-from blindmap.errors import InputError
-
-if TYPE_CHECKING:
-    from blindmap.dqm.monitor.learning import Trainer
-    from blindmap.dqm.readers import Layout, Reading
 
 GoodRunArgument = Annotated[
     Path, typer.Argument(metavar="RUN", help="A good run: .npy, .npz, .parquet, .root or .csv.")
@@ -32,6 +27,7 @@ RepeatsOption = Annotated[
 ]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="The same seed gives the same result.")]
 Size = Literal["full", "quick", "tiny"]
+_WHOLE = "{} keeps its last whole state; dqm status shows it."
 
 
 def learn(
@@ -50,11 +46,12 @@ def learn(
     as_json: JsonOption = False,
 ) -> None:
     """Train a pair of members on a good run, and refresh every member's statistics on it."""
-    from blindmap.dqm.monitor.learning import trainer
-    from blindmap.dqm.readers import Reading
-
-    layout = layout_from(mask, all_cells, histogram)
-    _take_in(path, store, layout, Reading(run, repeats), trainer(size, seed), pairs, seed, as_json)
+    reading = {"mask": mask, "all_cells": all_cells, "histograms": histogram or (), "run": run}
+    with if_stopped(_WHOLE.format(store)):
+        status = blindmap.learn_run(
+            path, store, **reading, repeats=repeats, pairs=pairs, size=size, seed=seed
+        )
+    _print(status.summary, "Learned", store, as_json)
 
 
 def refresh(
@@ -67,55 +64,22 @@ def refresh(
     as_json: JsonOption = False,
 ) -> None:
     """Refresh every member's statistics and the threshold on a good run, with no training."""
-    from blindmap.dqm.monitor.learning import PAIRS
-    from blindmap.dqm.readers import Reading
-
-    _take_in(
-        path, store, layout_from(None, False, histogram), Reading(run, repeats), None, PAIRS, seed, as_json
-    )
-
-
-def layout_from(mask: Path | None, all_cells: bool, histograms: list[str] | None) -> "Layout":
-    from blindmap.dqm.readers import Layout, read_mask
-
-    if mask and all_cells:
-        raise InputError("Give --mask or --all-cells, not both.")
-    return Layout(read_mask(mask) if mask else None, tuple(histograms or ()), all_cells)
-
-
-def _take_in(
-    path: Path,
-    folder: Path,
-    layout: "Layout",
-    reading: "Reading",
-    train: "Trainer | None",
-    pairs: int,
-    seed: int,
-    as_json: bool,
-) -> None:
-    from blindmap.dqm.monitor import learning
-    from blindmap.dqm.monitor.status import status_of
-    from blindmap.dqm.monitor.store import MonitorStore
-    from blindmap.dqm.readers import open_run
-
-    store = MonitorStore(folder)
-    if store.history().states or train is None:
-        known = store.ensemble(store.current()).layout
-        layout = replace(
-            layout,
-            detector=layout.detector or known.detector,
-            histograms=layout.histograms or known.histograms,
+    with if_stopped(_WHOLE.format(store)):
+        status = blindmap.refresh_run(
+            path, store, histograms=histogram or (), run=run, repeats=repeats, seed=seed
         )
-    whole = f"{folder} keeps its last whole state; dqm status shows it."
-    with if_stopped(whole), open_run(path, layout, reading) as recording:
-        state = learning.learn(recording, store, train, pairs, seed)
+    _print(status.summary, "Refreshed on", store, as_json)
+
+
+def _print(status: dict[str, Any], done: str, store: Path, as_json: bool) -> None:
     if as_json:
-        print_json(status_of(store))
+        print_json(status)
         return
+    state = status["history"][-1]
     print_line(
-        f"{'Learned' if train else 'Refreshed on'} {path.name}: {state.run.lumisections:,} lumisections. "
-        f"{folder} has {len(state.member_pairs)} members, and flags {state.check_alarms} of this run's "
-        f"{state.check_windows} test windows."
+        f"{done} {state['run']['name']}: {state['run']['lumisections']:,} lumisections. "
+        f"{store} has {len(status['members'])} members, and flags {state['check_alarms']} of this run's "
+        f"{state['check_windows']} test windows."
     )
 
 

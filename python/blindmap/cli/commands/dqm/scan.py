@@ -1,4 +1,3 @@
-import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -6,10 +5,12 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+import blindmap
 from blindmap.cli.commands.dqm.learn import HistogramOption, RepeatsOption, RunOption
-from blindmap.cli.commands.dqm.store import GapOption, StoreOption, WindowOption, if_stopped
+from blindmap.cli.commands.dqm.store import StoreOption, WindowOption, if_stopped
 from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json, print_line
 from blindmap.progress import log
+from blindmap.toolchain.process import cores
 
 FAULTS_PRINTED = 20
 
@@ -27,9 +28,9 @@ def scan(
         Literal["calibrated", "gap"], typer.Option(help="The default rule, or the paper's.")
     ] = "calibrated",
     false_alarm_rate: Annotated[
-        float, typer.Option(help="The share of good windows that the default rule may flag.")
-    ] = 0.005,
-    gap: GapOption = 0.3,
+        float | None, typer.Option(help="The share of good windows that the default rule may flag (0.005).")
+    ] = None,
+    gap: Annotated[float | None, typer.Option(help="The threshold of --rule gap, G0 (0.3).")] = None,
     histogram: HistogramOption = None,
     run: RunOption = None,
     repeats: RepeatsOption = "refuse",
@@ -41,42 +42,44 @@ def scan(
         float | None, typer.Option(min=0, help="Stop following after this many seconds with no file.")
     ] = None,
     poll: Annotated[
-        float, typer.Option(min=0.01, max=86400, help="Seconds between looks at the folder.")
-    ] = 2,
-    threads: Annotated[int, typer.Option(min=1, help="Threads for the emulator.")] = min(
-        os.cpu_count() or 1, 4
-    ),
+        float | None, typer.Option(min=0.01, max=86400, help="Seconds between looks at the folder (2).")
+    ] = None,
+    threads: Annotated[int, typer.Option(min=1, help="Threads for the emulator.")] = min(cores(), 4),
     as_json: JsonOption = False,
     force: ForceOption = False,
 ) -> None:
     """Judge each window of a run, and name the faulty channels. Faults do not change the exit status."""
     from blindmap.dqm.monitor import follow as following
+    from blindmap.dqm.monitor.options import ScanOptions, refuse_given
     from blindmap.dqm.monitor.results import dump
-    from blindmap.dqm.monitor.scanner import Scanner, Settings
+    from blindmap.dqm.monitor.scanner import Scanner
     from blindmap.dqm.monitor.store import MonitorStore
-    from blindmap.dqm.readers import Reading
     from blindmap.files import forcing
 
-    settings = Settings(
-        rule, window, false_alarm_rate, gap, Reading(run, repeats), tuple(histogram or ()), threads
-    )
-    scanner = Scanner(MonitorStore(store), settings)
+    options: dict[str, Any] = {
+        "rule": rule,
+        "window": window,
+        "false_alarm_rate": false_alarm_rate,
+        "gap": gap,
+    }
+    options |= {"histograms": histogram or (), "run": run, "repeats": repeats, "threads": threads}
     if not follow:
-        with if_stopped(f"{path} has no new result in {out}."), forcing(force):
-            document = following.scan_to(scanner, path, out, page)
+        refuse_given("Only --follow waits for files", idle=idle, poll=poll)
+        with if_stopped(f"{path} has no new result in {out}."):
+            document = blindmap.scan_run(path, store, out, page=page, force=force, **options).document
         if as_json:
             dump(document, sys.stdout)
         else:
             _print(document, following.page_path(path, out) if page else following.result_path(path, out))
         return
-    files = []
+    scanner, files = Scanner(MonitorStore(store), ScanOptions(**options)), []
     log.info("Following %s; results go to %s", path, out)
     with (
         forcing(force),
         suppress(KeyboardInterrupt),
         if_stopped(f"Finished files are kept in {out}; the same command goes on."),
     ):
-        for document in following.follow(scanner, path, out, page, poll, idle):
+        for document in following.follow(scanner, path, out, page, poll or following.POLL_SECONDS, idle):
             files.append({key: document.get(key) for key in ("file", "anomalous_windows", "stale", "error")})
             if "error" in document:
                 log.warning("%s", document["error"])

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
+import blindmap
 from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json, print_line
 from blindmap.progress import log
 
 StoreOption = Annotated[Path, typer.Option(help="The folder that holds the members and their statistics.")]
 WindowOption = Annotated[int, typer.Option("--window", "-T", min=1, help="Lumisections in a window.")]
-GapOption = Annotated[float, typer.Option(help="The gap rule's threshold, G0.")]
 
 
 @contextmanager
@@ -25,20 +25,11 @@ def if_stopped(state: str) -> Iterator[None]:
 
 def status(store: StoreOption, as_json: JsonOption = False) -> None:
     """List a store's members and its history."""
-    from blindmap.dqm.monitor.status import status_of, status_tables
-    from blindmap.dqm.monitor.store import MonitorStore
-
-    document = status_of(MonitorStore(store))
+    found = blindmap.monitor_status(store)
     if as_json:
-        print_json(document)
+        print_json(found.summary)
         return
-    print_line(
-        f"{store}: {document['detector']}, {document['channels']:,} channels, "
-        f"{document['known_dead_channels']:,} known to be dead.\nThe default rule flags a window of "
-        f"{document['window']} above Z = {document['threshold']:.2f}, for a false-alarm rate of "
-        f"{document['false_alarm_rate']:g}."
-    )
-    print_blocks(*status_tables(document))
+    print_blocks(f"{store}:", *found.findings(), *found.tables())
 
 
 def rollback(
@@ -64,7 +55,7 @@ def export(
     store: StoreOption,
     out: Annotated[Path, typer.Option(help="The folder to write.")] = Path("build/images"),
     window: WindowOption = 5,
-    gap: GapOption = 0.3,
+    gap: Annotated[float, typer.Option(help="The gap test's threshold, G0.")] = 0.3,
     as_json: JsonOption = False,
     force: ForceOption = False,
 ) -> None:

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,7 +10,6 @@ from blindmap.cli.commands.dqm.learn import (
     RepeatsOption,
     SeedOption,
     Size,
-    layout_from,
 )
 from blindmap.cli.commands.dqm.store import if_stopped
 from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json
@@ -36,31 +35,29 @@ def study(
     force: ForceOption = False,
 ) -> None:
     """Compare static and continual monitors over a campaign of runs, with injected faults."""
-    from blindmap.dqm.readers import Reading
-    from blindmap.dqm.study.campaign import run_campaign
-    from blindmap.dqm.study.page import write_study
+    from blindmap.dqm.monitor.options import LearnOptions, refuse_given
+    from blindmap.dqm.study.campaign import run_study
     from blindmap.dqm.study.plan import plan_for_files, simulated_plan
     from blindmap.dqm.study.tables import findings, overview
-    from blindmap.files import Outputs, forcing, sole_use
+    from blindmap.files import forcing
 
-    size = size or ("quick" if quick else "full")
-    if runs:
-        plan = plan_for_files(
-            runs, layout_from(mask, all_cells, histogram), Reading(None, repeats), size, seed
+    reading: dict[str, Any] = {"mask": mask, "all_cells": all_cells}
+    if not runs:
+        refuse_given(
+            "Simulated runs read no file", **reading, histogram=histogram, repeats=repeats != "refuse"
         )
-    else:
-        plan = simulated_plan(quick, seed, size)
+    elif size not in (None, "quick"):
+        refuse_given("--size sets the training, and your own runs are not shortened", quick=quick)
+    size = size or ("quick" if quick else "full")
+    options = LearnOptions(**reading, histograms=histogram or (), repeats=repeats, size=size, seed=seed)
+    plan = plan_for_files(runs, options) if runs else simulated_plan(quick, seed, size)
     with (
         if_stopped(f"Finished trainings and runs are kept in {out}; the same command goes on."),
         forcing(force),
     ):
-        names = ("summary.json", "report.html", "report_figures")
-        (outputs := Outputs(out, names, "study", adopt=(out / "cache" / "outcomes").is_dir())).check()
-        summary = run_campaign(plan, out / "cache")
-        with sole_use(out), outputs.replacing():
-            document = write_study(summary, out)
+        summary = run_study(plan, out)
     if as_json:
-        print_json(document)
+        print_json(summary.document())
         return
     print_blocks(*findings(summary), overview(summary), f"\nWrote {out / 'report.html'}")
 

@@ -1,0 +1,117 @@
+"""The options of the monitor's commands and calls. Each is checked here, and then travels as one value."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+from blindmap.dqm.monitor.threshold import require_rate
+from blindmap.dqm.readers import Layout, Reading, Recording, Repeats, open_run, read_mask
+from blindmap.dqm.zscores import WINDOW
+from blindmap.emulation.emulator import require_threads
+from blindmap.errors import InputError
+
+Size = Literal["full", "quick", "tiny"]
+RuleName = Literal["calibrated", "gap"]
+PAIRS, MAX_PAIRS = 4, 16
+MAX_WINDOW = 500
+
+
+def refuse_given(reason: str, **options: object) -> None:
+    """For options that could have no effect. One that is None, False or empty was not given."""
+    for name, value in options.items():
+        if value is not False and value not in (None, (), []):
+            raise InputError(f"{reason}. Leave out --{name.replace('_', '-')}.")
+
+
+def _require_one_of(choices: object, what: str, value: str) -> None:
+    if value not in get_args(choices):
+        raise InputError(f"The {what} is one of {', '.join(get_args(choices))}, not {value!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """How to read a run's file."""
+
+    mask: str | Path | None = None
+    """For a detector other than HE: a .npy map with 0 for no channel, else 1 or the number of its box."""
+    all_cells: bool = False
+    """Take every cell of the map as a channel."""
+    histograms: Sequence[str] = ()
+    """The histogram of each depth, in order, if not HCAL's occupancy maps or those that the store knows."""
+    run: int | None = None
+    """The run to take from a file that holds several."""
+    repeats: Repeats = "refuse"
+    """For copies of a lumisection that differ: "refuse", "first", "last" or "sum"."""
+
+    def __post_init__(self) -> None:
+        if self.mask and self.all_cells:
+            raise InputError("Give --mask or --all-cells, not both.")
+        if isinstance(self.histograms, str):
+            raise InputError(f"Give a list with a histogram for each depth, as in [{self.histograms!r}].")
+        _require_one_of(Repeats, "choice for repeats", self.repeats)
+
+    @contextmanager
+    def open(self, path: Path, known: Layout | None = None) -> Iterator[Recording]:
+        """Read and check a run. What these options leave open is taken from `known`, a store's layout."""
+        known = known or Layout()
+        detector = read_mask(Path(self.mask)) if self.mask else known.detector
+        layout = Layout(detector, tuple(self.histograms) or known.histograms, self.all_cells)
+        with open_run(path, layout, Reading(self.run, self.repeats)) as recording:
+            if not recording.layout.histograms:
+                refuse_given(f"{path} holds an array, and no named histograms", histogram=self.histograms)
+            if not recording.detector.mask.all():
+                refuse_given(f"The store, or {path}, has a mask of its own", all_cells=self.all_cells)
+            yield recording
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnOptions(ReadOptions):
+    """The keywords of `learn_run`."""
+
+    pairs: int = PAIRS
+    """Pairs of members to keep, from 1 to 16. Older ones retire."""
+    size: Size = "full"
+    """The paper's network ("full"); the same, trained less ("quick"); or a small one ("tiny")."""
+    seed: int = 0
+    """Picks the 60/20/20 split and the first weights."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_one_of(Size, "size", self.size)
+        if not (1 <= self.pairs <= MAX_PAIRS and 0 <= self.seed < 2**31):
+            raise InputError(f"A store keeps 1 to {MAX_PAIRS} pairs, and a seed is 0 to {2**31 - 1}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanOptions(ReadOptions):
+    """The keywords of `scan_run`. The detector is the store's, so `mask` and `all_cells` are refused."""
+
+    rule: RuleName = "calibrated"
+    """The default rule ("calibrated"), or the paper's ("gap")."""
+    window: int = WINDOW
+    """T: lumisections in a window, from 1 to 500."""
+    false_alarm_rate: float | None = None
+    """The share of good windows that the calibrated rule may flag. None is 0.005."""
+    gap: float | None = None
+    """G0, the gap rule's threshold, between 0 and 1. None is 0.3."""
+    threads: int = 1
+    """For the emulator."""
+
+    def __post_init__(self) -> None:
+        # Checked now, or a follower would blame each file in turn.
+        super().__post_init__()
+        _require_one_of(RuleName, "rule", self.rule)
+        refuse_given("A scan takes its detector from the store", mask=self.mask, all_cells=self.all_cells)
+        require_threads(self.threads)
+        if not 1 <= self.window <= MAX_WINDOW:
+            raise InputError(f"A window holds 1 to {MAX_WINDOW} lumisections, not {self.window}.")
+        if self.rule == "gap":
+            refuse_given("The gap rule has no stated rate", false_alarm_rate=self.false_alarm_rate)
+        else:
+            refuse_given("Only --rule gap has a gap threshold", gap=self.gap)
+        if self.false_alarm_rate is not None:
+            require_rate(self.false_alarm_rate)
+        if self.gap is not None and not 0 < self.gap < 1:
+            raise InputError(f"The gap threshold lies between 0 and 1, not at {self.gap:g}.")
