@@ -191,3 +191,14 @@ def test_real_olympics_and_nanoaod_files():
         assert np.array_equal(
             (events[..., 3] == 4).sum(axis=1), np.minimum(file["Events/nJet"].array(library="np"), 10)
         )
+
+
+def test_nanoaod_keeps_the_ten_hardest_of_many_jets(tmp_path):
+    pt = np.tile(np.arange(20, 32, dtype=np.float32), (5, 1))
+    branches = {"MET_pt": pt[:, 0].copy(), "MET_phi": np.zeros(5, np.float32)}
+    for name, values in {"pt": pt, "eta": pt / 100, "phi": pt / 100}.items():
+        branches |= {f"{kind}_{name}": jagged(values[:, :0]) for kind in ("Electron", "Muon")}
+        branches[f"Jet_{name}"] = jagged(values)
+    tree(tmp_path / "busy.root", "Events", branches)
+    (events,) = load_sample([tmp_path / "busy.root"]).classes.values()
+    assert np.array_equal(events[events[..., 3] == 4][:, 0].reshape(5, 10), pt[:, :1:-1])

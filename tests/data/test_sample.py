@@ -122,6 +122,12 @@ def test_another_generators_jets_resemble_ours():
         assert abs(counts[0] - counts[1]) < 3
 
 
+def test_the_shipped_jets_have_that_other_generators_multiplicities():
+    ours = load_sample([]).classes
+    for name, theirs in {"qcd": 57.0, "top": 73.1}.items():
+        assert abs((ours[name][..., 0] > 0).sum(axis=1).mean() - theirs) < 3
+
+
 def test_generating_is_seeded_and_matches_the_shipped_jets(tmp_path, capsys):
     assert cli.run(["generate", "gluino"]) == 2
     assert "Jets: qcd, top" in capsys.readouterr().err

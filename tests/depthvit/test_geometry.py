@@ -1,4 +1,5 @@
 import csv
+import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,14 @@ def test_rules_give_the_published_channels_and_boxes():
         }
     he = hcal_endcap()
     assert dict(zip(map(tuple, he.coordinates.tolist()), he.boxes, strict=True)) == published
+
+
+def test_rules_give_the_digest_of_the_published_list():
+    """The SHA-256 is of the list that the test above reads, written in the same way."""
+    he = hcal_endcap()
+    rows = sorted(zip(map(tuple, he.coordinates.tolist()), he.boxes, strict=True))
+    digest = hashlib.sha256("".join(f"{cell} {box}\n" for cell, box in rows).encode())
+    assert digest.hexdigest() == "1d51fc560a5426b68ce6ef8e7cd50b964d06ab856a125b101d7a1e80c7ea6e59"
 
 
 def test_he_has_36_boxes_of_188_channels():

@@ -4,12 +4,14 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import onnx
 import pytest
+from onnx import helper, numpy_helper
 
 import blindmap
 from blindmap import InputError, cli
 from blindmap.networks.frameworks import keras
-from support.networks import tiny_trigger
+from support.networks import dense, fixed, tiny_trigger
 
 SHARED = Path(__file__).parents[3] / "shared" / "data" / "models"
 EVENTS = np.random.default_rng(0).normal(size=(50, 4)).astype(np.float32)
@@ -109,4 +111,47 @@ def test_three_files_of_one_public_model_give_one_result():
         first.trace(events, "emulator")["output"], first.trace(events, "quantized")["output"]
     )
     assert np.abs(first.predict(events) - first.predict(events, "quantized")).max() < 0.005
+    assert all(np.array_equal(design.predict(events), first.predict(events)) for design in others)
+
+
+def test_three_files_of_one_written_model_give_one_result(files):
+    """As public models are: no quantizer on the input, and a softmax at the end."""
+    description = keras_2_description()
+    raw, _, fc = description["config"]["layers"]
+    softmax = {"class_name": "Activation", "config": {"name": "softmax", "activation": "softmax"}}
+    description["config"]["layers"] = [raw, fc, softmax]
+    (files / "old.json").write_text(json.dumps(description))
+
+    port = keras.Input((4,), name="raw")
+    logits = dense(port, KERNEL, BIAS, fixed(4, 0), fixed(4, 0), name="fc")
+    keras.Model(port, keras.layers.Softmax(name="softmax")(logits)).save(files / "new.keras")
+
+    constants = {"kernel": KERNEL, "bias": BIAS, "scale": 1 / 8, "zero": 0, "bits": 4}
+    options = {"domain": "qonnx.custom_op.general", "signed": 1, "narrow": 0, "rounding_mode": "ROUND"}
+    nodes = [
+        *(
+            helper.make_node("Quant", [n, "scale", "zero", "bits"], [f"q_{n}"], **options)
+            for n in ("kernel", "bias")
+        ),
+        helper.make_node("MatMul", ["raw", "q_kernel"], ["product"]),
+        helper.make_node("Add", ["product", "q_bias"], ["logits"]),
+        helper.make_node("Softmax", ["logits"], ["shares"]),
+    ]
+    ports = [
+        [helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, [1, size])]
+        for n, size in (("raw", 4), ("shares", 2))
+    ]
+    weights = [numpy_helper.from_array(np.array(values, np.float32), n) for n, values in constants.items()]
+    graph = helper.make_graph(nodes, "model", *ports, weights)
+    onnx.save(
+        helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)]), files / "q.onnx"
+    )
+
+    events = np.rint(EVENTS * 1024) / 1024
+    first, *others = (
+        blindmap.convert(files / name, write=False) for name in ("old.json", "new.keras", "q.onnx")
+    )
+    assert [departure.layer for departure in first.departures] == ["raw", "softmax"]
+    assert np.array_equal(first.trace(events, "emulator")["fc"], first.trace(events, "quantized")["fc"])
+    assert 0 < np.abs(first.predict(events) - first.predict(events, "quantized")).max() < 0.005
     assert all(np.array_equal(design.predict(events), first.predict(events)) for design in others)

@@ -179,3 +179,17 @@ def test_follow_takes_up_new_files_and_new_statistics(store, capsys):
     )
     assert dqm("refresh", save_maps(good_run(3, 60), inbox / "b.npy"), "--store", store) == 0
     assert [(result["file"], result["statistics_from"]) for result in results] == [("b.npy", "b.npy")]
+
+
+def test_no_old_page_stays_beside_a_newer_result(learned, capsys):
+    scan = ("scan", save_maps(good_run(2, 5), Path("a.npy")), "--store", learned, "--out", "results")
+    page, result = Path("results/a.npy.html"), Path("results/a.npy.json")
+    assert dqm(*scan) == 0 and page.exists()
+    Path("results/.a.npy.blindmap").unlink()  # As 0.1.0 left them.
+    assert dqm(*scan, "--no-page") == 0 and not page.exists()
+    result.write_text("edited")
+    assert "--force" in refusal(capsys, *scan, "--no-page")
+    assert dqm(*scan, "--no-page", "--force") == 0
+    whole = result.read_text()
+    Path("a.npy").write_text("cut")
+    assert "Cannot read" in refusal(capsys, *scan) and result.read_text() == whole

@@ -22,6 +22,8 @@ MADE_UP = {
     "summary": (samples.csynth_summary(), (6007, 500, 4, 0, 12, None)),
     "cosim": (samples.cosim(), (None, None, None, None, 13, None)),
     "utilization": (samples.utilization(), (4321, 765, 7, 5, None, None)),
+    "UltraScale utilization": (samples.utilization().replace("Slice", "CLB"), (4321, 765, 7, 5, None, None)),
+    "Vivado HLS xml": (samples.csynth_xml().replace("DSP>", "DSP48E>").replace("FlowTarget", "Other"), HLS),
     "timing": (samples.timing(), (None,) * 5 + (0.25,)),
     "unconstrained timing": (samples.timing("NA", "NA"), (None,) * 6),
     "yosys": (samples.yosys_stat(), YOSYS),

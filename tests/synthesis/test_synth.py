@@ -155,6 +155,19 @@ def test_a_stale_design_is_made_again_with_its_options(out, stand_ins, capsys):
     assert "xcvu9p" in (moved / "synth/vitis/project.tcl").read_text().splitlines()[-2]
 
 
+def test_an_edited_design_is_synthesized_and_the_users_files_stay(out, stand_ins, capsys):
+    assert synth(*VENDOR_STEPS) == 0
+    with (out / "rtl/toy.sv").open("a") as file:
+        file.write("// edited\n")
+    (mine := out / "synth/vivado_rtl/pins.xdc").write_text("mine")
+    assert synth("--only", "implement") == 0
+    assert "// edited" in (out / "synth/vivado_rtl/toy.sv").read_text() and not (out / "synth/vitis").exists()
+    (out / "synth/vivado_rtl/clock.xdc").write_text("edited")
+    assert synth("--only", "hls") == 2 and "clock.xdc was edited" in capsys.readouterr().err
+    assert synth("--only", "hls", "--force") == 0 and mine.read_text() == "mine"
+    assert not list(out.glob("synth/vivado_rtl/*.rpt*"))
+
+
 def test_refusals(out, capsys):
     def refused(status, said, *arguments):
         assert cli.run(["synth", *arguments]) == status and said in capsys.readouterr().err

@@ -44,6 +44,7 @@ class Code:
 
 
 class _Statement(NamedTuple):
+    place: int
     text: str
     is_class: bool
     names: set[str]
@@ -56,7 +57,7 @@ class _Search:
         self._without = without
         self._texts: set[str] = set()
         self._wanted: list[tuple[Path, str]] = []
-        self._beside: list[str] = []
+        self._given: list[Path] = []
 
     def add(self, root: Any) -> None:
         if isinstance(root, str):
@@ -64,7 +65,7 @@ class _Search:
             self._import(module, name or _WHOLE)
         elif isinstance(root, Path | tuple):
             file, name = root if isinstance(root, tuple) else (root, _WHOLE)
-            self._beside.append(str(file.absolute().parent))
+            self._given.append(file)
             self._wanted.append((file, name))
         elif inspect.ismodule(root):
             self._import(root.__name__, _WHOLE)
@@ -85,19 +86,20 @@ class _Search:
                 continue
             seen.add(wanted)
             by_name, ours = files(file), file.is_relative_to(_PACKAGE)
+            module_path = file.parent if file.stem == "__init__" else file
+            label = "" if file in self._given else module_path.stem
             if name == _WHOLE:
                 self._wanted += [(file, each) for each in by_name]
             elif ours:
                 self._wanted.append((file, ""))
             else:
                 self._wanted += [(file, each) for each, found in by_name.items() if not found[0].is_class]
-            for place, statement in enumerate(by_name.get(name, ())):
-                self._texts.add(f"{file.name if ours else ''} {place} {statement.text}")
+            for repeat, statement in enumerate(by_name.get(name, ())):
+                # A user's statements may depend on their order. Ours stay put when others are added.
+                self._texts.add(f"{label} {repeat if ours else statement.place} {statement.text}")
                 self._wanted += [(file, used) for used in statement.names if used in by_name]
                 for dots, module, imported in statement.imports:
                     self._import(module, imported, file.absolute().parents[dots - 1] if dots else None)
-            if not ours:
-                self._texts.add(" ".join(each for each, found in by_name.items() if not found[0].is_class))
         return sorted(self._texts)
 
     def _import(self, module: str, name: str, package: Path | None = None) -> None:
@@ -122,8 +124,9 @@ class _Search:
             return _PACKAGE.parent
         if top in sys.stdlib_module_names:
             return None
+        beside = [str(file.absolute().parent) for file in self._given]
         try:
-            spec = PathFinder.find_spec(top, self._beside) or util.find_spec(top)
+            spec = util.find_spec(top) or PathFinder.find_spec(top, beside)
         except ValueError:  # A module that was made in memory.
             return None
         if not spec or not (places := list(spec.submodule_search_locations or filter(None, [spec.origin]))):
@@ -156,17 +159,17 @@ def _statements(source: bytes) -> dict[str, list[_Statement]]:
     try:
         tree = ast.parse(source)
     except SyntaxError:  # Whoever imports it will say so.
-        return {"": [_Statement(repr(source), False, set(), [])]}
+        return {"": [_Statement(0, repr(source), False, set(), [])]}
     for node in ast.walk(tree):
         if isinstance(getattr(node, "body", None), list):
             node.body = [each for each in node.body if not _is_docstring(each)]  # type: ignore[attr-defined]
     by_name = defaultdict(list)
-    for name, node in (pair for statement in tree.body for pair in _bindings(statement)):
+    for place, (name, node) in enumerate(pair for statement in tree.body for pair in _bindings(statement)):
         inside = list(ast.walk(node))
         names = {each.id for each in inside if isinstance(each, ast.Name)}
         is_class = isinstance(node, ast.ClassDef) and not node.decorator_list
         imports = [found for each in inside for found in _imports(each)]
-        by_name[name].append(_Statement(ast.dump(node), is_class, names, imports))
+        by_name[name].append(_Statement(place, ast.dump(node), is_class, names, imports))
     return dict(by_name)
 
 
