@@ -92,6 +92,10 @@ class Detector:
             raise InputError(f"{self.name} has no readout box {name!r}. It has: {known}.")
         return np.flatnonzero(self.boxes == name)
 
+    def cell(self, channel: int) -> dict[str, int]:
+        """A channel's coordinates, by axis name."""
+        return dict(zip(self.axis_names, self.coordinates[channel].tolist(), strict=True))
+
     def label(self, channel: int) -> str:
         return self._describe(tuple(self.coordinates[channel]))
 

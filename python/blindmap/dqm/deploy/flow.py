@@ -12,8 +12,8 @@ from blindmap.deploy.recipe import Deployment, DeployOptions
 from blindmap.design import STAGES
 from blindmap.dqm.deploy import judging, measures, tables
 from blindmap.dqm.deploy.builds import build
-from blindmap.dqm.deploy.monitor import MonitorCheck, check_monitor
-from blindmap.dqm.deploy.report import write_report
+from blindmap.dqm.deploy.monitor import check_monitor
+from blindmap.dqm.deploy.report import deployment_page
 from blindmap.dqm.deploy.sample import FACTORS, MapSample
 from blindmap.dqm.deploy.settings import DepthVitSettings
 from blindmap.dqm.deploy.stages import Stages
@@ -23,6 +23,7 @@ from blindmap.emulation import count_overflows
 from blindmap.files import write_json
 from blindmap.firmware.folded import compile_graph
 from blindmap.progress import step
+from blindmap.report import write_page
 
 OVERFLOW_WINDOWS = 10
 
@@ -45,12 +46,37 @@ def run_flow(
 
     failures = [check.failure for run in runs for check in run.checks] + [each.failure for each in monitors]
     failure = next(filter(None, failures), None)
-    summary = _summary(options.name, recipe, sample, runs, monitors, outcomes) | {"agree": not failure}
+    members, clean = [run.build.member for run in runs], sample.counts[:OVERFLOW_WINDOWS]
+    summary = {
+        "format": SUMMARY_FORMAT,
+        "model": options.name,
+        "sizes": asdict(recipe.sizes),
+        "weights": runs[0].build.float_model.count_params(),
+        "data": {
+            "source": sample.source,
+            "simulated": sample.simulated,
+            "training_lumisections": len(sample.training),
+            "validation_lumisections": len(sample.validation),
+            "live_channels": int(sample.live.sum()),
+            "windows": len(sample),
+        },
+        "window": recipe.window,
+        "gap": recipe.gap,
+        "stages": measures.stage_facts(runs, monitors, outcomes, recipe),
+        "monitor": measures.monitor_rows(monitors, sample),
+        "detection": measures.detection_rows(outcomes),
+        "drift": measures.drift_rows(outcomes),
+        "overflows": {m.scaling: overflow_json(count_overflows(m.graph, m.rows(clean))) for m in members},
+        "agree": not failure,
+    }
     write_scores(options.out, measures.score_columns(outcomes, sample))
     with step("Writing the report"):
-        write_report(summary, outcomes, sample, runs[0].build.member, failure, options.out)
+        write_page(
+            deployment_page(summary, outcomes, sample, members[0], failure), options.out / "report.html"
+        )
     write_json(options.out / "summary.json", summary)
-    return Deployment(summary, tables.terminal_tables(summary), tables.findings(summary), failure)
+    shown = [tables.stages_table(summary), tables.recall_table(summary)]
+    return Deployment(summary, shown, tables.findings(summary), failure)
 
 
 def _outcomes(recipe: DepthVitSettings, sample: MapSample, runs: Sequence[Stages]) -> measures.Outcomes:
@@ -72,35 +98,3 @@ def _outcomes(recipe: DepthVitSettings, sample: MapSample, runs: Sequence[Stages
             limits = [sample.graded(sample.counting_limit(sample.with_fault(factor))) for factor in FACTORS]
             outcomes[measures.LIMIT] = {measures.BOTH: np.stack(limits)}
     return outcomes
-
-
-def _summary(
-    name: str,
-    recipe: DepthVitSettings,
-    sample: MapSample,
-    runs: Sequence[Stages],
-    monitors: Sequence[MonitorCheck],
-    outcomes: measures.Outcomes,
-) -> tables.Summary:
-    members, clean = [run.build.member for run in runs], sample.counts[:OVERFLOW_WINDOWS]
-    return {
-        "format": SUMMARY_FORMAT,
-        "model": name,
-        "sizes": asdict(recipe.sizes),
-        "weights": runs[0].build.float_model.count_params(),
-        "data": {
-            "source": sample.source,
-            "simulated": sample.simulated,
-            "training_lumisections": len(sample.training),
-            "validation_lumisections": len(sample.validation),
-            "live_channels": int(sample.live.sum()),
-            "windows": len(sample),
-        },
-        "window": recipe.window,
-        "gap": recipe.gap,
-        "stages": measures.stage_facts(runs, monitors, outcomes, recipe),
-        "monitor": measures.monitor_rows(monitors, sample),
-        "detection": measures.detection_rows(outcomes),
-        "drift": measures.drift_rows(outcomes),
-        "overflows": {m.scaling: overflow_json(count_overflows(m.graph, m.rows(clean))) for m in members},
-    }

@@ -2,13 +2,13 @@
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from blindmap.dqm.deploy.measures import BOTH, Outcomes
 from blindmap.dqm.deploy.sample import CLEAN, FACTORS, MapSample
-from blindmap.dqm.deploy.tables import HARD_FACTORS, NAMES, Summary, columns
+from blindmap.dqm.deploy.tables import FULL, HARD_FACTORS, Summary, columns
+from blindmap.dqm.maps import draw_map, mark
 from blindmap.dqm.member import Member
-from blindmap.report.figures import COLOURS, new_figure, plain, styled
+from blindmap.report.figures import COLOURS, new_figure, styled
 
 SHOWN_FACTOR = 0.6
 _SHOWN_CHANGE = 50
@@ -17,11 +17,7 @@ _SHOWN_CHANGE = 50
 @styled()
 def recall_by_factor(summary: Summary) -> Figure:
     figure, (axes,) = new_figure(width=8.5)
-    shown = {
-        name: rows
-        for name, rows in columns(summary).items()
-        if name in ("float", "emulator", *NAMES.values())
-    }
+    shown = {name: rows for name, rows in columns(summary).items() if name in FULL}
     for place, ((name, rows), marker) in enumerate(zip(shown.items(), "os^D", strict=False)):
         recall, ends = (np.array([row[key] for row in rows]) for key in ("recall", "recall_ci"))
         x = np.arange(len(rows)) + 0.17 * (place - (len(shown) - 1) / 2)
@@ -54,27 +50,22 @@ def one_window(member: Member, sample: MapSample) -> Figure:
     """The first window with its fault, in the depth that holds the fault."""
     detector = sample.detector
     counts = sample.part(slice(1)).with_fault(SHOWN_FACTOR)[0]
-    seen, reconstruction = counts.mean(axis=0), member.expected_counts(counts).mean(axis=0)
-    change = 100 * np.divide(
-        seen - reconstruction, reconstruction, out=np.zeros_like(seen), where=reconstruction > 0
+    seen, expected = counts.mean(axis=0), member.expected_counts(counts).mean(axis=0)
+    change = 100 * np.divide(seen - expected, expected, out=np.zeros_like(seen), where=expected > 0)
+    depth, faulty = (
+        np.nonzero(detector.mask)[2][sample.faulty[0]],
+        np.arange(detector.size) == sample.faulty[0],
     )
-    row, column, depth = np.argwhere(detector.mask)[sample.faulty[0]]
     in_counts = {"cmap": "viridis", "vmin": 0, "vmax": detector.to_maps(seen)[..., depth].max()}
     in_percent = {"cmap": "RdBu_r", "vmin": -_SHOWN_CHANGE, "vmax": _SHOWN_CHANGE}
     maps = {
         "Counts": (seen, in_counts),
-        "Reconstruction": (reconstruction, in_counts),
+        "Reconstruction": (expected, in_counts),
         "Difference (%)": (change, in_percent),
     }
     figure, panels = new_figure(len(maps), columns=len(maps), width=3.7, height=3.3)
     for axes, (title, (values, look)) in zip(panels, maps.items(), strict=True):
-        image = detector.to_maps(np.where(sample.live, values, np.nan), np.nan)[..., depth]
-        figure.colorbar(axes.imshow(image.T, origin="lower", aspect="auto", interpolation="nearest", **look))
-        axes.plot(row, column, "o", markersize=12, markerfacecolor="none", markeredgecolor="red")
-        axes.set(title=title, xlabel=plain(detector.axis_names[0]), ylabel=plain(detector.axis_names[1]))
-        axes.set_facecolor("0.85")
-        for axis, ticks in zip((axes.xaxis, axes.yaxis), detector.ticks or (), strict=False):
-            places = np.flatnonzero(np.isin(ticks, MaxNLocator(7).tick_values(ticks.min(), ticks.max())))
-            axis.set_ticks(places, ticks[places])
-        axes.minorticks_off()
+        figure.colorbar(draw_map(axes, detector, np.where(sample.live, values, np.nan), depth, **look))
+        mark(axes, detector, faulty, depth, "ro", markersize=12, fillstyle="none")
+        axes.set_title(title)
     return figure

@@ -1,23 +1,16 @@
 """report.html for a DepthViT deployment."""
 
-from pathlib import Path
-
 from blindmap.dqm.deploy import plots, tables
 from blindmap.dqm.deploy.measures import Outcomes
 from blindmap.dqm.deploy.sample import MapSample
 from blindmap.dqm.evaluation import LIMIT_RATE
 from blindmap.dqm.member import Member
-from blindmap.report import Page, Plot, Section, Table, write_page
+from blindmap.report import Page, Plot, Section, Table
 
 
-def write_report(
-    summary: tables.Summary,
-    outcomes: Outcomes,
-    sample: MapSample,
-    member: Member,
-    failure: str | None,
-    out: Path,
-) -> None:
+def deployment_page(
+    summary: tables.Summary, outcomes: Outcomes, sample: MapSample, member: Member, failure: str | None
+) -> Page:
     notes = ["Scaling is done on the host. The network and the decision are in the firmware."]
     if sample.simulated:
         notes.insert(
@@ -31,7 +24,7 @@ def write_report(
     )
     sections = [_detection(summary, sample, member), _drift(summary, outcomes), _stages(summary)]
     findings = [*filter(None, [failure]), *tables.findings(summary)]
-    write_page(Page(summary["model"], subtitle, notes, findings, sections), out / "report.html")
+    return Page(summary["model"], subtitle, notes, findings, sections)
 
 
 def _detection(summary: tables.Summary, sample: MapSample, member: Member) -> Section:
@@ -44,10 +37,7 @@ def _detection(summary: tables.Summary, sample: MapSample, member: Member) -> Se
             f"limit knows each count's true mean, and is cut for {LIMIT_RATE:.0%} false alarms. The slow "
             "stages judge only the first windows, so their columns show agreement and measure no rate.",
             Plot("recall", plots.recall_by_factor(summary), "Recall, with 95% intervals."),
-            tables.recall_table(summary),
-            tables.precision_table(summary),
-            tables.located_table(summary),
-            tables.scaling_table(summary),
+            *tables.detection_tables(summary),
             Plot(
                 "window",
                 plots.one_window(member, sample),

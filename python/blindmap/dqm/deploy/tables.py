@@ -5,12 +5,15 @@ from typing import Any
 from blindmap.deploy.agreement import stage_table
 from blindmap.dqm.deploy.measures import BOTH, CONTROL, LIMIT, Row
 from blindmap.dqm.evaluation import decimals
+from blindmap.dqm.scaling import SCALINGS
 from blindmap.report import Table
 
 Summary = dict[str, Any]
 Columns = dict[str, list[Row]]
 
 NAMES = {CONTROL: "no network", LIMIT: "counting limit"}
+FULL = ("float", "emulator", *NAMES.values())
+"""The selectors that judge every window."""
 HARD_FACTORS = (0.9, 1.1)
 
 
@@ -21,10 +24,6 @@ def columns(summary: Summary, scaling: str = BOTH) -> Columns:
         if row["scaling"] == scaling:
             found.setdefault(NAMES.get(row["selector"], row["selector"]), []).append(row)
     return found
-
-
-def terminal_tables(summary: Summary) -> list[Table]:
-    return [stages_table(summary), recall_table(summary)]
 
 
 def stages_table(summary: Summary) -> Table:
@@ -41,22 +40,18 @@ def recall_table(summary: Summary) -> Table:
     return _by_factor(f"Recall by fault factor ({_rule(summary)})", columns(summary), "recall")
 
 
-def precision_table(summary: Summary) -> Table:
-    return _by_factor("Precision, with as many faulty windows as clean ones", columns(summary), "precision")
-
-
-def located_table(summary: Summary) -> Table:
-    return _by_factor("Share of faults flagged with the right channel named", columns(summary), "located")
-
-
-def scaling_table(summary: Summary) -> Table:
-    chosen = {
-        f"{name}, {scaling}": columns(summary, scaling)[name]
-        for name in ("emulator", NAMES[CONTROL])
-        for scaling in ("max", "quantile")
+def detection_tables(summary: Summary) -> list[Table]:
+    both = columns(summary)
+    alone = {
+        f"{name}, {s}": columns(summary, s)[name] for name in ("emulator", NAMES[CONTROL]) for s in SCALINGS
     }
-    limit = {name: rows for name, rows in columns(summary).items() if name == NAMES[LIMIT]}
-    return _by_factor("Recall of each scaling alone", chosen | limit, "recall")
+    limit = {name: rows for name, rows in both.items() if name == NAMES[LIMIT]}
+    return [
+        recall_table(summary),
+        _by_factor("Precision, with as many faulty windows as clean ones", both, "precision"),
+        _by_factor("Share of faults flagged with the right channel named", both, "located"),
+        _by_factor("Recall of each scaling alone", alone | limit, "recall"),
+    ]
 
 
 def drift_table(summary: Summary) -> Table:
@@ -117,11 +112,8 @@ def findings(summary: Summary) -> list[str]:
     ]
     for place, row in enumerate(emulator):
         if row["factor"] in HARD_FACTORS:
-            others = ", ".join(
-                f"{name} {by_selector[name][place]['recall']:.1%}"
-                for name in ("float", *NAMES.values())
-                if name in by_selector
-            )
+            names = [name for name in FULL if name in by_selector and name != "emulator"]
+            others = ", ".join(f"{name} {by_selector[name][place]['recall']:.1%}" for name in names)
             sentences.append(
                 f"At factor {row['factor']:g} it finds {_percent(row, 'recall')} of faults: {others}."
             )

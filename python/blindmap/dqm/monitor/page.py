@@ -1,13 +1,11 @@
 """A scan's HTML page: when it went wrong, and where."""
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogFormatter
 
-from blindmap.dqm.geometry import Detector
+from blindmap.dqm.maps import draw_map, mark
 from blindmap.dqm.monitor.results import Document, fault_table, findings, notes
 from blindmap.dqm.monitor.scanning import Scan
 from blindmap.dqm.monitor.verdict import STALE_MISFIT
@@ -87,29 +85,18 @@ def _fault_bars(axes: Axes, faults: list[Document], names: list[str]) -> None:
 
 
 def _maps(scan: Scan) -> Plot:
-    detector = scan.recording.detector
-    rows = np.flatnonzero(detector.mask.any(axis=(1, 2)))
-    factors, flags = (
-        detector.to_maps(values, fill)[rows] for values, fill in ((scan.factors, np.nan), (scan.flags, 0))
+    detector, factors = scan.recording.detector, scan.factors
+    used, flags = (
+        np.flatnonzero(detector.mask.any(axis=(0, 1))),
+        detector.to_maps(scan.flags).sum(axis=(0, 1)),
     )
-    dead = detector.to_maps(~scan.baseline.live, False)[rows]
-    used = np.flatnonzero(detector.mask.any(axis=(0, 1)))
-    depths = np.sort(used[np.argsort(-flags.sum(axis=(0, 1))[used], kind="stable")[:DEPTHS_DRAWN]])
+    depths = np.sort(used[np.argsort(-flags[used], kind="stable")[:DEPTHS_DRAWN]])
     figure, panels = new_figure(len(depths), columns=4, width=max(2.6, 5.2 / len(depths)), height=3.6)
     reach = np.clip(np.nanmax(np.abs(factors - 1)), *MAP_REACH)
-    shades = colormaps["RdBu_r"].with_extremes(bad="0.88")
     for axes, depth in zip(panels, depths, strict=True):
-        image = axes.imshow(
-            factors[..., depth].T,
-            shades,
-            Normalize(1 - reach, 1 + reach),
-            aspect="auto",
-            origin="lower",
-            interpolation="nearest",
-        )
-        axes.plot(*np.nonzero(flags[..., depth]), "ko", fillstyle="none", markersize=5, markeredgewidth=0.5)
-        axes.plot(*np.nonzero(dead[..., depth]), "x", color="0.35", markersize=2.5, markeredgewidth=0.6)
-        _label(axes, detector, rows, depth)
+        image = draw_map(axes, detector, factors, depth, cmap="RdBu_r", vmin=1 - reach, vmax=1 + reach)
+        mark(axes, detector, scan.flags > 0, depth, "ko", fillstyle="none", ms=5, mew=0.5)
+        mark(axes, detector, ~scan.baseline.live, depth, "x", color="0.35", ms=2.5, mew=0.6)
     figure.colorbar(image, ax=panels, label="seen / expected", extend="both", shrink=0.7, aspect=30)
     caption = (
         "Counts over expectation through the whole run. A ring marks a channel flagged in any window, a "
@@ -118,16 +105,3 @@ def _maps(scan: Scan) -> Plot:
     return Plot(
         "maps", figure, caption + f" These {len(depths)} depths have most flags." * (len(depths) < len(used))
     )
-
-
-def _label(axes: Axes, detector: Detector, rows: np.ndarray, depth: int) -> None:
-    """Rows with no channel are left out of the picture, and a line marks each cut."""
-    across, up, deep = detector.ticks or tuple(map(np.arange, detector.shape))
-    for axis, values, ticks in ((axes.xaxis, across[rows], 6), (axes.yaxis, up, 7)):
-        places = np.unique(np.linspace(0, len(values) - 1, ticks).round().astype(int))
-        axis.set_ticks(places, values[places])
-    for cut in np.flatnonzero(np.diff(rows) > 1):
-        axes.axvline(cut + 0.5, color="black", linewidth=0.8)
-    axes.minorticks_off()
-    names = [plain(name) for name in detector.axis_names]
-    axes.set(xlabel=names[0], ylabel=names[1], title=f"{names[2]} {deep[depth]}")

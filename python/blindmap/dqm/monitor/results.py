@@ -164,7 +164,7 @@ def _spans(numbers: Iterable[int]) -> list[list[int]]:
 
 def _channel(detector: Detector, channel: int) -> Document:
     box = None if detector.boxes is None else str(detector.boxes[channel])
-    return dict(zip(detector.axis_names, detector.coordinates[channel].tolist(), strict=True)) | {"box": box}
+    return detector.cell(channel) | {"box": box}
 
 
 def _size(z: float, factor: float) -> Document:

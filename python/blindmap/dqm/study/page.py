@@ -5,11 +5,12 @@ from matplotlib.axes import Axes
 
 from blindmap.dqm.evaluation import LIMIT_RATE, Proportion
 from blindmap.dqm.study import tables
-from blindmap.dqm.study.plan import BY_LENGTH, CLEAN, SINGLE, STRATEGIES, FaultCase
+from blindmap.dqm.study.plan import BY_LENGTH, CLEAN, SINGLE, STRATEGIES
 from blindmap.dqm.study.summary import StudyResults
 from blindmap.report import Page, Plot, Section
 from blindmap.report.figures import new_figure, plain, styled
 
+Curves = dict[str, list[Proportion]]
 _MARKERS = "os^vD"
 _MAX_TICKS = 13
 
@@ -24,7 +25,10 @@ def study_page(results: StudyResults) -> Page:
         "Faults are injected into test windows. Brackets are 95% intervals that take windows as "
         f"independent. The counting limit knows every true mean, and flags {LIMIT_RATE:.0%} of good windows."
     )
-    factors = [SINGLE[factor] for factor in (0.0, 0.4, 0.8, 1.5, 2.0)]
+    papers = [
+        _one_by_run(results, "static", "Figure 8. The first run's pair on every run."),
+        _one_by_run(results, "refreshed", "Figure 9. The same pair, with each run's statistics."),
+    ]
     rules = [tables.rule_table(results), tables.many_table(results), tables.ahead_table(results)]
     return Page(
         results.labelled("Continual-learning study"),
@@ -35,16 +39,7 @@ def study_page(results: StudyResults) -> Page:
         [
             Section("Overview", [tables.overview(results), _strategies_by_run(results)]),
             Section("Decision rules", [table for table in rules if table.rows]),
-            Section(
-                "The paper's tables and figures",
-                [
-                    *tables.paper_tables(results),
-                    _one_by_run(results, "static", factors, "Figure 8. The first run's pair on every run."),
-                    _one_by_run(
-                        results, "refreshed", factors, "Figure 9. The same pair, with each run's statistics."
-                    ),
-                ],
-            ),
+            Section("The paper's tables and figures", [*tables.paper_tables(results), *papers]),
             Section("Window length", [_by_length(results), tables.length_table(results)]),
         ],
     )
@@ -58,18 +53,14 @@ def _strategies_by_run(results: StudyResults) -> Plot:
     return _run_plot(results, "by run", alarms, misses, "FNR at factor 0.8", caption)
 
 
-def _one_by_run(results: StudyResults, name: str, cases: list[FaultCase], caption: str) -> Plot:
+def _one_by_run(results: StudyResults, name: str, caption: str) -> Plot:
+    cases = [SINGLE[factor] for factor in (0.0, 0.4, 0.8, 1.5, 2.0)]
     misses = {f"factor {case.name}": results.by_run(name, case, missed=True) for case in cases}
     return _run_plot(results, name, {"": results.by_run(name, CLEAN)}, misses, "FNR", caption)
 
 
 def _run_plot(
-    results: StudyResults,
-    name: str,
-    alarms: dict[str, list[Proportion]],
-    misses: dict[str, list[Proportion]],
-    label: str,
-    caption: str,
+    results: StudyResults, name: str, alarms: Curves, misses: Curves, label: str, caption: str
 ) -> Plot:
     plan = results.plan
     figure, panels = new_figure(2)
@@ -84,11 +75,8 @@ def _run_plot(
         if plan.shift:
             axes.axvline(plan.shift - 0.5, color="black", linestyle="--", linewidth=1)
     figure.legend(*panels[1].get_legend_handles_labels(), loc="outside upper center", ncols=len(misses))
-    return Plot(
-        name,
-        figure,
-        f"{caption} Bands are 95% intervals.{' The dashed line is the large shift.' * bool(plan.shift)}",
-    )
+    shift = " The dashed line is the large shift." * bool(plan.shift)
+    return Plot(name, figure, f"{caption} Bands are 95% intervals.{shift}")
 
 
 def _by_length(results: StudyResults) -> Plot:
@@ -100,18 +88,13 @@ def _by_length(results: StudyResults) -> Plot:
             for name in tables.BY_LENGTH_STRATEGIES
         }
         _draw(axes, np.array(list(BY_LENGTH)), curves)
-        axes.set(
-            xscale="log",
-            xlabel="T (lumisections)",
-            ylabel="recall",
-            title=results.labelled(title),
-        )
+        axes.set(xscale="log", xlabel="T (lumisections)", ylabel="recall", title=results.labelled(title))
         axes.set_xticks(list(BY_LENGTH), map(str, BY_LENGTH))
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return Plot("window length", figure, "Recall against window length. Bands are 95% intervals.")
 
 
-def _draw(axes: Axes, x: np.ndarray, curves: dict[str, list[Proportion]]) -> None:
+def _draw(axes: Axes, x: np.ndarray, curves: Curves) -> None:
     for (label, shares), marker in zip(curves.items(), _MARKERS, strict=False):
         tried = [share.total > 0 for share in shares]
         if any(tried):

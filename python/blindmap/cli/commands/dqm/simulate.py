@@ -51,15 +51,12 @@ def simulate(
     if as_json:
         described = [
             {
-                "factor": each.factor,
+                "factor": f.factor,
                 "first_ls": first,
                 "last_ls": last,
-                "channels": [
-                    dict(zip(detector.axis_names, cell, strict=True))
-                    for cell in detector.coordinates[each.channels].tolist()
-                ],
+                "channels": [*map(detector.cell, f.channels)],
             }
-            for each, (first, last) in zip(faults, spans, strict=True)
+            for f, (first, last) in zip(faults, spans, strict=True)
         ]
         run_facts = {"simulated": True, "run": run, "lumisections": lumisections, "faults": described}
         print_json({"format": 1, "file": str(out)} | run_facts)
