@@ -110,6 +110,17 @@ def test_a_real_dqm_export():
         read(TRACKER)
 
 
+def test_one_named_histogram_of_another_detector(written):
+    """As in a tracker export: many histograms, not square, and none of HCAL's."""
+    bins = np.arange(12).reshape(3, 4)
+    path = written([(5, 1, "Hits", bins), (5, 1, "Clusters", bins[:2] + 50), (6, 1, "Hits", bins + 20)])
+    run = read(path, Layout(histograms=("Hits",), all_cells=True), run=5)
+    assert run.detector.shape == (4, 3, 1)
+    assert np.array_equal(run.detector.to_maps(run.counts)[0, ..., 0], bins.T)
+    with pytest.raises(InputError, match=r"no histogram Hcal.* It has: Clusters, Hits.*--histogram"):
+        read(path)
+
+
 def test_repeats(written):
     assert np.array_equal(read(written(histograms() * 2)).counts, COUNTS)
     path = written(histograms((1, 2, 1)))
