@@ -9,7 +9,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 INSTALLED := .venv/installed-$(EXTRAS)
 
-.PHONY: help setup hls synth dqm battery test lint bench
+.PHONY: help setup hls synth dqm battery test lint docs bench
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1 /p' Makefile | while read -r name text; do printf '  make %-8s %s\n' "$$name" "$$text"; done
@@ -45,6 +45,9 @@ lint: setup ## Run ruff, mypy, the import rules and Verilator's lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python .ci/lint_rtl.py
+
+docs: setup ## Build the manual and the API reference into build/docs; any warning fails
+	$(BIN)/mkdocs build
 
 bench: setup ## Measure speed, as ratios within one run
 	@for script in bench/[!_]*.py; do printf '\n== %s\n' "$$script"; $(BIN)/python "$$script" || exit 1; done
