@@ -1,7 +1,7 @@
 """From a quantization-aware network to simulated FPGA logic, with retention measured at each stage.
 
 `blindmap.convert` makes a `Design`, whose `predict` runs any stage. `blindmap.metrics` compares scores.
-`learn_run` and `scan_run` monitor a detector.
+`deploy_model` does what `blindmap deploy` does, and `learn_run` and `scan_run` monitor a detector.
 """
 
 import os
@@ -13,6 +13,8 @@ from blindmap.errors import BlindmapError, CheckFailed, InputError, ToolError
 
 if TYPE_CHECKING:
     from blindmap import metrics
+    from blindmap.deploy.recipe import Deployment
+    from blindmap.deploy.run import deploy_model
     from blindmap.design import Design, convert
     from blindmap.dqm.api import learn_run, monitor_status, refresh_run, scan_run
     from blindmap.dqm.monitor.options import LearnOptions, ScanOptions
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BlindmapError",
     "CheckFailed",
+    "Deployment",
     "Design",
     "InputError",
     "LearnOptions",
@@ -30,6 +33,7 @@ __all__ = [
     "ScanResult",
     "ToolError",
     "convert",
+    "deploy_model",
     "learn_run",
     "metrics",
     "monitor_status",
@@ -38,6 +42,8 @@ __all__ = [
 ]
 
 _ON_DEMAND = {
+    "blindmap.deploy.recipe": ("Deployment",),
+    "blindmap.deploy.run": ("deploy_model",),
     "blindmap.design": ("Design", "convert"),
     "blindmap.dqm.api": ("learn_run", "monitor_status", "refresh_run", "scan_run"),
     "blindmap.dqm.monitor.options": ("LearnOptions", "ScanOptions"),

@@ -4,7 +4,6 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +64,7 @@ class Design:
         """The layers at which firmware cannot equal the framework. With none, four stages are equal."""
         self.emulator = Emulator(graph)
         self._float_network = float_network
+        self._rtl: Rtl | None = None
 
     @property
     def stages(self) -> tuple[str, ...]:
@@ -76,8 +76,13 @@ class Design:
         """Whether the firmware should equal a framework's forward pass."""
         return bool(self.network) and not self.departures
 
-    @cached_property
+    @property
     def rtl(self) -> Rtl:
+        """The RTL in `folder`/rtl, which is written first if it has not been."""
+        return self._rtl or self.write_rtl()
+
+    def write_rtl(self) -> Rtl:
+        """Write the RTL now, in place of any that was written before."""
         rtl: Rtl
         if self.rtl_style == "folded":
             rtl = FoldedRtl(self.graph, self.folder / "rtl", self.engine)
@@ -87,6 +92,7 @@ class Design:
             rtl = UnrolledRtl(self.graph, self.folder / "rtl", self.hls.name, self.target.clock_mhz)
         with step(f"Writing {self.rtl_style} RTL"):
             rtl.write()
+        self._rtl = rtl
         return rtl
 
     def predict(self, x: Any, stage: str = "emulator", threads: int = 1) -> np.ndarray:

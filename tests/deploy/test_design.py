@@ -8,7 +8,7 @@ import pytest
 import blindmap
 from blindmap import InputError, ToolError, cli
 from blindmap import design as design_module
-from blindmap.deploy.agreement import check_stage
+from blindmap.deploy.agreement import StageComparison
 from support.networks import assert_exact, tiny_trigger
 
 EVENTS = np.random.default_rng(0).normal(size=(300, 4)).astype(np.float32)
@@ -114,14 +114,18 @@ def test_a_changed_weight_in_the_c_simulation_is_traced_to_its_layer(design, exp
     try:
         file.write_text(re.sub(r"^[^,]+", "0.5", original))
         got = design.predict(EVENTS, "hls")
-        check = check_stage(design, "hls", EVENTS, expected, got)
+        comparison = StageComparison(design)
+        for part in np.array_split(np.arange(len(EVENTS)), 2):
+            comparison.add("hls", EVENTS[part], got[part], expected[part])
         file.unlink()
         with pytest.raises(ToolError, match="The C simulation failed"):
             design.predict(EVENTS, "hls")
     finally:
         file.write_text(original)
-    assert (check.first.layer, check.first.event) == ("second", np.flatnonzero(got != expected)[0])
-    assert check.mismatches == (got != expected).sum()
+    facts = comparison.stages["hls"]
+    first = facts["first_mismatch"]
+    assert (first["layer"], first["event"]) == ("second", np.flatnonzero(got != expected)[0])
+    assert facts["events"] == len(EVENTS) and facts["mismatches"] == (got != expected).sum()
 
 
 def test_predict_command_streams_a_file(design, expected, tmp_path, capsys, monkeypatch):

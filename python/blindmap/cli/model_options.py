@@ -1,9 +1,12 @@
 """The options of every command that converts a model."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from blindmap.errors import InputError
 
 
 class RtlStyle(StrEnum):
@@ -21,3 +24,10 @@ PrecisionOption = Annotated[
 ApproximateOption = Annotated[
     bool, typer.Option("--approximate", help="Round quantizer scales that are no powers of two.")
 ]
+
+
+def data_files(data: list[Path] | None, more: list[Path] | None) -> list[Path]:
+    """In `--data A B`, B arrives as an argument."""
+    if more and not data:
+        raise InputError(f"Put --data before {more[0]}, or give one model only.")
+    return [*(data or ()), *(more or ())]

@@ -1,15 +1,18 @@
-"""Do the bit-exact stages agree, and if not, where do they first part?"""
+"""Do the bit-exact stages agree, and if not, where do they first part? Every command asks it here."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from blindmap.design import Design
-from blindmap.firmware.interface import BenchResult
 from blindmap.graph.ranges import analyse
+from blindmap.progress import step
 from blindmap.report import Table
 
+COCOTB_EVENTS = 2500
 FLOAT32_EXACT = 1 << 24
 RTL_CAVEAT = "The RTL is built from hls4ml's graph with open tools, not by Vitis: its latency is not Vitis's."
 
@@ -23,59 +26,95 @@ class Mismatch:
     got: float
 
 
-@dataclass(frozen=True)
-class StageCheck:
-    stage: str
-    events: int
-    mismatches: int
-    """Events in which any output differs from that of the stage `against`."""
-    first: Mismatch | None = None
-    hint: str = ""
-    against: str = "quantized"
+class StageComparison:
+    """Holds a design's stages to one of them, in every output and with equality. Calls add up.
 
-    def to_json(self) -> dict[str, Any]:
-        first = {"first_mismatch": asdict(self.first)} if self.first else {}
-        return {"events": self.events, "mismatches": self.mismatches, **first}
+    By default that one is `quantized`, or `hls` where firmware cannot equal the framework.
+    """
+
+    def __init__(self, design: Design, against: str | None = None, threads: int = 1) -> None:
+        self.design, self.threads = design, threads
+        self.against = against or ("quantized" if design.is_exact else "hls")
+        self.stages: dict[str, dict[str, Any]] = {}
+        """As in summary.json: `events`, and if compared `mismatches` and any `first_mismatch`."""
+
+    def run(
+        self, rows: np.ndarray, stages: Iterable[str], cocotb: bool = False, waves: Path | None = None
+    ) -> dict[str, np.ndarray]:
+        """Each stage's (events, outputs) values. Those that come after `against` are compared with it."""
+        outputs: dict[str, np.ndarray] = {}
+        for stage in stages:
+            with step(f"Scoring {len(rows):,} events: {stage}"):
+                got = self.design.predict(rows, stage, self.threads).reshape(len(rows), -1)
+            compared = self.against in outputs
+            self.stages.setdefault(stage, {"events": 0})["events"] += 0 if compared else len(rows)
+            if stage == "rtl" and cocotb:
+                self._under_cocotb(rows, got, outputs[self.against], waves)
+            if compared:
+                self.add(stage, rows, got, outputs[self.against])
+            outputs[stage] = got
+        return outputs
+
+    def add(self, stage: str, rows: np.ndarray, got: np.ndarray, expected: np.ndarray | None = None) -> None:
+        """Compare outputs that `stage` has given already. Without `expected`, `against` is run for them."""
+        if expected is None:
+            expected = self.design.predict(rows, self.against, self.threads)
+        expected, got = expected.reshape(len(rows), -1), got.reshape(len(rows), -1)
+        differing = differing_events(expected, got)
+        facts = self.stages.setdefault(stage, {"events": 0})
+        if differing.size and "first_mismatch" not in facts:
+            event = int(differing[0])
+            place = self._first_difference(stage, rows[event : event + 1], expected[event], got[event])
+            facts["first_mismatch"] = asdict(Mismatch(facts["events"] + event, *place))
+        facts["events"] += len(rows)
+        facts["mismatches"] = facts.get("mismatches", 0) + len(differing)
 
     @property
-    def failure(self) -> str | None:
-        if not self.first:
-            return None
-        return (
-            f"{self.stage} differs from {self.against} on {self.mismatches:,} of {self.events:,} events. "
-            f"First at event {self.first.event}, layer {self.first.layer!r}, element {self.first.element}: "
-            f"{self.first.got!r} in place of {self.first.expected!r}.{self.hint}"
-        )
+    def failures(self) -> list[str]:
+        """A sentence for each stage that differs."""
+        sentences = []
+        for stage, facts in self.stages.items():
+            if first := facts.get("first_mismatch"):
+                hint = _float32_hint(self.design, first["layer"]) if self.against == "quantized" else ""
+                sentences.append(
+                    f"{stage} differs from {self.against} on {facts['mismatches']:,} of {facts['events']:,} "
+                    f"events. First at event {first['event']}, layer {first['layer']!r}, element "
+                    f"{first['element']}: {first['got']!r} in place of {first['expected']!r}.{hint}"
+                )
+        return sentences
+
+    def _first_difference(
+        self, stage: str, row: np.ndarray, expected: np.ndarray, got: np.ndarray
+    ) -> tuple[str, int, float, float]:
+        ours, theirs = self.design.trace(row, self.against), self.design.trace(row, stage)
+        pairs = [(layer, ours[layer][0], theirs[layer][0]) for layer in theirs if layer in ours]
+        # A fault that the event alone does not show, such as one of timing, is still named at the output.
+        pairs += [(node.name, expected[span], got[span]) for node, span in self.design.graph.output_columns]
+        layer, want, have = next(pair for pair in pairs if (pair[1] != pair[2]).any())
+        element = int(np.argmax(want != have))
+        return layer, element, float(want[element]), float(have[element])
+
+    def _under_cocotb(
+        self, rows: np.ndarray, got: np.ndarray, expected: np.ndarray, waves: Path | None
+    ) -> None:
+        """The harness and cocotb drive the same RTL. A wrong result of cocotb's replaces that in `got`."""
+        design, benched = self.design, spread(len(rows), COCOTB_EVENTS)
+        with step(f"Running {len(benched):,} events and the protocol tests under cocotb"):
+            bench = design.rtl.bench(design.encode(rows[benched]), waves)
+        seen = design.graph.decode(bench.codes)
+        wrong = differing_events(expected[benched], seen)
+        got[benched[wrong]] = seen[wrong]
+        self.stages["rtl"] |= {"style": design.rtl_style, **bench_facts(bench, len(benched))}
 
 
-def check_stage(
-    design: Design,
-    stage: str,
-    rows: np.ndarray,
-    expected: np.ndarray,
-    got: np.ndarray,
-    against: str = "quantized",
-) -> StageCheck:
-    """Compare `stage`'s outputs on `rows` with those of `against`, for equality."""
-    expected, got = expected.reshape(len(rows), -1), got.reshape(len(rows), -1)
-    differing = np.flatnonzero((expected != got).any(axis=1))
-    if not differing.size:
-        return StageCheck(stage, len(rows), 0)
-    event = int(differing[0])
-    one = rows[event : event + 1]
-    ours, theirs = design.trace(one, against), design.trace(one, stage)
-    pairs = [(layer, ours[layer][0], theirs[layer][0]) for layer in theirs if layer in ours]
-    # A fault that the event alone does not show, such as one of timing, is still named at the output.
-    pairs += [(n.name, expected[event, span], got[event, span]) for n, span in design.graph.output_columns]
-    layer, want, have = next(pair for pair in pairs if (pair[1] != pair[2]).any())
-    element = int(np.argmax(want != have))
-    first = Mismatch(event, layer, element, float(want[element]), float(have[element]))
-    hint = _float32_hint(design, layer) if against == "quantized" else ""
-    return StageCheck(stage, len(rows), len(differing), first, hint, against)
+def differing_events(expected: np.ndarray, got: np.ndarray) -> np.ndarray:
+    """The numbers of the rows in which any value differs."""
+    return np.flatnonzero((expected != got).any(axis=1))
 
 
-def count_mismatches(expected: np.ndarray, got: np.ndarray) -> int:
-    return int((expected != got).any(axis=1).sum())
+def spread(events: int, wanted: int) -> np.ndarray:
+    """Row numbers from all over the sample, so that every class is among them."""
+    return np.linspace(0, events - 1, min(events, wanted)).round().astype(int)
 
 
 def _float32_hint(design: Design, layer: str) -> str:
@@ -90,9 +129,9 @@ def _float32_hint(design: Design, layer: str) -> str:
     return ""
 
 
-def bench_json(bench: BenchResult) -> dict[str, Any]:
+def bench_facts(bench: Any, events: int) -> dict[str, Any]:
     return {
-        "cocotb_events": len(bench.codes),
+        "cocotb_events": events,
         "cocotb_tests": list(bench.tests),
         "latency_cycles": bench.latency_cycles,
         "interval_cycles": bench.interval_cycles,

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from blindmap import bundled
 from blindmap.errors import BlindmapError, InputError
 from blindmap.report import Table
+from blindmap.report.page import framed
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,21 @@ class DeployOptions:
 
 @dataclass(frozen=True)
 class Deployment:
-    """What to tell the user. The files are already written."""
+    """What a deployment found. Its files are already written, and a notebook shows its report."""
 
     summary: dict[str, Any]
+    """The contents of summary.json."""
     tables: Sequence[Table]
+    """Those that the command prints."""
     findings: Sequence[str]
+    """The report's opening sentences."""
     failure: str | None = None
     """Why the stages do not agree."""
+    report: Path | None = None
+    """Where report.html is."""
+
+    def _repr_html_(self) -> str | None:
+        return self.report and framed(self.report.read_text(encoding="utf-8"))
 
 
 class Recipe(Protocol):

@@ -1,14 +1,15 @@
 """One deployment from its options, and the record from which it can be made again."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pydantic
 
 from blindmap import bundled
 from blindmap.deploy.outputs import DESIGN_FOLDERS, deployment_outputs
-from blindmap.deploy.recipe import Deployment, DeployOptions, Recipe, load_recipe
+from blindmap.deploy.recipe import Deployment, DeployOptions, Recipe, find_source, load_recipe
 from blindmap.discriminant import ScoreRule
 from blindmap.errors import InputError
 from blindmap.files import (
@@ -23,6 +24,7 @@ from blindmap.graph import Format
 from blindmap.hls.exactness import DEFAULT_PRECISION
 from blindmap.networks.network import require_model_file
 from blindmap.toolchain import programs
+from blindmap.toolchain.process import cores
 
 
 class Origin(pydantic.BaseModel):
@@ -42,6 +44,25 @@ class Origin(pydantic.BaseModel):
             return None
 
 
+def deploy_model(
+    model: str | Path,
+    out: str | Path | None = None,
+    *,
+    data: str | Path | Iterable[str | Path] = (),
+    force: bool = False,
+    **options: Any,
+) -> Deployment:
+    """Do what `blindmap deploy` does. If the stages differ, the result's `failure` says where.
+
+    `model` is a name in models/, a recipe file or a saved model, and `out` the folder to write, by default
+    build/MODEL. `options` are the command's: reference, score, precision, approximate, rtl, threads, waves.
+    """
+    source, files = find_source(str(model)), [data] if isinstance(data, str | Path) else data
+    options = {"threads": min(cores(), 16)} | options
+    folder = Path(out or Path("build") / source.stem)
+    return deploy(DeployOptions(source.stem, source, folder, tuple(map(Path, files)), **options), force)
+
+
 def deploy(options: DeployOptions, force: bool = False) -> Deployment:
     """Check what can be checked quickly, then run the recipe. `force` replaces outputs edited by hand."""
     with forcing(force):
@@ -56,7 +77,7 @@ def deploy(options: DeployOptions, force: bool = False) -> Deployment:
             )
             origin = Origin(options=anywhere, inputs_key=key, failure=deployment.failure)
             write_text(options.out / "origin.json", origin.model_dump_json(indent=2) + "\n")
-    return deployment
+    return replace(deployment, report=options.out / "report.html")
 
 
 def _checked_recipe(options: DeployOptions) -> Recipe:

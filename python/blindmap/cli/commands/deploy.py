@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
-from blindmap.cli.model_options import ApproximateOption, PrecisionOption, RtlStyle, ScoreOption
+from blindmap.cli.model_options import ApproximateOption, PrecisionOption, RtlStyle, ScoreOption, data_files
 from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json
-from blindmap.errors import CheckFailed, InputError
+from blindmap.errors import CheckFailed
 from blindmap.toolchain.process import cores
 
 
@@ -27,17 +27,13 @@ def deploy(
     force: ForceOption = False,
 ) -> None:
     """Take a model through every stage, prove that they agree, and measure what it keeps."""
-    from blindmap.deploy import run
-    from blindmap.deploy.recipe import DeployOptions, find_source
+    from blindmap.deploy.run import deploy_model
 
-    if more_data and not data:
-        raise InputError(f"Put --data before {more_data[0]}, or give one model only.")
-    source = find_source(model)
-    options = DeployOptions(
-        name=source.stem,
-        source=source,
-        out=out or Path("build") / source.stem,
-        data=(*(data or ()), *(more_data or ())),
+    deployment = deploy_model(
+        model,
+        out,
+        data=data_files(data, more_data),
+        force=force,
         reference=reference,
         rtl=rtl and rtl.value,
         threads=threads,
@@ -46,11 +42,10 @@ def deploy(
         precision=precision,
         approximate=approximate,
     )
-    deployment = run.deploy(options, force)
     if json:
         print_json(deployment.summary)
     else:
-        print_blocks(*deployment.tables, "", *deployment.findings, f"\nReport: {options.out / 'report.html'}")
+        print_blocks(*deployment.tables, "", *deployment.findings, f"\nReport: {deployment.report}")
     if deployment.failure:
         raise CheckFailed(deployment.failure)
 

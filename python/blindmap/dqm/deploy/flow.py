@@ -44,8 +44,12 @@ def run_flow(
     waves = options.out / "waves.vcd" if options.waves else None
     monitors = [check_monitor(run, sample, run is runs[0], waves) for run in runs]
 
-    failures = [check.failure for run in runs for check in run.checks] + [each.failure for each in monitors]
-    failure = next(filter(None, failures), None)
+    failures = [
+        f"{each} That is the {run.build.member.scaling}-scaled network."
+        for run in runs
+        for each in run.comparison.failures
+    ]
+    failure = next(filter(None, [*failures, *(each.failure for each in monitors)]), None)
     members, clean = [run.build.member for run in runs], sample.counts[:OVERFLOW_WINDOWS]
     summary = {
         "format": SUMMARY_FORMAT,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from blindmap.deploy.agreement import bench_facts
 from blindmap.design import STAGES
 from blindmap.dqm.deploy.monitor import MonitorCheck
 from blindmap.dqm.deploy.sample import CLEAN, FACTORS, MapSample
@@ -69,24 +70,17 @@ def stage_facts(
             "windows": windows,
             "lumisections": windows * recipe.window,
         }
-        if checks := [check for run in runs for check in run.checks if check.stage == stage]:
-            facts |= next((check for check in checks if check.first), checks[0]).to_json()
-            facts["events"] = events
-            facts["compared_events"] = sum(check.events for check in checks)
-            facts["mismatches"] = sum(check.mismatches for check in checks)
-    rtl, bench = stages["rtl"], monitors[0].result
-    patches = bench.codes.shape[0] * bench.codes.shape[1]
-    for key in ("events", "compared_events"):
-        rtl[key] += patches * len(monitors)
-    rtl["mismatches"] += sum(monitor.mismatches for monitor in monitors)
-    rtl |= {
+        if compared := [each for run in runs if (each := run.comparison.stages.get(stage))]:
+            facts |= next((each for each in compared if each["mismatches"]), {}) | {"events": events}
+            facts["compared_events"] = sum(each["events"] for each in compared)
+            facts["mismatches"] = sum(each["mismatches"] for each in compared)
+    bench = monitors[0].result
+    stages["rtl"] |= {
         "style": "folded",
         "multipliers": recipe.engine.multipliers,
-        "cocotb_events": patches,
         "cocotb_lumisections": len(bench.codes),
-        "cocotb_tests": list(bench.tests),
+        **bench_facts(bench, bench.codes.shape[0] * bench.codes.shape[1]),
     }
-    rtl |= {"latency_cycles": bench.latency_cycles, "interval_cycles": bench.interval_cycles}
     return stages
 
 
@@ -100,7 +94,7 @@ def monitor_rows(monitors: Sequence[MonitorCheck], sample: MapSample) -> list[Ro
             "flag": bool(flag),
             "gap": float(gap),
             "worst_channel": label(channel) if gap else None,
-            "equals_reference": monitor.verdicts_agree,
+            "equals_reference": not monitor.failure,
         }
         for monitor in monitors
         for faulty, (gap, flag, channel) in enumerate(zip(*monitor.outcome, strict=True))

@@ -18,18 +18,8 @@ class MonitorCheck:
     outcome: GapDecisions
     """Of the clean window, then the faulty one."""
     dead_channel: int
-    mismatches: int
-    """Patches whose reconstruction differs from the quantized model's."""
-    verdicts_agree: bool
-    """With the bit-exact model, on the quantized model's residuals."""
-
-    @property
-    def failure(self) -> str | None:
-        if self.mismatches:
-            return f"The {self.scaling}-scaled monitor differs from quantized on {self.mismatches:,} patches."
-        if not self.verdicts_agree:
-            return f"The {self.scaling}-scaled monitor's RTL and its bit-exact model give different verdicts."
-        return None
+    failure: str | None
+    """If the verdicts differ from the bit-exact model's, on the quantized model's residuals."""
 
 
 def check_monitor(stages: Stages, sample: MapSample, cocotb: bool, waves: Path | None = None) -> MonitorCheck:
@@ -42,11 +32,13 @@ def check_monitor(stages: Stages, sample: MapSample, cocotb: bool, waves: Path |
     monitor.write()
     result = monitor.bench(inputs, waves) if cocotb else monitor.run(inputs)
 
-    expected = design.predict(rows, "quantized").reshape(result.codes.shape) / graph.outputs[0].format.step
-    residuals = folded.residual_codes(graph, inputs, expected)
+    expected = design.predict(rows, "quantized").reshape(len(rows), -1)
+    stages.comparison.add("rtl", rows, graph.decode(result.codes.reshape(len(rows), -1)), expected)
+    stages.events["rtl"] += len(rows)
+    codes = expected.reshape(result.codes.shape) / graph.outputs[0].format.step
+    residuals = folded.residual_codes(graph, inputs, codes)
     modelled = folded.decide(stages.statistics, residuals.reshape(2, sample.window, *residuals.shape[1:]))
-    mismatches = int((result.codes != expected).any(axis=-1).sum())
+    differ = f"The {member.scaling}-scaled monitor's RTL and its bit-exact model give different verdicts."
+    failure = None if result.verdicts == modelled else differ
     outcome = from_verdicts(result.verdicts, member)
-    return MonitorCheck(
-        member.scaling, result, outcome, int(sample.faulty[1]), mismatches, result.verdicts == modelled
-    )
+    return MonitorCheck(member.scaling, result, outcome, int(sample.faulty[1]), failure)

@@ -1,11 +1,10 @@
 """Running each stage of one build on windows, and comparing the bit-exact ones patch by patch."""
 
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 
-from blindmap.deploy.agreement import StageCheck, check_stage
+from blindmap.deploy.agreement import StageComparison
 from blindmap.dqm.deploy.builds import Build
 from blindmap.dqm.deploy.judging import (
     DistinctPatches,
@@ -36,7 +35,7 @@ class Stages:
         )
         self.events: Counter[str] = Counter()
         """Patches that each stage has run."""
-        self.checks: list[StageCheck] = []
+        self.comparison = StageComparison(build.design, "quantized")
 
     def run(self, stage: str, sample: MapSample) -> GapDecisions:
         def judge(part: MapSample) -> GapDecisions:
@@ -65,14 +64,8 @@ class Stages:
         outputs = design.predict(rows, stage, self.threads)
         # QKeras is too slow for all of the emulator's windows, so those two are compared on its own.
         if stage == "quantized":
-            self._compare("emulator", rows, outputs, design.predict(rows, "emulator", self.threads))
+            self.comparison.add("emulator", rows, design.predict(rows, "emulator", self.threads), outputs)
         elif stage != "emulator":
-            self._compare(stage, rows, design.predict(rows, "quantized"), outputs)
+            self.comparison.add(stage, rows, outputs)
         codes = np.rint((outputs - patches.pixels) / folded.residual_step(member.graph)).astype(np.int32)
         return stacked(from_verdicts(folded.decide(self.statistics, codes[i]), member) for i in patches.index)
-
-    def _compare(self, stage: str, rows: np.ndarray, expected: np.ndarray, got: np.ndarray) -> None:
-        check = check_stage(self.build.design, stage, rows, expected, got)
-        self.checks.append(
-            replace(check, hint=f"{check.hint} That is the {self.build.member.scaling}-scaled network.")
-        )
