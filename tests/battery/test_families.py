@@ -28,7 +28,7 @@ def fitted(name, training=TRAINING, **settings):
 
 
 def taught(training, teacher):
-    return replace(training, teacher={name: teacher(x) for name, x in training.lessons().items()})
+    return replace(training, teacher={name: teacher(x) for name, x in training.distillation_events().items()})
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

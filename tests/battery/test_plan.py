@@ -9,7 +9,7 @@ from blindmap.battery.layout import Setting
 from blindmap.battery.reading import find_plan, read_plan
 from blindmap.battery.representations import REPRESENTATIONS
 from blindmap.battery.run import prepare
-from blindmap.battery.schedule import Schedule
+from blindmap.battery.schedule import CellTasks
 from blindmap.battery.view import Viewer
 
 PLAN = """
@@ -101,7 +101,7 @@ def test_a_reference_trains_once_and_never_on_a_partner_or_a_judged_event(write)
     layout, _ = prepare(write(PLAN))
     assert layout.settings[Setting("a", "features", "vae")] == ["b", "c"]
     assert layout.cells == 3 * 5 * 2
-    views = {task.arguments[1].reference: task.arguments[1] for task in Schedule(layout).tasks}
+    views = {task.arguments[1].reference: task.arguments[1] for task in CellTasks(layout).tasks}
     assert {name: view.known for name, view in views.items()} == {"a": ["d"], "b": ["d"], "c": ["b", "d"]}
     panels = Viewer(layout.classes).panels(views["c"])
     rows = np.concatenate([panels.training, *panels.others.values(), *panels.judged.values()])

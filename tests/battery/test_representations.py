@@ -4,7 +4,7 @@ import pytest
 from blindmap.battery import observables
 from blindmap.battery.complexity import complexity, from_batches, separation
 from blindmap.battery.plan import MEASURES
-from blindmap.battery.representations import Sizes, available, represent
+from blindmap.battery.representations import InputSizes, available, represent
 from blindmap.data.kinds import Kind
 from blindmap.data.objects import pack
 from blindmap.data.sample import load_sample
@@ -24,7 +24,7 @@ def test_a_jet_looks_the_same_when_turned_and_mirrored(jets, name):
     )  # Off the stored grid, where distances tie.
     place = np.conj(original[..., 1] + 1j * original[..., 2]) * np.exp(0.7j)
     moved = np.stack([original[..., 0], place.real, place.imag], axis=-1)
-    before, after = (represent(each, Kind.JETS, name, Sizes()) for each in (original, moved))
+    before, after = (represent(each, Kind.JETS, name, InputSizes()) for each in (original, moved))
     assert np.allclose(before, after, atol=1e-4) and before.any()
 
 
@@ -49,7 +49,9 @@ def test_trigger_objects_have_every_representation_but_constituents():
     }
     events = pack({kind: np.array([rows], float) for kind, rows in found.items()})
     assert events[0, [0, 1, 5, 9, 10]][:, [0, 3]].tolist() == [[30, 1], [0, 0], [9, 3], [50, 4], [20, 4]]
-    shown = {name: represent(events, Kind.OBJECTS, name, Sizes())[0] for name in available(Kind.OBJECTS)[:-1]}
+    shown = {
+        name: represent(events, Kind.OBJECTS, name, InputSizes())[0] for name in available(Kind.OBJECTS)[:-1]
+    }
     assert {name: x.shape for name, x in shown.items()} == {
         "images": (18, 14),
         "objects": (19, 3),
@@ -62,7 +64,8 @@ def test_trigger_objects_have_every_representation_but_constituents():
 
 def test_every_measure_finds_top_jets_more_complex_than_qcd(jets):
     rows = {
-        name: represent(x, Kind.JETS, "images", Sizes(pixels=12)).reshape(400, -1) for name, x in jets.items()
+        name: represent(x, Kind.JETS, "images", InputSizes(pixels=12)).reshape(400, -1)
+        for name, x in jets.items()
     }
     pooled = np.concatenate(list(rows.values()))
     qcd, top = (complexity(rows[name], jets[name], Kind.JETS, pooled) for name in ("qcd", "top"))

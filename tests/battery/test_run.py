@@ -11,7 +11,8 @@ from sklearn.metrics import roc_auc_score
 from blindmap import cli
 from blindmap.battery.layout import Setting
 from blindmap.battery.run import prepare
-from blindmap.battery.schedule import Schedule
+from blindmap.battery.schedule import CellTasks
+from blindmap.design import Design
 from blindmap.tasks import Store
 from blindmap.tasks.cluster import local_cluster
 
@@ -102,7 +103,7 @@ def test_two_workers_of_which_one_is_killed_give_what_one_gives(folder, schedule
 
 
 def test_a_row_holds_what_its_scores_give_by_plain_counting(folder):
-    schedule = Schedule(prepare(folder / "plan.toml")[0])
+    schedule = CellTasks(prepare(folder / "plan.toml")[0])
     scores = Store(folder / "alone" / "cells")[schedule.cells[Setting("narrow", "features", "ae", 6, 0), 1]]
     calibration, own, other = (
         scores[f"emulator: {name}"] for name in ("calibration", "evaluation of narrow", "evaluation of wide")
@@ -140,7 +141,9 @@ def test_the_null_the_verdict_and_the_page(folder):
     assert "&lt;b&gt;small" in page and "<b>small" not in page
 
 
-def test_a_changed_plan_is_refused_or_amended_and_failures_are_reported(folder, scheduler, capsys):
+def test_a_changed_plan_is_refused_or_amended_and_failures_are_reported(
+    folder, scheduler, capsys, monkeypatch
+):
     out = shutil.copytree(folder / "alone", folder / "again")
     text = (folder / "plan.toml").read_text()
     (folder / "changed.toml").write_text(text.replace('["distance"]', '["distance", "broken"]'))
@@ -148,12 +151,20 @@ def test_a_changed_plan_is_refused_or_amended_and_failures_are_reported(folder, 
     assert "differs in grid" in capsys.readouterr().err and summary(out)["registered"]
 
     # One result is lost, as in a killed run, and another is made wrong, as by a fault in the emulator.
-    store, cells = Store(out / "cells"), Schedule(prepare(folder / "plan.toml")[0]).cells
-    store.path(cells[Setting("wide", "features", "ae"), 0]).unlink()
-    key = cells[Setting("narrow", "features", "ae", 6, 0), 0]
-    wrong = store[key]
-    wrong["emulator: calibration"][0] += 2**-10
-    store[key] = wrong
+    store, tasks = Store(out / "cells"), CellTasks(prepare(folder / "plan.toml")[0])
+    store.path(tasks.cells[Setting("wide", "features", "ae"), 0]).unlink()
+    key = tasks.cells[Setting("narrow", "features", "ae", 6, 0), 0]
+    task, right, faults = next(task for task in tasks.tasks if task.key == key), Design.predict, [2**-10]
+
+    def faulty(design, rows, stage):
+        outputs = right(design, rows, stage)
+        outputs[0] += faults.pop() if stage == "emulator" and faults else 0
+        return outputs
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Design, "predict", faulty)
+        viewer, *arguments = task.arguments
+        store[key] = task.function(viewer.value, *arguments, store[task.needs[0]])
     assert (
         battery(
             folder, "changed.toml", "again", "--amend", "--json", "--scheduler", scheduler.scheduler_address

@@ -2,12 +2,12 @@
 
 import pytest
 
-from blindmap.battery.comparisons import Between, Comparison
+from blindmap.battery.comparisons import Between, SharedMisses
 from blindmap.battery.effects import Part, Term, decide, mean_effect
 from blindmap.battery.hypotheses import Evidence, expected_drift, judge
 from blindmap.battery.layout import Setting
 from blindmap.battery.outcome import Description
-from blindmap.battery.packets import Case, Packet
+from blindmap.battery.packets import CellStatistics, Condition
 from blindmap.battery.plan import Hypotheses
 from blindmap.metrics.estimate import UNBOUNDED, Estimate, normal_draws
 
@@ -20,8 +20,8 @@ def near(value, error=0.004):
 
 def both_ways(family, forward, backward, converged=True, partner="q"):
     return {
-        Case(Setting(reference, "features", family), other, "float", ALPHA): {
-            seed: Packet(converged, near(0.8), near(detection), 0, ALPHA) for seed in SEEDS
+        Condition(Setting(reference, "features", family), other, "float", ALPHA): {
+            seed: CellStatistics(converged, near(0.8), near(detection), 0, ALPHA) for seed in SEEDS
         }
         for reference, other, detection in (("p", partner, forward), (partner, "p", backward))
     }
@@ -71,7 +71,7 @@ def test_complexity_orients_the_gap_and_unseparated_pairs_do_not_count():
 
 
 def compared(a, b, **quantities):
-    return {Between("p", "features", "q", ALPHA, a, b): dict.fromkeys(SEEDS, Comparison(True, quantities))}
+    return {Between("p", "features", "q", ALPHA, a, b): dict.fromkeys(SEEDS, SharedMisses(True, quantities))}
 
 
 @pytest.mark.parametrize(
@@ -88,8 +88,8 @@ def test_drift_counts_only_where_the_auc_does_not_explain_it(new_auc, expected):
     loss, packets = expected_drift(0.5, 0.8, 0.7), both_ways("ae", 0.5, 0.5)
     assert loss == pytest.approx(0.173, abs=1e-3)
     for bits in range(2, 12):
-        packet = Packet(True, near(new_auc), near(0.5 - loss), 0, ALPHA, near(loss))
-        packets[Case(Setting("p", "features", "ae", bits, 0), "q", "emulator", ALPHA)] = dict.fromkeys(
+        packet = CellStatistics(True, near(new_auc), near(0.5 - loss), 0, ALPHA, near(loss))
+        packets[Condition(Setting("p", "features", "ae", bits, 0), "q", "emulator", ALPHA)] = dict.fromkeys(
             SEEDS, packet
         )
     assert verdict("H6", ["ae"], 0.3, packets=packets) == expected

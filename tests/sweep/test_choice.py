@@ -1,12 +1,12 @@
-from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from blindmap.hls.settings import Target
 from blindmap.metrics import Estimate, analyse
+from blindmap.networks.compression import Compression, integer_bits, pruning_masks
 from blindmap.sweep.choice import Budget, Point, pareto_front
-from blindmap.sweep.compression import Compression, integer_bits, pruning_masks
-from blindmap.sweep.outcome import Choice, Outcome
+from blindmap.sweep.outcome import Choice, SweepOptions, SweepResult
 from blindmap.synthesis.reports import Report
 
 
@@ -46,14 +46,14 @@ def test_a_range_clips_a_rare_value_only_if_that_pays():
     assert (integer_bits(values, 4, True), integer_bits(values, 12, True)) == (0, 2)
 
 
-def outcome(shift, kept_shift, **changes):
+def outcome(shift, kept_shift, **limits):
     rng = np.random.default_rng(0)
     classes, noise = np.repeat(["qcd", "top"], 4000), rng.normal(size=8000)
     scores = {"float": noise + shift * (classes == "top"), "chosen": noise + kept_shift * (classes == "top")}
     held_out = analyse(classes, scores, "qcd", [0.01], baseline="float", curves=False)
     choice = Choice(point(900), held_out, Report(kind="yosys", tool="Yosys", lut=1200, ff=1, dsp=0))
-    found = Outcome("m", "", Target.named("vu9p"), 0.01, Budget(), None, [choice.point], {}, choice)
-    return replace(found, **changes)
+    options = SweepOptions("m", [], Budget(**limits), Path("out"))
+    return SweepResult(options, "", Target.named("vu9p"), [choice.point], {}, choice)
 
 
 def test_the_confirmation_can_fail():

@@ -13,8 +13,10 @@ from blindmap.design import graph_of
 from blindmap.emulation import Emulator
 from blindmap.graph import ops
 from blindmap.metrics import retention
+from blindmap.networks import compression
 from blindmap.networks.network import as_network
-from blindmap.sweep import compressed, compression
+from blindmap.sweep import compressed
+from blindmap.synthesis.reports import Report
 
 KERAS = """
 from blindmap.deploy.trigger import Trigger
@@ -22,6 +24,21 @@ from blindmap.networks.keras_network import without_quantizers
 from support.networks import tiny_trigger
 
 recipe = Trigger(lambda _: tiny_trigger(), lambda model, _: without_quantizers(model), target="zynq7020")
+"""
+TWO_OUTPUTS = """
+from blindmap.deploy.trigger import Trigger
+from blindmap.networks.frameworks import keras
+from blindmap.networks.keras_network import without_quantizers
+from support.networks import tiny_trigger
+
+def network(features):
+    model = tiny_trigger()
+    return keras.Model(model.inputs[0], model.get_layer("mu").output)
+
+def leading(jets):
+    return 4 * jets[:, :2, 1:]
+
+recipe = Trigger(network, lambda model, _: without_quantizers(model), score="squares", SETTING)
 """
 BREVITAS = """
 from dataclasses import replace
@@ -35,11 +52,11 @@ DATA = ("background.npy", "signal.npy")
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
-    """Two classes, a recipe, and short lessons."""
+    """Two classes, a recipe, and short fine-tuning."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(compression, "ROUNDS", 3)
     monkeypatch.setattr(compression, "PRUNING_ROUNDS", 2)
-    monkeypatch.setattr(compression, "STEPS", 10)
+    monkeypatch.setattr("blindmap.sweep.recipe.TUNING_STEPS", 30)
     rng = np.random.default_rng(0)
     np.save(DATA[0], 50 + rng.normal(size=(1000, 4)))
     np.save(DATA[1], 50 + 2 * rng.normal(size=(1000, 4)))
@@ -105,6 +122,37 @@ def test_a_sweep_chooses_without_the_held_out_events(capsys):
     assert [point["drift"] for point in again["points"]] == [point["drift"] for point in found["points"]]
     assert again["chosen"] is None and not Path("out/chosen.py").exists()
     assert not list(Path("out/confirmation").glob("*.rpt"))
+
+
+@pytest.mark.parametrize("setting", ["standardize=False", "jet_features=leading"])
+def test_a_sweep_reads_and_scores_events_as_deploy_does(setting, monkeypatch, capsys):
+    """The recipe's score is of both outputs, and its inputs are not the default ones."""
+    Path("tiny's.py").write_text(TWO_OUTPUTS.replace("SETTING", setting))
+    rng, jets = np.random.default_rng(1), setting.startswith("jet")
+    for name, spread in zip(DATA, (0.3, 0.6), strict=True):
+        events = rng.normal(0.5, spread, (1000, 5, 3) if jets else (1000, 4))
+        np.save(name, abs(events) * (100, 0.5, 0.5) if jets else events)
+    monkeypatch.setattr("blindmap.sweep.flow.run_tasks", in_this_process)
+    monkeypatch.setattr(
+        "blindmap.synthesis.yosys.estimate", lambda *_: Report("yosys", "", lut=1, ff=1, dsp=0)
+    )
+    grid = ("--weight-bits", "2", "--activation-bits", "2", "--sparsity", "0.9")
+    assert sweep(*grid, "--max-drift", "0.05", "--json") == 0
+    chosen = json.loads(capsys.readouterr().out)["chosen"]
+
+    recipe, sample = load_recipe(Path("tiny's.py")), load_sample([Path(name) for name in DATA])
+    events = recipe.panel(sample, "background")
+    outputs = as_network(recipe.trained(events, Path("tiny's.py"))[0]).predict(events.rows)
+    scores = np.square(outputs, dtype=float).sum(axis=1)
+    background = scores[(events.classes == "background") & (events.splits == "calibration")]
+    assert chosen["name"] == "original" and events.standardized is None
+    assert chosen["held_out"]["rows"][1]["threshold"] == retention(background, [0], 0.05).threshold
+
+
+def in_this_process(tasks, store, **_):
+    for task in tasks:
+        store[task.key] = task.function(task.arguments[0], task.arguments[1].value)
+    return {}
 
 
 def test_a_brevitas_model_is_compressed_too():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from blindmap.battery.plan import Source
+from blindmap.battery.plan import DataEntry
 from blindmap.battery.reading import CheckedPlan
 from blindmap.data.generate import generate
 from blindmap.data.kinds import Kind
@@ -69,7 +69,7 @@ def _require(names: list[str], present: list[str]) -> None:
         find(name, dict.fromkeys(present), "class in the plan's data called")
 
 
-def _sample(source: Source, folder: Path, workers: int) -> Sample:
+def _sample(source: DataEntry, folder: Path, workers: int) -> Sample:
     if source.generate:
         assert source.events
         with cache_entry("samples", content_key(source.model_dump_json()) + ".npz") as path:

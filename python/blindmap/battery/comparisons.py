@@ -6,7 +6,7 @@ from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 from blindmap.battery.layout import Setting
-from blindmap.battery.outcome import Outcome
+from blindmap.battery.outcome import FinishedCells
 from blindmap.metrics import auc, drift, overlap, rank_correlation
 from blindmap.progress import track
 
@@ -21,15 +21,15 @@ class Between(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class SharedMisses:
     converged: bool
     quantities: dict[str, Any]
 
 
-Comparisons = dict[Between, dict[int, Comparison]]
+Comparisons = dict[Between, dict[int, SharedMisses]]
 
 
-def _judged_together(outcome: Outcome) -> Iterator[tuple[Setting, Setting, str]]:
+def _judged_together(outcome: FinishedCells) -> Iterator[tuple[Setting, Setting, str]]:
     views: dict[tuple[str, str, str], list[Setting]] = {}
     for setting, partners in outcome.layout.settings.items():
         for partner in partners if not setting.bits else ():
@@ -38,7 +38,7 @@ def _judged_together(outcome: Outcome) -> Iterator[tuple[Setting, Setting, str]]
         yield from ((a, b, partner) for a, b in combinations_with_replacement(settings, 2))
 
 
-def overlaps(outcome: Outcome) -> Comparisons:
+def overlaps(outcome: FinishedCells) -> Comparisons:
     """At the float stage. A family is compared with itself by taking each seed with the next."""
     found: Comparisons = {}
     cases = list(_judged_together(outcome))
@@ -53,13 +53,13 @@ def overlaps(outcome: Outcome) -> Comparisons:
                 shared = overlap([s.calibration for s in both], [s.of(partner) for s in both], alpha, first)
                 shares = {name: float(getattr(shared, name)) for name in ("q_a", "q_b", "q_ab")}
                 between = Between(a.reference, a.representation, partner, alpha, a.family, b.family)
-                found.setdefault(between, {})[first] = Comparison(
+                found.setdefault(between, {})[first] = SharedMisses(
                     converged, shares | {"excess": shared.excess, "phi": shared.phi}
                 )
     return found
 
 
-def distillations(outcome: Outcome) -> Comparisons:
+def distillations(outcome: FinishedCells) -> Comparisons:
     """`a` is the teacher, and `b` its student."""
     found: Comparisons = {}
     cases = [(a, b, partner) for a, b, partner in _judged_together(outcome) if outcome.teacher(b) == a]
@@ -77,7 +77,7 @@ def distillations(outcome: Outcome) -> Comparisons:
                 moved = drift(references, judged, alpha, seed)
                 shared = overlap(references, judged, alpha, seed)
                 between = Between(*student[:2], partner, alpha, teacher.family, student.family)
-                found.setdefault(between, {})[seed] = Comparison(
+                found.setdefault(between, {})[seed] = SharedMisses(
                     outcome.converged(student, seed),
                     ranking
                     | {"assimilation_change": moved.drift, "inherited_misses": moved.inherited_misses}

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from blindmap.labels import find
 
 if TYPE_CHECKING:
-    from blindmap.battery.families.dense import Dense
+    from blindmap.battery.dense_network import DenseNetwork
 
 
 class Strict(BaseModel):
@@ -43,10 +43,10 @@ class Training:
     panel: Mapping[str, np.ndarray] = field(default_factory=dict)
     """The classes on which a student is to shed its teacher's misses. Nor is a partner among these."""
     teacher: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """For a student: the teacher's scores of each of `lessons()`."""
+    """For a student: the teacher's scores of each of `distillation_events()`."""
 
-    def lessons(self) -> dict[str, np.ndarray]:
-        """The events through which one model teaches another."""
+    def distillation_events(self) -> dict[str, np.ndarray]:
+        """(events, features) for a student to learn on: `reference`, `outliers` from it, and `panel`."""
         rng = np.random.default_rng(self.seed)
         some = self.reference[::2]
         gain, noise = np.exp(rng.normal(0, 0.4, (len(some), 1))), rng.uniform(0, 0.7, (len(some), 1))
@@ -57,6 +57,8 @@ class Training:
 
 @dataclass(frozen=True)
 class Convergence:
+    """Whether a training converged, and the named figures that show it."""
+
     converged: bool
     figures: dict[str, float]
 
@@ -84,8 +86,9 @@ class Family(Strict):
 
     @property
     def has_hardware_form(self) -> bool:
+        """Whether a plan may give it `bits`."""
         return False
 
-    def hardware_form(self) -> "Dense":
+    def hardware_form(self) -> "DenseNetwork":
         """After `fit`, the network that computes `score`, if `has_hardware_form`."""
         raise NotImplementedError

@@ -13,7 +13,7 @@ from blindmap.battery import plan as rules
 from blindmap.battery.comparisons import Between, Comparisons
 from blindmap.battery.effects import Part, Term, decide, mean_effect, size_of
 from blindmap.battery.outcome import Description
-from blindmap.battery.packets import Case, Packet, Packets, gap
+from blindmap.battery.packets import CellStatistics, Condition, Packets, gap
 from blindmap.metrics import Estimate, across_seeds, difference
 from blindmap.metrics.estimate import DRAWS, SIGNED
 
@@ -28,13 +28,13 @@ class Evidence:
 
     def cells(
         self, families: list[str], alpha: float, stage: str = "float"
-    ) -> Iterator[tuple[Case, int, Packet]]:
+    ) -> Iterator[tuple[Condition, int, CellStatistics]]:
         for case, by_seed in self.packets.items():
             wanted = (case.stage, case.alpha) == (stage, alpha) and case.setting.family in families
             if wanted and case.partner != rules.NULL:
                 yield from ((case, seed, each) for seed, each in by_seed.items() if each.converged)
 
-    def gap(self, case: Case, seed: int) -> Estimate | None:
+    def gap(self, case: Condition, seed: int) -> Estimate | None:
         both = (self.packets.get(each, {}).get(seed) for each in (case, case.reversed))
         return gap(self.packets, case, seed) if all(each and each.converged for each in both) else None
 
@@ -46,7 +46,7 @@ class Evidence:
             if case.setting.reference < case.partner and (signed := self.gap(case, seed)) is not None
         }
 
-    def rise(self, case: Case, min_separation: float) -> tuple[int, float]:
+    def rise(self, case: Condition, min_separation: float) -> tuple[int, float]:
         """1 or -1 if the partner is clearly the more or the less complex, else 0; and their separation."""
         found = self.descriptions.get((*case.setting[:2], case.partner))
         if not found or self.axis not in found.partner or found.separation < min_separation:
@@ -55,7 +55,7 @@ class Evidence:
         return int(np.sign(change)) * change.excludes_zero, found.separation
 
 
-def _smaller_gaps(evidence: Evidence, rule: rules.Comparison) -> Iterator[Part]:
+def _smaller_gaps(evidence: Evidence, rule: rules.BaselineRule) -> Iterator[Part]:
     baseline = evidence.gap_sizes(rule.against, rule.alpha)
     for family in rule.families:
         sizes = evidence.gap_sizes(family, rule.alpha)
@@ -76,7 +76,7 @@ def _gaps(evidence: Evidence, rule: rules.Rule) -> Iterator[Part]:
 def _complexity(evidence: Evidence, rule: rules.ComplexityRule) -> Iterator[Part]:
     """Reversing a pair keeps its separation exactly. Two partners of one reference must be matched in it."""
     reversals: list[Term] = []
-    sides: dict[tuple[Any, int], list[tuple[Case, int, float, Packet]]] = {}
+    sides: dict[tuple[Any, int], list[tuple[Condition, int, float, CellStatistics]]] = {}
     for case, seed, packet in evidence.cells(rule.families, rule.alpha):
         rise, apart = evidence.rise(case, rule.min_separation)
         sides.setdefault((case.setting, seed), []).append((case, rise, apart, packet))
@@ -137,7 +137,7 @@ def _drift(evidence: Evidence, rule: rules.DriftRule) -> Iterator[Part]:
     yield Part("share of cells whose drift the AUC does not explain", rule.margin, effect, cells)
 
 
-def _plurality(evidence: Evidence, rule: rules.Comparison) -> Iterator[Part]:
+def _plurality(evidence: Evidence, rule: rules.BaselineRule) -> Iterator[Part]:
     def phi(between: Between, a: str, b: str, seed: int) -> Estimate | None:
         found = evidence.overlaps.get(between._replace(a=a, b=b), {}).get(seed)
         return found.quantities["phi"] if found and found.converged else None

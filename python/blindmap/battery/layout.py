@@ -35,7 +35,7 @@ class Setting(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class CellLayout:
     checked: CheckedPlan
     classes: dict[str, EventClass]
     settings: dict[Setting, list[str]]
@@ -58,9 +58,9 @@ class Layout:
         return len(self.settings) * len(self.checked.plan.seeds)
 
 
-def lay_out(checked: CheckedPlan, classes: dict[str, EventClass]) -> Layout:
+def lay_out(checked: CheckedPlan, classes: dict[str, EventClass]) -> CellLayout:
     plan = checked.plan
-    layout = Layout(checked, classes, {}, {})
+    layout = CellLayout(checked, classes, {}, {})
     for first, second in plan.pairs:
         if not _alike(classes[first], classes[second]):
             raise InputError(
@@ -92,7 +92,7 @@ def _require_enough(each: EventClass, alpha: float) -> None:
         )
 
 
-def _add_grid(layout: Layout, grid: Grid) -> None:
+def _add_grid(layout: CellLayout, grid: Grid) -> None:
     for representation in grid.representations:
         pairs = grid.pairs or layout.checked.plan.pairs
         kinds = [layout.classes[pair[0]].kind for pair in pairs]
@@ -111,7 +111,7 @@ def _add_grid(layout: Layout, grid: Grid) -> None:
                 _add(layout, setting._replace(bits=bits, pruning=pruning), partner)
 
 
-def _add(layout: Layout, setting: Setting, partner: str) -> None:
+def _add(layout: CellLayout, setting: Setting, partner: str) -> None:
     if setting not in layout.settings:
         _require_possible(layout, setting)
     if teacher := layout.checked.recipes[setting.family].teacher:
@@ -123,7 +123,7 @@ def _add(layout: Layout, setting: Setting, partner: str) -> None:
         raise InputError(f"The plan has over {MAX_CELLS:,} cells, which is the limit. Split it.")
 
 
-def _require_possible(layout: Layout, setting: Setting) -> None:
+def _require_possible(layout: CellLayout, setting: Setting) -> None:
     plan, recipe, name = layout.checked.plan, layout.checked.recipes[setting.family], setting.family
     family = recipe.make()
     if family.only_representation not in (None, setting.representation):
@@ -141,7 +141,7 @@ def _require_possible(layout: Layout, setting: Setting) -> None:
             )
 
 
-def _checked_cell(layout: Layout, check: Check) -> tuple[Setting, int]:
+def _checked_cell(layout: CellLayout, check: Check) -> tuple[Setting, int]:
     seeds = layout.checked.plan.seeds
     setting = Setting(check.reference, check.representation, check.family, check.bits, check.pruning)
     seed = seeds[0] if check.seed is None else check.seed

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from blindmap.battery.complexity import from_batches
 from blindmap.battery.layout import Setting
 from blindmap.battery.plan import NULL
-from blindmap.battery.schedule import Schedule
+from blindmap.battery.schedule import CellTasks
 from blindmap.battery.view import CALIBRATION, evaluation
 from blindmap.battery.work import scores_of
 from blindmap.metrics import Estimate
@@ -34,12 +33,8 @@ class Scores:
     def ranked_against(self, partner: str) -> np.ndarray:
         return self.calibration if partner == NULL else self.of(NULL)
 
-    @property
-    def events(self) -> int:
-        return sum(map(len, self.by_panel.values()))
-
-    def mismatches(self, other: "Scores") -> int:
-        return sum(int(np.count_nonzero(x != other.by_panel[name])) for name, x in self.by_panel.items())
+    def equals(self, other: "Scores") -> bool:
+        return all(np.array_equal(x, other.by_panel[name]) for name, x in self.by_panel.items())
 
 
 @dataclass(frozen=True)
@@ -52,8 +47,8 @@ class Description:
     partner: dict[str, Estimate]
 
 
-class Outcome:
-    def __init__(self, schedule: Schedule, store: Store, failures: dict[str, str]) -> None:
+class FinishedCells:
+    def __init__(self, schedule: CellTasks, store: Store, failures: dict[str, str]) -> None:
         self.schedule, self.layout, self.plan = schedule, schedule.layout, schedule.layout.checked.plan
         self._failed = set(failures)
         self._read = lru_cache(REMEMBERED_RESULTS)(store.__getitem__)
@@ -65,15 +60,14 @@ class Outcome:
                 sides = (scores_of(found, role).items() for role in ("reference", "partner"))
                 measures = [{name: from_batches(values) for name, values in side} for side in sides]
                 self.descriptions[names] = Description(found["separation"], found["separation_ci"], *measures)
-        self.seconds = 0.0
-        diagnosed: dict[str, Any] = {}
-        for key in {task.key for task in schedule.tasks} - self._failed:
-            found = store[key]
-            self.seconds += found["seconds"]
-            diagnosed[key] = found.get("convergence")
-        self.convergence = {
-            cell: diagnosed[key] for cell, key in schedule.cells.items() if diagnosed.get(key)
-        }
+        self.seconds = sum(store[key]["seconds"] for key in {t.key for t in schedule.tasks} - self._failed)
+        self.convergence, self.agreement = {}, {}
+        """By setting and seed. `agreement` has each later stage's comparison with the quantized one."""
+        for cell, key in schedule.cells.items():
+            found = {} if key in failures else store[key]
+            if found.get("convergence"):
+                self.convergence[cell] = found["convergence"]
+            self.agreement[cell] = found.get("agreement", {})
 
     def seeds(self, *settings: Setting) -> list[int]:
         """Those for which all of `settings` finished."""
@@ -90,17 +84,9 @@ class Outcome:
         return (not own or own["converged"]) and (not teacher or self.converged(teacher, seed))
 
     def stages(self, setting: Setting, seed: int) -> dict[str, Scores]:
-        key = self.schedule.cells[setting, seed]
-        keys = dict.fromkeys(("quantized", "emulator") if setting.bits else ("float",), key)
-        keys |= {
-            stage: self.schedule.checks[setting, seed, stage]
-            for stage in self.layout.checks.get((setting, seed), ())
-        }
-        return {
-            stage: Scores(setting.reference, scores_of(self._read(key), stage))
-            for stage, key in keys.items()
-            if key not in self._failed
-        }
+        result = self._read(self.schedule.cells[setting, seed])
+        stages = ["quantized", *result["agreement"]] if setting.bits else ["float"]
+        return {stage: Scores(setting.reference, scores_of(result, stage)) for stage in stages}
 
     def float_scores(self, setting: Setting, seed: int) -> Scores:
         return self.stages(setting.trained, seed)["float"]

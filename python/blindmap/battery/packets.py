@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from blindmap.battery.layout import Setting
-from blindmap.battery.outcome import Outcome, Scores
+from blindmap.battery.outcome import FinishedCells, Scores
 from blindmap.battery.plan import NULL
 from blindmap.metrics import Estimate, across_seeds, auc, auc_change, difference, drift, retention
 from blindmap.progress import track
 
 
-class Case(NamedTuple):
+class Condition(NamedTuple):
     setting: Setting
     partner: str
     stage: str
     alpha: float
 
     @property
-    def reversed(self) -> "Case":
+    def reversed(self) -> "Condition":
         return self._replace(
             setting=self.setting._replace(reference=self.partner), partner=self.setting.reference
         )
@@ -29,7 +29,7 @@ class Case(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Packet:
+class CellStatistics:
     """Of one seed. Drift is the rise in assimilation over the float stage, so a positive one is a loss."""
 
     converged: bool
@@ -43,27 +43,27 @@ class Packet:
     fixed_alpha: float | None = None
 
 
-Packets = dict[Case, dict[int, Packet]]
+Packets = dict[Condition, dict[int, CellStatistics]]
 
 
-def measure(outcome: Outcome) -> Packets:
+def measure(outcome: FinishedCells) -> Packets:
     packets: Packets = {}
     settings = outcome.layout.settings
     for setting, partners in track(settings.items(), "measuring", len(settings)):
         for seed in outcome.seeds(setting):
-            last: tuple[Scores, dict[tuple[str, float], Packet]] | None = None
+            last: tuple[Scores, dict[tuple[str, float], CellStatistics]] | None = None
             for stage, scores in outcome.stages(setting, seed).items():
                 # Equal scores have equal statistics.
-                if last is None or scores.mismatches(last[0]):
+                if last is None or not scores.equals(last[0]):
                     last = scores, dict(_measure(outcome, setting, seed, scores, [*partners, NULL]))
                 for (partner, alpha), packet in last[1].items():
-                    packets.setdefault(Case(setting, partner, stage, alpha), {})[seed] = packet
+                    packets.setdefault(Condition(setting, partner, stage, alpha), {})[seed] = packet
     return packets
 
 
 def _measure(
-    outcome: Outcome, setting: Setting, seed: int, scores: Scores, partners: list[str]
-) -> Iterator[tuple[tuple[str, float], Packet]]:
+    outcome: FinishedCells, setting: Setting, seed: int, scores: Scores, partners: list[str]
+) -> Iterator[tuple[tuple[str, float], CellStatistics]]:
     both = outcome.float_scores(setting, seed), scores
     for partner in partners:
         area, change = auc(scores.ranked_against(partner), scores.of(partner)), None
@@ -73,7 +73,9 @@ def _measure(
         for alpha in outcome.plan.alphas:
             kept = retention(scores.calibration, scores.of(partner), alpha, seed)
             converged = outcome.converged(setting, seed)
-            packet = Packet(converged, area, kept.detection, float(kept.threshold), kept.achieved_alpha)
+            packet = CellStatistics(
+                converged, area, kept.detection, float(kept.threshold), kept.achieved_alpha
+            )
             if change is not None:
                 moved = drift([each.calibration for each in both], judged, alpha, seed)
                 fixed, rate = float(moved.fixed_drift), float(moved.fixed_alpha)
@@ -83,13 +85,13 @@ def _measure(
             yield (partner, alpha), packet
 
 
-def gap(packets: Packets, case: Case, seed: int) -> Estimate | None:
+def gap(packets: Packets, case: Condition, seed: int) -> Estimate | None:
     """Assimilation in this direction, less that in the other."""
     reverse = packets.get(case.reversed, {}).get(seed)
     return difference(reverse.detection, packets[case][seed].detection, seed) if reverse else None
 
 
-def quantities(packets: Packets, case: Case, seed: int) -> dict[str, float | None]:
+def quantities(packets: Packets, case: Condition, seed: int) -> dict[str, float | None]:
     own, reverse = packets[case][seed], packets.get(case.reversed, {}).get(seed)
     return {
         **{name: value for name, value in vars(own).items() if name != "converged"},

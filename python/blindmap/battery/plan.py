@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from blindmap.battery.family import Strict
-from blindmap.battery.representations import Sizes
+from blindmap.battery.representations import InputSizes
 
 NULL = "null"
 MEASURES = (
@@ -43,7 +43,7 @@ Bits = Annotated[int, Number, Field(ge=2, le=12)]
 Count = Annotated[int, Number, Field(ge=1)]
 
 
-class Source(Strict):
+class DataEntry(Strict):
     file: str | None = None
     shipped: Literal["qcd_top", "higgs"] | None = None
     generate: Names | None = None
@@ -92,7 +92,7 @@ class Rule(Strict):
     families: Names = Field(min_length=1)
 
 
-class Comparison(Rule):
+class BaselineRule(Rule):
     against: Name = "ae"
 
 
@@ -111,16 +111,16 @@ class DriftRule(Rule):
 
 
 class Hypotheses(Strict):
-    h1: Comparison | None = None
+    h1: BaselineRule | None = None
     h2: Rule | None = None
-    h3: Comparison | None = None
+    h3: BaselineRule | None = None
     h4: ComplexityRule | None = None
     h5: InheritanceRule | None = None
     h6: DriftRule | None = None
-    h7: Comparison | None = None
+    h7: BaselineRule | None = None
 
 
-class Plan(Strict):
+class BatteryPlan(Strict):
     format: Literal[1] = 1
     name: str = Field(min_length=1, max_length=100)
     seeds: Annotated[list[Seed], Listed, Field(min_length=1, max_length=100)]
@@ -131,8 +131,8 @@ class Plan(Strict):
     panel: Names = Field(default_factory=list)
     """Classes on which a student with `panel_weight` is to shed its teacher's misses."""
     complexity_axis: Name = "multiplicity"
-    data: Annotated[list[Source], Listed, Field(min_length=1)]
-    sizes: Sizes = Field(default_factory=Sizes)
+    data: Annotated[list[DataEntry], Listed, Field(min_length=1)]
+    sizes: InputSizes = Field(default_factory=InputSizes)
     families: dict[Name, dict[str, Any]] = Field(default_factory=dict)
     """Settings by family. A new name needs `use`: a built-in family, or `file.py:Class`."""
     tuning_steps: Annotated[int, Number, Field(ge=0)] = 150

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from blindmap.battery.families import BUILT_IN, family_class
 from blindmap.battery.family import Family
-from blindmap.battery.plan import MEASURES, NULL, Plan
+from blindmap.battery.plan import MEASURES, NULL, BatteryPlan
 from blindmap.battery.representations import REPRESENTATIONS
 from blindmap.errors import InputError
 from blindmap.files import content_key
@@ -24,7 +24,7 @@ MAX_FAULTS_LISTED = 5
 
 
 @dataclass(frozen=True)
-class Recipe:
+class FamilySpec:
     """All that a worker needs to make a family."""
 
     use: str
@@ -41,8 +41,8 @@ class Recipe:
 
 @dataclass(frozen=True)
 class CheckedPlan:
-    plan: Plan
-    recipes: dict[str, Recipe]
+    plan: BatteryPlan
+    recipes: dict[str, FamilySpec]
     folder: Path
     """Files that the plan names are relative to this."""
 
@@ -72,7 +72,7 @@ def read_plan(path: Path) -> CheckedPlan:
     if path.stat().st_size > MAX_PLAN_BYTES:
         raise InputError(f"{path} is over {MAX_PLAN_BYTES >> 20} MiB, so it is not a plan.")
     try:
-        plan = _validated(Plan, tomllib.loads(path.read_text(encoding="utf-8-sig")), ())
+        plan = _validated(BatteryPlan, tomllib.loads(path.read_text(encoding="utf-8-sig")), ())
         _check_names(plan)
         return CheckedPlan(plan, _recipes(plan, path.parent), path.parent)
     except UnicodeDecodeError as error:
@@ -107,7 +107,7 @@ def _require_distinct(values: Iterable[Any], what: str) -> None:
         seen.append(value)
 
 
-def _check_names(plan: Plan) -> None:
+def _check_names(plan: BatteryPlan) -> None:
     pairs = [sorted(pair) for pair in plan.pairs]
     for what, values in (("seeds", plan.seeds), ("alphas", plan.alphas), ("pairs", pairs)):
         _require_distinct(values, what)
@@ -137,8 +137,8 @@ def _check_names(plan: Plan) -> None:
             find(name, run, f"grid family, as {label.upper()} needs, called")
 
 
-def _recipes(plan: Plan, folder: Path) -> dict[str, Recipe]:
-    recipes: dict[str, Recipe] = {}
+def _recipes(plan: BatteryPlan, folder: Path) -> dict[str, FamilySpec]:
+    recipes: dict[str, FamilySpec] = {}
 
     def add(name: str, pupils: tuple[str, ...]) -> None:
         if name in pupils:
@@ -155,7 +155,7 @@ def _recipes(plan: Plan, folder: Path) -> dict[str, Recipe]:
     return recipes
 
 
-def _recipe(name: str, table: Mapping[str, Any], folder: Path) -> Recipe:
+def _recipe(name: str, table: Mapping[str, Any], folder: Path) -> FamilySpec:
     settings = dict(table)
     use, source = str(settings.pop("use", name)), ""
     if ":" in use:
@@ -171,4 +171,4 @@ def _recipe(name: str, table: Mapping[str, Any], folder: Path) -> Recipe:
     if isinstance(settings.get("teacher"), str):
         settings["teacher"] = settings["teacher"].strip().casefold()
     family = _validated(family_class(use, source), settings, ("families", name))
-    return Recipe(use, source, family.model_dump(mode="json"))
+    return FamilySpec(use, source, family.model_dump(mode="json"))

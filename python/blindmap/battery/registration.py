@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from blindmap.battery.layout import Layout
+from blindmap.battery.layout import CellLayout
 from blindmap.errors import InputError
 from blindmap.files import content_key, write_json
 
@@ -30,7 +30,7 @@ class Registration(BaseModel):
     amendments: list[Frozen] = []
 
 
-def freeze(layout: Layout) -> Frozen:
+def freeze(layout: CellLayout) -> Frozen:
     plan, data = layout.checked.hash, {name: each.hash for name, each in layout.classes.items()}
     return Frozen(
         hash=content_key(plan, *data.values()),

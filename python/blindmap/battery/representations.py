@@ -16,7 +16,7 @@ CALORIMETER_ETA = 3.0
 CONVERTED_AT_ONCE = 2000
 
 
-class Sizes(Strict):
+class InputSizes(Strict):
     constituents: int = Field(default=20, ge=2, le=200)
     pixels: int = Field(default=40, ge=4, le=64)
     blur: float = Field(default=0.0, ge=0, le=8)
@@ -29,7 +29,7 @@ def _constituents(jets: np.ndarray, count: int) -> np.ndarray:
     return leading_constituents(observables.aligned(jets), count).reshape(-1, count, 3)
 
 
-def _image(jets: np.ndarray, sizes: Sizes) -> np.ndarray:
+def _image(jets: np.ndarray, sizes: InputSizes) -> np.ndarray:
     """The root keeps a jet's core from hiding the rest of it."""
     images = observables.jet_images(jets, sizes.pixels)
     return 4 * np.sqrt(gaussian_filter(images, sizes.blur, mode="constant", axes=(1, 2)))
@@ -39,7 +39,7 @@ def _objects(events: np.ndarray) -> np.ndarray:
     return np.stack([np.log1p(events[..., 0]) / 2, events[..., 1] / 2, events[..., 2] / 2], axis=-1)
 
 
-def _graph(particles: np.ndarray, features: np.ndarray, sizes: Sizes) -> np.ndarray:
+def _graph(particles: np.ndarray, features: np.ndarray, sizes: InputSizes) -> np.ndarray:
     """A row for each of the hardest particles: its features, then its edges to its nearest neighbours."""
     hardest = np.argsort(-particles[..., :1], axis=1, kind="stable")[:, : sizes.nodes]
     particles, features = (np.take_along_axis(each, hardest, axis=1) for each in (particles, features))
@@ -56,7 +56,7 @@ def _calorimeter(events: np.ndarray) -> np.ndarray:
     return maps
 
 
-_CONVERSIONS: dict[tuple[str, Kind], Callable[[np.ndarray, Sizes], np.ndarray]] = {
+_CONVERSIONS: dict[tuple[str, Kind], Callable[[np.ndarray, InputSizes], np.ndarray]] = {
     ("constituents", Kind.JETS): lambda x, sizes: _constituents(x, sizes.constituents),
     ("images", Kind.JETS): _image,
     ("images", Kind.OBJECTS): lambda x, _: np.log1p(_calorimeter(x)) / 2,
@@ -82,7 +82,7 @@ def available(kind: Kind) -> list[str]:
     return [name for name in REPRESENTATIONS if name == "latent" or (name, kind) in _CONVERSIONS]
 
 
-def represent(events: np.ndarray, kind: Kind, name: str, sizes: Sizes) -> np.ndarray:
+def represent(events: np.ndarray, kind: Kind, name: str, sizes: InputSizes) -> np.ndarray:
     """Any representation but `latent`, which is learned. Features are not yet standardized."""
     convert = _CONVERSIONS[name, kind]
     parts = np.split(events, range(CONVERTED_AT_ONCE, len(events), CONVERTED_AT_ONCE))

@@ -7,7 +7,7 @@ from typing import Any
 
 from blindmap.battery.comparisons import Comparisons, distillations, overlaps
 from blindmap.battery.hypotheses import Evidence, judge
-from blindmap.battery.outcome import Outcome
+from blindmap.battery.outcome import FinishedCells
 from blindmap.battery.packets import Packets, measure, pool, quantities
 from blindmap.battery.plan import NULL
 from blindmap.battery.registration import Frozen, Registration
@@ -21,13 +21,13 @@ Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Results:
+class BatteryResults:
     summary: Record
     rows: list[Record]
     distributions: list[Record]
 
 
-def gather(outcome: Outcome, registration: Registration, frozen: Frozen) -> Results:
+def gather(outcome: FinishedCells, registration: Registration, frozen: Frozen) -> BatteryResults:
     plan, layout, packets = outcome.plan, outcome.layout, measure(outcome)
     evidence = Evidence(
         packets, overlaps(outcome), distillations(outcome), outcome.descriptions, plan.complexity_axis
@@ -54,7 +54,11 @@ def gather(outcome: Outcome, registration: Registration, frozen: Frozen) -> Resu
             | {split: len(rows) for split, rows in each.rows.items()}
             for name, each in layout.classes.items()
         ],
-        "agreement": list(_agreement(outcome)),
+        "agreement": [
+            {**setting._asdict(), "seed": seed, "stage": stage, **counts}
+            for (setting, seed), stages in outcome.agreement.items()
+            for stage, counts in stages.items()
+        ],
         "convergence": [
             {**setting._asdict(), "seed": seed, "converged": found["converged"], **_plain(found["figures"])}
             for (setting, seed), found in outcome.convergence.items()
@@ -69,7 +73,7 @@ def gather(outcome: Outcome, registration: Registration, frozen: Frozen) -> Resu
         "distillation": _pooled(evidence.distillations),
         "overlap": _pooled(evidence.overlaps),
     }
-    return Results(summary, rows, list(_distributions(outcome)))
+    return BatteryResults(summary, rows, list(_distributions(outcome)))
 
 
 def _plain(values: Record, ends: bool = False) -> Record:
@@ -87,7 +91,7 @@ def _plain(values: Record, ends: bool = False) -> Record:
     return record
 
 
-def _packet_records(outcome: Outcome, packets: Packets) -> tuple[list[Record], list[Record]]:
+def _packet_records(outcome: FinishedCells, packets: Packets) -> tuple[list[Record], list[Record]]:
     rows, cells, axis = [], [], outcome.plan.complexity_axis
     for case, by_seed in track(packets.items(), "pooling seeds", len(packets)):
         measured = {seed: quantities(packets, case, seed) for seed in by_seed}
@@ -118,18 +122,7 @@ def _pooled(comparisons: Comparisons) -> list[Record]:
     ]
 
 
-def _agreement(outcome: Outcome) -> Iterator[Record]:
-    """Each later stage of each deployed cell, against its quantized stage."""
-    for setting in (setting for setting in outcome.layout.settings if setting.bits):
-        for seed in outcome.seeds(setting):
-            stages = outcome.stages(setting, seed)
-            quantized = stages.pop("quantized")
-            for stage, scores in stages.items():
-                counts = {"events": scores.events, "mismatches": scores.mismatches(quantized)}
-                yield {**setting._asdict(), "seed": seed, "stage": stage, **counts}
-
-
-def _distributions(outcome: Outcome) -> Iterator[Record]:
+def _distributions(outcome: FinishedCells) -> Iterator[Record]:
     """Of the float stage or the emulator, as the mean over the seeds."""
     for setting, partners in outcome.layout.settings.items():
         stage, seeds = "emulator" if setting.bits else "float", outcome.seeds(setting)

@@ -7,13 +7,13 @@ import pyarrow
 import pyarrow.parquet
 
 from blindmap.battery.classes import load_classes
-from blindmap.battery.layout import Layout, lay_out
-from blindmap.battery.outcome import Outcome
+from blindmap.battery.layout import CellLayout, lay_out
+from blindmap.battery.outcome import FinishedCells
 from blindmap.battery.reading import read_plan
 from blindmap.battery.registration import OUTPUTS, Frozen, earlier, freeze, register
 from blindmap.battery.report.page import battery_page
 from blindmap.battery.results import FORMAT, Record, gather
-from blindmap.battery.schedule import Schedule
+from blindmap.battery.schedule import CellTasks
 from blindmap.errors import InputError
 from blindmap.files import Outputs, atomic_path, sole_use, write_json
 from blindmap.progress import step
@@ -21,7 +21,7 @@ from blindmap.report import write_page
 from blindmap.tasks import Store, run_tasks
 
 
-def prepare(plan: Path, workers: int = 1, registered: str | None = None) -> tuple[Layout, Frozen]:
+def prepare(plan: Path, workers: int = 1, registered: str | None = None) -> tuple[CellLayout, Frozen]:
     """Check a plan and its data. Nothing is trained."""
     checked = read_plan(plan)
     layout = lay_out(checked, load_classes(checked, workers))
@@ -49,11 +49,11 @@ def run_battery(
     layout, frozen = prepare(plan, workers, registered)
     with sole_use(out):
         registration = register(out, frozen, amend)
-        schedule, store = Schedule(layout), Store(out / "cells")
+        schedule, store = CellTasks(layout), Store(out / "cells")
         with step(f"Running {layout.cells:,} cells of {layout.checked.plan.name!r} ({frozen.hash})"):
             failures = run_tasks(schedule.tasks, store, workers=workers, scheduler=scheduler)
         with step("Measuring"):
-            results = gather(Outcome(schedule, store, failures), registration, frozen)
+            results = gather(FinishedCells(schedule, store, failures), registration, frozen)
         with step("Writing the report"), outputs.replacing():
             _write_table(out / "results.parquet", results.rows, frozen.hash)
             _write_table(out / "distributions.parquet", results.distributions, frozen.hash)

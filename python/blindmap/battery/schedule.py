@@ -4,31 +4,27 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
-from typing import Any
 
 from blindmap.battery import work
 from blindmap.battery.families import family_code
-from blindmap.battery.layout import Layout, Setting
-from blindmap.battery.reading import Recipe
-from blindmap.battery.view import View, Viewer
+from blindmap.battery.layout import CellLayout, Setting
+from blindmap.battery.reading import FamilySpec
+from blindmap.battery.view import EventView, Viewer
 from blindmap.files import result_key
 from blindmap.tasks import Result, Shared, Task
 
 
-class Schedule:
-    def __init__(self, layout: Layout) -> None:
+class CellTasks:
+    def __init__(self, layout: CellLayout) -> None:
         self.layout = layout
         self.tasks: list[Task] = []
         self.cells: dict[tuple[Setting, int], str] = {}
-        """Keys by setting and seed; `checks` adds the stage."""
-        self.checks: dict[tuple[Setting, int, str], str] = {}
+        """Keys by setting and seed."""
         self.descriptions: dict[tuple[str, str, str], str] = {}
         """Keys by reference, representation and partner."""
         self._viewer, self._code_key = Shared(Viewer(layout.classes)), cache(result_key)
-        folder, recipes = layout.checked.folder, layout.checked.recipes
-        self._family_keys = {
-            name: result_key(family_code(each.use, folder)) for name, each in recipes.items()
-        }
+        uses = {each.use for each in layout.checked.recipes.values()}
+        self._family_keys = {use: result_key(family_code(use, layout.checked.folder)) for use in uses}
         by_view = sorted(layout.settings, key=lambda setting: setting[:2])
         for (reference, representation), settings in groupby(by_view, key=lambda setting: setting[:2]):
             self._add_view(reference, representation, list(settings))
@@ -37,47 +33,30 @@ class Schedule:
         layout, plan, recipes = self.layout, self.layout.checked.plan, self.layout.checked.recipes
         known, panel = (layout.beside(reference, names) for names in (plan.known, plan.panel))
         partners = list(dict.fromkeys(name for setting in settings for name in layout.settings[setting]))
-        view = View(reference, representation, plan.sizes, partners, known, panel)
+        view = EventView(reference, representation, plan.sizes, partners, known, panel)
         teachers = {recipes[setting.family].teacher for setting in settings}
         view_key = view.key(layout.classes)
 
-        def add(
-            label: str,
-            function: Callable[..., Result],
-            *arguments: Any,
-            needs: tuple[str, ...] = (),
-            family: str = "",
-        ) -> str:
+        def add(label: str, function: Callable[..., Result], arguments: tuple, *needs: str) -> str:
             # A plug-in counts by its family's code, and not by the text of its whole file.
-            given = [replace(each, source="") if isinstance(each, Recipe) else each for each in arguments]
-            key = result_key(self._code_key(function), self._family_keys.get(family), view_key, given, needs)
+            given = [replace(each, source="") if isinstance(each, FamilySpec) else each for each in arguments]
+            code = [self._family_keys[each.use] for each in arguments if isinstance(each, FamilySpec)]
+            key = result_key(self._code_key(function), code, view_key, given, needs)
             self.tasks.append(Task(key, label, function, (self._viewer, view, *arguments), needs))
             return key
 
         for partner in partners:
             label = f"the complexity of {reference} and {partner} {representation}"
-            self.descriptions[reference, representation, partner] = add(label, work.describe, 0, partner)
+            self.descriptions[reference, representation, partner] = add(label, work.describe, (0, partner))
         for setting in settings:
             recipe = recipes[setting.family]
             for seed in plan.seeds:
                 label = f"{setting}, seed {seed}"
                 if setting.bits:
-                    arguments = seed, setting.bits, setting.pruning, plan.tuning_steps
-                    key = add(label, work.deploy, *arguments, needs=(self.cells[setting.trained, seed],))
+                    arguments = seed, setting, plan.tuning_steps, layout.checks.get((setting, seed), [])
+                    key = add(label, work.deploy, arguments, self.cells[setting.trained, seed])
                 else:
                     taught_by = [setting._replace(family=recipe.teacher)] if recipe.teacher else []
-                    needs = tuple(self.cells[teacher, seed] for teacher in taught_by)
-                    key = add(
-                        label,
-                        work.train,
-                        seed,
-                        recipe,
-                        setting.family in teachers,
-                        needs=needs,
-                        family=setting.family,
-                    )
+                    needs = (self.cells[teacher, seed] for teacher in taught_by)
+                    key = add(label, work.train, (seed, recipe, setting.family in teachers), *needs)
                 self.cells[setting, seed] = key
-                for stage in layout.checks.get((setting, seed), ()):
-                    self.checks[setting, seed, stage] = add(
-                        f"{label}, stage {stage}", work.simulate, seed, stage, needs=(key,)
-                    )

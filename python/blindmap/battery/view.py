@@ -7,7 +7,7 @@ import numpy as np
 
 from blindmap.battery.classes import EventClass
 from blindmap.battery.family import Training
-from blindmap.battery.representations import EMBEDDED, Sizes, represent
+from blindmap.battery.representations import EMBEDDED, InputSizes, represent
 from blindmap.files import result_key
 
 CALIBRATION = "calibration"
@@ -29,10 +29,10 @@ class Panels:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class EventView:
     reference: str
     representation: str
-    sizes: Sizes
+    sizes: InputSizes
     partners: list[str]
     known: list[str]
     panel: list[str]
@@ -49,18 +49,20 @@ class Viewer:
         self.classes = classes
         self._last: tuple[str, Panels] | None = None
 
-    def panels(self, view: View) -> Panels:
+    def panels(self, view: EventView) -> Panels:
         key = view.key(self.classes)
         if self._last is None or self._last[0] != key:
             self._last = key, self._make(view)
         return self._last[1]
 
-    def training(self, view: View, seed: int, teacher: Mapping[str, np.ndarray] | None = None) -> Training:
+    def training(
+        self, view: EventView, seed: int, teacher: Mapping[str, np.ndarray] | None = None
+    ) -> Training:
         panels = self.panels(view)
         known, panel = ({name: panels.others[name] for name in names} for names in (view.known, view.panel))
         return Training(panels.training, seed, panels.shape, known, panel, teacher or {})
 
-    def _make(self, view: View) -> Panels:
+    def _make(self, view: EventView) -> Panels:
         kind = self.classes[view.reference].kind
         direct = EMBEDDED[kind] if view.representation == "latent" else view.representation
 
@@ -96,12 +98,13 @@ class _Learned:
     def _fit_encoder(self, flat: np.ndarray) -> None:
         import torch
 
-        from blindmap.battery.families.dense import Dense, draw, evaluate, minimise
+        from blindmap.battery.dense_network import DenseNetwork, evaluate
+        from blindmap.networks.torch_training import draw, minimise
 
         # Its own seed, so that the embedding is one for every family and every seed of theirs.
         with torch.random.fork_rng():
             torch.manual_seed(0)
-            events, network = torch.tensor(flat), Dense.autoencoder(flat.shape[1], [64], self.latent)
+            events, network = torch.tensor(flat), DenseNetwork.autoencoder(flat.shape[1], [64], self.latent)
             minimise(lambda: network(draw(events, 128)).mean(), network.parameters(), EMBEDDING_STEPS, 5e-3)
         self._encode = lambda x: evaluate(network.encode, x)
         self._after = _moments(self._encode(flat))

@@ -4,15 +4,16 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from blindmap.battery.complexity import complexity, separation
-from blindmap.battery.reading import Recipe
-from blindmap.battery.view import View, Viewer, evaluation
+from blindmap.battery.layout import Setting
+from blindmap.battery.reading import FamilySpec
+from blindmap.battery.view import EventView, Viewer, evaluation
 from blindmap.errors import CheckFailed
 from blindmap.quiet import quietly
 from blindmap.tasks import Result
@@ -23,7 +24,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 def _alone(function: Callable[..., Result]) -> Callable[..., Result]:
     @wraps(function)
-    def run(viewer: Viewer, view: View, seed: int, *arguments: Any) -> Result:
+    def run(viewer: Viewer, view: EventView, seed: int, *arguments: Any) -> Result:
         import torch
 
         with _ONE_AT_A_TIME, threadpool_limits(1), quietly():
@@ -59,48 +60,56 @@ def scores_of(result: Result, prefix: str) -> dict[str, np.ndarray]:
 
 @_alone
 def train(
-    viewer: Viewer, view: View, seed: int, recipe: Recipe, teaches: bool, teacher: Result | None = None
+    viewer: Viewer,
+    view: EventView,
+    seed: int,
+    recipe: FamilySpec,
+    is_teacher: bool,
+    teacher: Result | None = None,
 ) -> Result:
-    family, training = recipe.make(), viewer.training(view, seed, teacher and scores_of(teacher, "lesson"))
+    family, training = recipe.make(), viewer.training(view, seed, teacher and scores_of(teacher, "teacher"))
     convergence = family.fit(training)
     result: Result = {"convergence": convergence and asdict(convergence)}
     result |= _scores("float", family.score, viewer.panels(view).judged)
-    if teaches:
-        result |= _scores("lesson", family.score, training.lessons())
+    if is_teacher:
+        result |= _scores("teacher", family.score, training.distillation_events())
     return result | (family.hardware_form().to_arrays() if family.has_hardware_form else {})
 
 
 @_alone
 def deploy(
-    viewer: Viewer, view: View, seed: int, bits: int, pruning: float, steps: int, trained: Result
+    viewer: Viewer,
+    view: EventView,
+    seed: int,
+    setting: Setting,
+    steps: int,
+    checks: list[str],
+    trained: Result,
 ) -> Result:
-    from blindmap.battery.families.dense import Dense
-    from blindmap.battery.hardware.fixed import to_fixed
-    from blindmap.battery.hardware.layers import model_graph
-    from blindmap.emulation import Emulator
-    from blindmap.graph.read import read_graph
-
-    lessons, judged = viewer.training(view, seed).lessons(), viewer.panels(view).judged
-    events = np.concatenate([lessons["reference"], lessons["outliers"]])
-    fixed = to_fixed(Dense.from_arrays(trained), events, bits, pruning, steps)
-    emulator = Emulator(read_graph(model_graph(fixed, "cell")))
-    scores = _scores("quantized", fixed.score, judged) | _scores("emulator", emulator.predict, judged)
-    return scores | fixed.to_result()
-
-
-@_alone
-def simulate(viewer: Viewer, view: View, seed: int, stage: str, deployed: Result) -> Result:
-    """The C simulation or the RTL, on every event."""
-    from blindmap.battery.hardware.fixed import Fixed
-    from blindmap.battery.hardware.layers import model_graph
+    """Every event's scores in the quantized network, the emulator and the slow stages that `checks` names."""
+    from blindmap.battery.dense_network import DenseNetwork
+    from blindmap.battery.hardware import compress
+    from blindmap.deploy.agreement import check_stage
     from blindmap.design import convert
 
-    design = convert(model_graph(Fixed.from_result(deployed), "cell"))
-    return _scores(stage, lambda rows: design.predict(rows, stage), viewer.panels(view).judged)
+    assert setting.bits
+    inputs, judged = viewer.training(view, seed).distillation_events(), viewer.panels(view).judged
+    events = np.concatenate([inputs["reference"], inputs["outliers"]])
+    model = compress(
+        DenseNetwork.from_arrays(trained), events, setting.bits, setting.pruning or 0, steps, seed
+    )
+    design, rows = convert(model, write=bool(checks)), np.concatenate(list(judged.values()))
+    result: Result = {"agreement": {}}
+    for stage in ("quantized", "emulator", *checks):
+        result |= _scores(stage, partial(design.predict, stage=stage), judged)
+        expected, got = (np.concatenate(list(scores_of(result, s).values())) for s in ("quantized", stage))
+        if stage != "quantized":
+            result["agreement"][stage] = check_stage(design, stage, rows, expected, got).to_json()
+    return result
 
 
 @_alone
-def describe(viewer: Viewer, view: View, seed: int, partner: str) -> Result:
+def describe(viewer: Viewer, view: EventView, seed: int, partner: str) -> Result:
     """The complexity of the reference and of a partner, and their separation."""
     judged = viewer.panels(view).judged
     rows = {name: judged[evaluation(name)] for name in (view.reference, partner)}

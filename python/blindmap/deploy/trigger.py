@@ -19,6 +19,7 @@ from blindmap.design import Design, convert
 from blindmap.discriminant import CHOICES, ScoreRule
 from blindmap.errors import InputError
 from blindmap.firmware.folded import Engine
+from blindmap.graph import Graph
 from blindmap.hls.exactness import DEFAULT_PRECISION
 from blindmap.hls.settings import HlsSettings, Target
 from blindmap.networks.cached_training import recipe_code, trained
@@ -38,13 +39,24 @@ class _Deployed:
     engine: Engine | None = None
     """The size of the folded engine, for folded RTL. `--rtl unrolled` overrides both."""
 
-    def _convert(self, model: Any, options: DeployOptions, **more: Any) -> Design:
+    @property
+    def hls_settings(self) -> HlsSettings:
+        """The target and the layers' options, as `blindmap.convert` takes them."""
         target = Target.named(self.target) if isinstance(self.target, str) else self.target
+        return HlsSettings(target, self.hls_layers)
+
+    def score_rule(self, graph: Graph, given: str | None = None) -> ScoreRule:
+        """How `graph`'s outputs become a score: as `given` by --score, or else as the recipe says."""
+        rule = ScoreRule.parse(given or self.score or "output:0")
+        rule.require_fit(graph)
+        return rule
+
+    def _convert(self, model: Any, options: DeployOptions, **more: Any) -> Design:
         return convert(
             model,
             options.out,
             name=options.name,
-            settings=HlsSettings(target, self.hls_layers),
+            settings=self.hls_settings,
             rtl=options.rtl or self.rtl,
             engine=None if options.rtl == "unrolled" else self.engine,
             precision=options.precision or DEFAULT_PRECISION,
@@ -56,15 +68,14 @@ class _Deployed:
     def _run(
         self, design: Design, sample: Sample, panel: Panel, options: DeployOptions, float_is: str
     ) -> Deployment:
-        graph, chosen = design.graph, options.score or self.score
+        graph = design.graph
         if panel.rows.shape[1] != graph.input_size:
             raise InputError(
                 f"The model takes {graph.input_size} features an event, and the data give "
                 f"{panel.rows.shape[1]}."
             )
-        rule = ScoreRule.parse(chosen or "output:0")
-        rule.require_fit(graph)
-        if not chosen and graph.output_size > 1 and len(sample.classes) > 1:
+        rule = self.score_rule(graph, options.score)
+        if not (options.score or self.score) and graph.output_size > 1 and len(sample.classes) > 1:
             log.warning(
                 "Retention is of the first of %d outputs. Choose with --score: %s.",
                 graph.output_size,
@@ -91,10 +102,12 @@ class Trigger(_Deployed):
     seed: int = 0
 
     def panel(self, sample: Sample, reference: str, scored: tuple[str, ...] = SCORED) -> Panel:
+        """`sample` as this network's float32 (events, features). `scored` names the splits to score."""
         features = self.jet_features or self.constituents
         return make_panel(sample, reference, features, standardize=self.standardize, scored=scored)
 
     def scores(self, rows: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """(events,) scores of (events, features) `rows`, from the network's `outputs` for them."""
         return ScoreRule.parse(self.score or "output:0")(rows, outputs)
 
     def trained(self, panel: Panel, source: Path) -> tuple[Any, Any]:

@@ -75,7 +75,7 @@ def qonnx_layer_list(model: Any, approximation: Approximation) -> LayerList:
 
 class _NodeReader:
     def __init__(self, net: Builder, model: Any, node: Any, quantized: set[str]) -> None:
-        self.net, self.node, self.kind = net, node, node.op_type
+        self.net, self.model, self.node, self.kind = net, model, node, node.op_type
         self.settings = {setting.name: get_attribute_value(setting) for setting in node.attribute}
         self.constants = [model.get_initializer(tensor) for tensor in node.input]
         self.quantized = [tensor in quantized for tensor in node.input]
@@ -142,6 +142,8 @@ class _NodeReader:
                 return net.merge("maximum", x, net.affine(x, -1))
             case "Pow", [None, power] if np.all(power == 2):
                 return net.merge("multiply", x, x)
+            case "Pow", [None, np.ndarray() as power] if np.ptp(power) == 0:
+                return nonlinear.table(net, x, "a power", lambda v: self._power(v, power.item(0)))
             case "Add", [None, shift] | [shift, None]:
                 return net.affine(x, shift=shift)
             case "Mul", [None, scale] | [scale, None]:
@@ -156,6 +158,15 @@ class _NodeReader:
                 run = ReferenceEvaluator(self.node).run
                 return nonlinear.table(net, x, kind.lower(), lambda v: run(None, {self.node.input[0]: v})[0])
         raise self._unsupported()
+
+    def _power(self, x: np.ndarray, power: float) -> np.ndarray:
+        """Clipped where the next quantizer saturates anyway, so that a pole fits in a table."""
+        readers, limit = self.model.find_consumers(self.node.output[0]), np.inf
+        if [reader.op_type for reader in readers] in (["Quant"], ["IntQuant"]):
+            scale, zero, bits = map(self.model.get_initializer, readers[0].input[1:])
+            limit = np.max(scale * (2.0**bits + np.abs(zero)))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.clip(x.astype(np.float64) ** power, -limit, limit)
 
     def _unsupported(self) -> Exception:
         return self.net.refuse(f"is a {self.kind}, which is not supported in this form")

@@ -1,4 +1,7 @@
-"""A Brevitas module. Its own forward pass scores events; its QONNX export is what gets converted."""
+"""A Brevitas module. Its own forward pass scores events; its QONNX export is what gets converted.
+
+A module in float64 is run in float64, and so stays exact where its sums pass float32's 24 bits.
+"""
 
 import copy
 from collections.abc import Iterator
@@ -29,12 +32,14 @@ class BrevitasNetwork:
         self.name = type(module).__name__
         self.module = module
         self.input_shape = tuple(input_shape or _first_linear_shape(module))
+        self._dtype = next((weights.dtype for weights in module.parameters()), torch.float32)
 
     @cached_property
     def _exported(self) -> QonnxNetwork:
         try:
-            with _evaluating(self.module), quietly():
-                proto = export_qonnx(self.module, torch.zeros(1, *self.input_shape), dynamo=False)
+            single = copy.deepcopy(self.module).float() if self._dtype == torch.float64 else self.module
+            with _evaluating(single), quietly():
+                proto = export_qonnx(single, torch.zeros(1, *self.input_shape), dynamo=False)
         except (RuntimeError, AssertionError) as error:
             reason = str(error).strip().split("\n")[0]
             raise InputError(
@@ -50,7 +55,7 @@ class BrevitasNetwork:
         self._exported.save(path)
 
     def predict(self, rows: np.ndarray) -> np.ndarray:
-        events = torch.tensor(np.ascontiguousarray(rows)).reshape(-1, *self.input_shape)
+        events = torch.tensor(np.ascontiguousarray(rows), dtype=self._dtype).reshape(-1, *self.input_shape)
         with _evaluating(self.module), quietly():
             return np.concatenate([_rows(self.module(batch)) for batch in events.split(BATCH_EVENTS)])
 

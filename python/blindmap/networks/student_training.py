@@ -6,7 +6,7 @@ import numpy as np
 
 from blindmap.networks.frameworks import keras
 from blindmap.networks.keras_network import without_quantizers
-from blindmap.progress import track
+from blindmap.networks.keras_training import KerasAdam, fit
 
 BATCH_EVENTS = 125
 LATENT = 12
@@ -18,17 +18,30 @@ def distil(model: Any, x: np.ndarray, teacher_epochs: int, float_epochs: int, qu
     Its input is (height, width, 1) counts, with an even height and width.
     """
     rng = np.random.default_rng(np.random.randint(1 << 31))
+
+    def regress(network: Any, x: np.ndarray, y: np.ndarray, epochs: int, rate: float, doing: str) -> None:
+        fit(
+            KerasAdam(network),
+            lambda rows: (x[rows], y[rows]),
+            len(x),
+            BATCH_EVENTS,
+            epochs,
+            rate,
+            rng,
+            doing,
+        )
+
     images = x.reshape(-1, *model.input_shape[1:])
     teacher = _teacher(images.shape[1], images.shape[2], scale=float(images.std()) or 1)
-    _fit(teacher, images, images, teacher_epochs, 3e-3, rng, "teacher epochs")
+    regress(teacher, images, images, teacher_epochs, 3e-3, "teacher steps")
 
-    lessons = np.concatenate([images, _outliers(images, rng)])
-    error = np.square(teacher.predict(lessons, batch_size=1000, verbose=0) - lessons).mean(axis=(1, 2, 3))
+    inputs = np.concatenate([images, _outliers(images, rng)])
+    error = np.square(teacher.predict(inputs, batch_size=1000, verbose=0) - inputs).mean(axis=(1, 2, 3))
     targets = 32 * np.log1p(error)[:, None]
     snapshot = without_quantizers(model)
-    _fit(snapshot, lessons, targets, float_epochs, 5e-3, rng, "float epochs")
+    regress(snapshot, inputs, targets, float_epochs, 5e-3, "float steps")
     model.set_weights(snapshot.get_weights())
-    _fit(model, lessons, targets, quantized_epochs, 5e-4, rng, "quantized epochs")
+    regress(model, inputs, targets, quantized_epochs, 5e-4, "quantized steps")
     return snapshot
 
 
@@ -54,14 +67,3 @@ def _outliers(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     moved = np.stack([np.roll(image, rng.integers(-5, 6, 2), (0, 1)) for image in images])
     share = rng.random((len(images), 1, 1, 1), np.float32)
     return np.rint(share * moved + (1 - share) * rng.permutation(images))
-
-
-def _fit(
-    model: Any, x: np.ndarray, y: np.ndarray, epochs: int, rate: float, rng: np.random.Generator, doing: str
-) -> None:
-    batches = max(1, len(x) // BATCH_EVENTS)
-    schedule = keras.optimizers.schedules.CosineDecay(rate, epochs * batches)
-    model.compile(keras.optimizers.Adam(schedule), loss="mse")
-    for _ in track(range(epochs), doing, epochs):
-        for rows in np.array_split(rng.permutation(len(x)), batches):
-            model.train_on_batch(x[rows], y[rows])

@@ -6,7 +6,7 @@ import numpy as np
 
 from blindmap.networks.frameworks import keras
 from blindmap.networks.keras_network import without_quantizers
-from blindmap.progress import track
+from blindmap.networks.keras_training import KerasAdam, fit
 
 BATCH_EVENTS = 250
 
@@ -14,7 +14,7 @@ BATCH_EVENTS = 250
 def train_vae(
     model: Any, x: np.ndarray, hidden: str, mu: str, beta: float, float_epochs: int, quantized_epochs: int
 ) -> Any:
-    """Train `model` in place, and return its float snapshot.
+    """Train `model` in place on (events, features) float32, and return its float snapshot.
 
     `hidden` and `mu` name its layers. The spread of the latent and the decoder exist only in training.
     """
@@ -30,23 +30,22 @@ def train_vae(
     )
     rng = np.random.default_rng(np.random.randint(1 << 31))
 
-    def fit(network: Any, epochs: int, rate: float, doing: str) -> None:
+    def batch(rows: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+        return [x[rows], rng.standard_normal((len(rows), latent), np.float32)], np.zeros(
+            len(rows), np.float32
+        )
+
+    def fit_encoder(network: Any, epochs: int, rate: float, doing: str) -> None:
         noise = keras.Input((latent,))
         mean, spread = network.get_layer(mu).output, log_variance(network.get_layer(hidden).output)
         rebuilt = decoder(mean + keras.ops.exp(0.5 * spread) * noise)
         error = keras.ops.sum(keras.ops.square(rebuilt - network.inputs[0]), axis=1)
         divergence = 0.5 * keras.ops.sum(keras.ops.square(mean) + keras.ops.exp(spread) - spread - 1, axis=1)
         vae = keras.Model([network.inputs[0], noise], error + beta * divergence)
-        batches = max(1, len(x) // BATCH_EVENTS)
-        optimizer = keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(rate, epochs * batches))
-        vae.compile(optimizer, loss=lambda _, loss: loss)
-        for _ in track(range(epochs), doing, epochs):
-            for rows in np.array_split(rng.permutation(len(x)), batches):
-                draw = rng.standard_normal((len(rows), latent), np.float32)
-                vae.train_on_batch([x[rows], draw], np.zeros(len(rows), np.float32))
+        fit(KerasAdam(vae, loss=None), batch, len(x), BATCH_EVENTS, epochs, rate, rng, doing)
 
     snapshot = without_quantizers(model)
-    fit(snapshot, float_epochs, 5e-3, "float epochs")
+    fit_encoder(snapshot, float_epochs, 5e-3, "float steps")
     model.set_weights(snapshot.get_weights())
-    fit(model, quantized_epochs, 1e-3, "quantized epochs")
+    fit_encoder(model, quantized_epochs, 1e-3, "quantized steps")
     return snapshot

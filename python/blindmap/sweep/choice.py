@@ -10,7 +10,7 @@ from blindmap import metrics
 from blindmap.data.panel import Panel
 from blindmap.errors import InputError
 from blindmap.metrics import Estimate
-from blindmap.sweep.compression import Compression
+from blindmap.networks.compression import Compression
 from blindmap.tasks import Result
 
 
@@ -34,7 +34,7 @@ class Point:
     @classmethod
     def of(cls, compression: Compression | None, result: Result, panel: Panel, alpha: float) -> "Point":
         pairs = {
-            name: (result["float_scores"][panel.classes == name], result["scores"][panel.classes == name])
+            name: (result["float"][panel.classes == name], result["emulator"][panel.classes == name])
             for name in dict.fromkeys(panel.classes)
         }
         reference = pairs[panel.reference]
@@ -53,10 +53,14 @@ class Point:
 
 @dataclass(frozen=True)
 class Budget:
+    """What a design may lose against the float model, and its limits in cycles and LUT."""
+
     max_drift: float = 0.01
     max_auc_loss: float = 0.01
     min_correlation: float = 0.95
     max_latency: int | None = None
+    max_lut: int | None = None
+    """Checked on the choice alone, by Yosys."""
 
     def __post_init__(self) -> None:
         for name in ("max_drift", "max_auc_loss", "min_correlation"):

@@ -1,13 +1,12 @@
 """Try a grid of compressions, choose one on the training share, and report it on the held-out events."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from blindmap import metrics
-from blindmap.data.panel import Panel, make_panel
+from blindmap.data.panel import Panel
 from blindmap.data.sample import load_sample
 from blindmap.deploy.recipe import shipped_names
 from blindmap.errors import CheckFailed, InputError
@@ -15,13 +14,11 @@ from blindmap.files import Code, Outputs, require_ours, result_key, sole_use, wr
 from blindmap.firmware.unrolled import UnrolledRtl
 from blindmap.hls.settings import Target
 from blindmap.progress import step
-from blindmap.sweep import trial
-from blindmap.sweep.choice import Budget, Point
-from blindmap.sweep.compression import Compression
-from blindmap.sweep.outcome import Choice, Outcome
+from blindmap.sweep.candidate import Candidate, measure
+from blindmap.sweep.choice import Point
+from blindmap.sweep.outcome import Choice, SweepOptions, SweepResult
 from blindmap.sweep.recipe import trigger_recipe
 from blindmap.sweep.report import write_report
-from blindmap.sweep.splits import choosing_panel
 from blindmap.synthesis import yosys
 from blindmap.tasks import Shared, Store, Task, run_tasks
 
@@ -29,22 +26,8 @@ MAX_POINTS = 1000
 _RESULTS = ("summary.json", "report.html", "report_figures", "chosen.py", "confirmation")
 
 
-@dataclass(frozen=True)
-class SweepOptions:
-    model: str
-    grid: Sequence[Compression]
-    budget: Budget
-    out: Path
-    alpha: float = 1e-2
-    max_lut: int | None = None
-    data: Sequence[Path] = ()
-    reference: str | None = None
-    seed: int = 0
-    workers: int = 1
-    scheduler: str | None = None
-
-
-def run_sweep(options: SweepOptions) -> Outcome:
+def run_sweep(options: SweepOptions) -> SweepResult:
+    """Measure the grid, confirm the cheapest point within the budget, and write the results to `out`."""
     if len(options.grid) > MAX_POINTS:
         raise InputError(f"The grid has {len(options.grid):,} points, and a sweep takes {MAX_POINTS:,}.")
     outputs = Outputs(options.out, _RESULTS, "sweep")
@@ -55,49 +38,41 @@ def run_sweep(options: SweepOptions) -> Outcome:
         raise InputError(f"The sweep would replace its own recipe, {source}. Choose another --out.")
     if options.model not in shipped_names():
         options = replace(options, model=str(source.resolve()))
-    target = Target.named(recipe.target) if isinstance(recipe.target, str) else recipe.target
+    target = recipe.hls_settings.target
     sample = load_sample(options.data)
     if len(sample.classes) < 2:
         raise InputError("The data hold one class, so there is no retention to weigh. Add a second.")
-    panel = make_panel(sample, sample.reference(options.reference), recipe.constituents)
-    choosing = choosing_panel(sample, panel, recipe.constituents)
+    reference = sample.reference(options.reference)
+    # The choice sees the training share of every class, and none of the events on which it is reported.
+    choosing = recipe.panel(sample, reference, scored=("training",))
     # An alpha that the sample cannot serve is refused now, and not after the training.
-    metrics.retention(np.arange(len(panel.training)), [0], options.alpha)
+    metrics.retention(np.arange(len(choosing.training)), [0], options.alpha)
 
     # A sweep that stops leaves no earlier choice. Finished points stay, in kept/.
     with sole_use(options.out), outputs.replacing():
         points, failed = _measure(options, source, choosing, target)
-        best = options.budget.cheapest(points)
-        choice = _confirm(best, options, panel, target) if best else None
-        outcome = Outcome(
-            source.stem,
-            sample.origin,
-            target,
-            options.alpha,
-            options.budget,
-            options.max_lut,
-            points,
-            failed,
-            choice,
-        )
-        if best:
-            write_text(options.out / "chosen.py", _recipe_text(best.compression, options))
+        choice = None
+        if best := options.budget.cheapest(points):
+            candidate = Candidate(options.model, best.compression, options.seed)
+            choice = _confirm(best, candidate, options, recipe.panel(sample, reference))
+            write_text(options.out / "chosen.py", candidate.recipe_text())
+        result = SweepResult(options, sample.origin, target, points, failed, choice)
         with step("Writing the report"):
-            write_report(outcome, options.out)
-    return outcome
+            write_report(result, options.out)
+    return result
 
 
 def _measure(
     options: SweepOptions, source: Path, panel: Panel, target: Target
 ) -> tuple[list[Point], dict[str, str]]:
     store, shared = Store(options.out / "kept"), Shared(panel)
-    basis = result_key(Code(source, trial.measure), panel.rows, panel.training, target.clock_mhz)
+    basis = result_key(Code(source, measure), panel.rows, panel.training, target)
     tasks = {
         each: Task(
             f"{basis} {each!r} {options.seed}",
             str(each or "original"),
-            trial.measure,
-            (options.model, each, options.seed, shared, target.clock_mhz),
+            measure,
+            (Candidate(options.model, each, options.seed), shared),
         )
         for each in (None, *options.grid)
     }
@@ -115,29 +90,16 @@ def _measure(
     return sorted(points, key=lambda point: point.estimated_lut), failed
 
 
-def _confirm(point: Point, options: SweepOptions, panel: Panel, target: Target) -> Choice:
+def _confirm(point: Point, candidate: Candidate, options: SweepOptions, panel: Panel) -> Choice:
     """Only now, with the choice made, are the calibration and evaluation events scored."""
     with step(f"Scoring the held-out events with {point.name}"):
-        held_out = trial.run_trial(options.model, point.compression, options.seed, panel)
-        scores = {"float": held_out.float_scores, "chosen": held_out.scores}
+        design, stages = candidate.scored(panel)
+        scores = {"float": stages["float"], "chosen": stages["emulator"]}
         analysis = metrics.analyse(
             panel.classes, scores, panel.reference, [options.alpha], split=panel.splits, baseline="float"
         )
-    with step(f"Confirming {point.name} with Yosys"):
-        folder = options.out / "confirmation"
-        with Outputs(folder).collecting():
-            rtl = UnrolledRtl(held_out.graph, folder / "rtl", "nn_chosen", target.clock_mhz)
-            rtl.write()
-            return Choice(point, analysis, yosys.estimate(rtl.hdl(), target, folder))
-
-
-def _recipe_text(compression: Compression | None, options: SweepOptions) -> str:
-    if compression:
-        settings = "".join(f"{name}={value}, " for name, value in vars(compression).items())
-        module, function = "blindmap.sweep", "compressed"
-        recipe = f"compressed({options.model!r}, {settings}seed={options.seed})"
-    else:
-        module, function = "blindmap.sweep.recipe", "trigger_recipe"
-        recipe = f"trigger_recipe({options.model!r})[0]"
-    heading = '"""The choice of `blindmap sweep`. Deploy it on the same data."""'
-    return f"{heading}\n\nfrom {module} import {function}\n\nrecipe = {recipe}\n"
+    folder = options.out / "confirmation"
+    with step(f"Confirming {point.name} with Yosys"), Outputs(folder).collecting():
+        rtl = UnrolledRtl(design.graph, folder / "rtl", "nn_chosen", design.target.clock_mhz)
+        rtl.write()
+        return Choice(point, analysis, yosys.estimate(rtl.hdl(), design.target, folder))

@@ -2,16 +2,35 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from blindmap.hls.settings import Target
-from blindmap.metrics import Analysis, Estimate
+from blindmap.metrics import Analysis
 from blindmap.metrics.results import Row
+from blindmap.networks.compression import Compression
 from blindmap.report import Table, tables
+from blindmap.report.wording import number, percent
 from blindmap.sweep.choice import Budget, Point, pareto_front
 from blindmap.synthesis.reports import Report
 
 SWEEP_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class SweepOptions:
+    """The options of `blindmap sweep`."""
+
+    model: str
+    grid: Sequence[Compression]
+    budget: Budget
+    out: Path
+    alpha: float = 1e-2
+    data: Sequence[Path] = ()
+    reference: str | None = None
+    seed: int = 0
+    workers: int = 1
+    scheduler: str | None = None
 
 
 @dataclass(frozen=True)
@@ -21,23 +40,26 @@ class Choice:
     """Of the selectors `float` and `chosen`."""
     yosys: Report
 
-    def detections(self) -> list[tuple[Row, Row]]:
+    def efficiencies(self) -> list[tuple[Row, Row]]:
         """The float model's row and the choice's, for each class."""
         rows = {(row.selector, row.partner): row for row in self.held_out.rows}
         return [(rows["float", name], rows["chosen", name]) for name in self.held_out.partners]
 
 
 @dataclass(frozen=True)
-class Outcome:
-    model: str
+class SweepResult:
+    """`failed` says why each missing point is missing. `choice` is None if no point is within the budget."""
+
+    options: SweepOptions
     origin: str
     target: Target
-    alpha: float
-    budget: Budget
-    max_lut: int | None
     points: Sequence[Point]
     failed: Mapping[str, str]
     choice: Choice | None
+
+    @property
+    def model(self) -> str:
+        return Path(self.options.model).stem
 
     @property
     def front(self) -> list[Point]:
@@ -49,14 +71,15 @@ class Outcome:
     def failures(self) -> list[str]:
         if not self.choice:
             return ["No design is within the budget. Loosen it, or add wider or denser points to the grid."]
+        budget = self.options.budget
         failures, lut = list(self.choice.yosys.failures), self.choice.yosys.lut or 0
-        if self.max_lut and lut > self.max_lut:
-            failures.append(f"Yosys maps the choice to {lut:,} LUT, above the limit of {self.max_lut:,}.")
+        if budget.max_lut and lut > budget.max_lut:
+            failures.append(f"Yosys maps the choice to {lut:,} LUT, above the limit of {budget.max_lut:,}.")
         return failures + [
-            f"On held-out events the choice loses {_interval(row.drift)} of {row.partner}, which is clearly "
-            f"above the budget of {self.budget.max_drift:g}."
+            f"On held-out events the choice loses {number(row.drift)} of {row.partner}, which is clearly "
+            f"above the budget of {budget.max_drift:g}."
             for row in self.choice.held_out.drift
-            if row.drift.ci[0] > self.budget.max_drift
+            if row.drift.ci[0] > budget.max_drift
         ]
 
     @property
@@ -64,11 +87,12 @@ class Outcome:
         warnings = [f"{name} was left out. {why}" for name, why in self.failed.items()]
         if not self.choice:
             return warnings
-        for first, _ in self.choice.detections():
-            if first.detection.ci[0] <= self.alpha or first.detection <= self.budget.max_drift:
+        alpha, max_drift = self.options.alpha, self.options.budget.max_drift
+        for first, _ in self.choice.efficiencies():
+            if first.detection.ci[0] <= alpha or first.detection <= max_drift:
                 warnings.append(
-                    f"The float model itself keeps only {_interval(first.detection)} of {first.partner}, "
-                    f"where chance keeps {self.alpha:g} and the drift budget is {self.budget.max_drift:g}. "
+                    f"The float model itself keeps only {percent(first.detection)} of {first.partner}, "
+                    f"where chance keeps {100 * alpha:g}% and the drift budget is {100 * max_drift:g}%. "
                     "Matching that shows little: only the limits on AUC and correlation bind. "
                     "Try a larger --alpha."
                 )
@@ -84,11 +108,12 @@ class Outcome:
             f"LUT, {mapped.ff:,} FF and {mapped.dsp:,} DSP; the quick estimate was "
             f"{point.estimated_lut:,} LUT."
         ]
-        for first, second in self.choice.detections():
+        for first, second in self.choice.efficiencies():
             findings.append(
-                f"On held-out events at alpha = {self.alpha:g} it keeps {_interval(second.detection)} of "
-                f"{first.partner}, {'within' if _within(first, second) else 'outside'} the interval of "
-                f"the float model's {_interval(first.detection)}. Its AUC is {second.auc:.3f}, against "
+                f"On held-out events at a rate of {self.options.alpha:g} it keeps "
+                f"{percent(second.detection)} of {first.partner}, "
+                f"{'within' if _within(first, second) else 'outside'} the interval of "
+                f"the float model's {percent(first.detection)}. Its AUC is {second.auc:.3f}, against "
                 f"{first.auc:.3f}."
             )
         return findings
@@ -101,11 +126,11 @@ class Outcome:
                 f"{point.weights:,}",
                 f"{point.estimated_lut:,}",
                 point.latency_cycles,
-                _interval(point.drift),
+                number(point.drift),
                 f"{point.auc_loss:+.3f}",
                 f"{point.correlation:.3f}",
                 "yes" if point in front else "",
-                "CHOSEN" if point is chosen else ", ".join(self.budget.breaches(point)) or "within",
+                "CHOSEN" if point is chosen else ", ".join(self.options.budget.breaches(point)) or "within",
             )
             for point in self.points
         ]
@@ -122,7 +147,7 @@ class Outcome:
 
         def described(point: Point) -> dict[str, Any]:
             settings = asdict(point.compression) if point.compression else None
-            judged = {"pareto": point in front, "over_budget": self.budget.breaches(point)}
+            judged = {"pareto": point in front, "over_budget": self.options.budget.breaches(point)}
             return {
                 "name": point.name,
                 **vars(point),
@@ -133,7 +158,7 @@ class Outcome:
 
         chosen = self.choice and described(self.choice.point) | {
             "yosys": asdict(self.choice.yosys),
-            "within_float_interval": all(_within(*pair) for pair in self.choice.detections()),
+            "within_float_interval": all(_within(*pair) for pair in self.choice.efficiencies()),
             "held_out": self.choice.held_out.to_json(),
         }
         return {
@@ -141,8 +166,8 @@ class Outcome:
             "model": self.model,
             "data": self.origin,
             "target": {"part": self.target.part, "clock_mhz": self.target.clock_mhz},
-            "alpha": self.alpha,
-            "budget": asdict(self.budget) | {"max_lut": self.max_lut},
+            "alpha": self.options.alpha,
+            "budget": asdict(self.options.budget),
             "points": list(map(described, self.points)),
             "failed_points": dict(self.failed),
             "chosen": chosen,
@@ -153,7 +178,3 @@ class Outcome:
 
 def _within(first: Row, second: Row) -> bool:
     return first.detection.ci[0] <= second.detection <= first.detection.ci[1]
-
-
-def _interval(estimate: Estimate) -> str:
-    return f"{estimate:.4f} [{estimate.ci[0]:.4f}, {estimate.ci[1]:.4f}]"

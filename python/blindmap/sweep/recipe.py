@@ -1,7 +1,7 @@
 """One point of a sweep as a recipe, so that `blindmap deploy` builds the very network that was measured."""
 
 from dataclasses import dataclass, fields
-from importlib import import_module
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,10 @@ from blindmap.deploy.recipe import find_source, load_recipe
 from blindmap.deploy.trigger import Trigger
 from blindmap.errors import InputError
 from blindmap.networks.cached_training import recipe_code, trained
+from blindmap.networks.compression import Compression, Distillation
 from blindmap.networks.network import as_network, is_from
-from blindmap.sweep.compression import Compression, Lesson
+
+TUNING_STEPS, LEARNING_RATE = 3000, 4e-3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,18 +29,22 @@ class Compressed(Trigger):
     def trained(self, panel: Panel, source: Path) -> tuple[Any, Any]:
         model, snapshot = self.base.trained(panel, self.base_source)
         if is_from(model, "keras"):
-            framework = import_module("blindmap.sweep.keras_student")
+            from blindmap.networks.keras_compression import PrunableKeras as Prunable
+            from blindmap.networks.keras_compression import narrowed
         else:
-            framework = import_module("blindmap.sweep.torch_student")
-        lesson = Lesson.of(as_network(snapshot, panel.rows.shape[1:]), panel.training)
+            from blindmap.networks.brevitas_compression import PrunableBrevitas as Prunable  # type: ignore[assignment]
+            from blindmap.networks.brevitas_compression import narrowed
+        teacher = as_network(snapshot, panel.rows.shape[1:])
+        distillation, wanted = Distillation(teacher.predict, panel.training), self.compression
 
         def train(student: Any, _events: np.ndarray) -> Any:
-            lesson.teach(framework.Student(student, lesson), self.compression.sparsity, self.seed)
+            prunable = Prunable(student, distillation)
+            distillation.train(prunable, wanted.sparsity, TUNING_STEPS, LEARNING_RATE, self.seed)
             return snapshot
 
-        key = self.compression, lesson.centre, recipe_code(self.base_source, Compressed)
+        key = wanted, distillation.centre, recipe_code(self.base_source, Compressed)
         return trained(
-            lambda: framework.narrowed(model, lesson, self.compression), train, panel.training, self.seed, key
+            partial(narrowed, model, teacher, distillation, wanted), train, panel.training, self.seed, key
         )
 
 
@@ -47,14 +53,13 @@ def compressed(
 ) -> Compressed:
     """`model`, a name in models/ or a recipe file, narrowed and pruned. `seed` is for the fine-tuning."""
     base, source = trigger_recipe(model)
-    settings: dict[str, Any] = {field.name: getattr(base, field.name) for field in fields(Trigger)} | {
-        "seed": seed
-    }
+    settings = {field.name: getattr(base, field.name) for field in fields(Trigger)} | {"seed": seed}
     compression = Compression(weight_bits, activation_bits, float(sparsity))
     return Compressed(**settings, base=base, base_source=source, compression=compression)
 
 
 def trigger_recipe(model: str) -> tuple[Trigger, Path]:
+    """The recipe that a name in models/ or a file holds, and its file. Refused unless it can be swept."""
     source = find_source(model)
     if source.suffix != ".py":
         raise InputError(

@@ -12,7 +12,7 @@ from blindmap.files import write_json
 from blindmap.report import Page, Plot, Section, write_page
 from blindmap.report.figures import COLOURS, new_figure, styled
 from blindmap.sweep.choice import Point, pareto_front
-from blindmap.sweep.outcome import Outcome
+from blindmap.sweep.outcome import SweepResult
 
 CHOOSING = (
     "Designs are compared on the training share of every class, with thresholds from the reference events "
@@ -21,11 +21,11 @@ CHOOSING = (
 )
 HELD_OUT = (
     "These events played no part in the choice. Thresholds come from the reference class's calibration "
-    "share, and detection from the other classes' evaluation share."
+    "share, and efficiencies from the other classes' evaluation share."
 )
 
 
-def write_report(outcome: Outcome, out: Path) -> None:
+def write_report(outcome: SweepResult, out: Path) -> None:
     caption = "Each panel has its own Pareto front. Bars are 95% intervals, and dashed lines the budget."
     sections = [
         Section("Designs", [CHOOSING, Plot("pareto", pareto_plot(outcome), caption), outcome.point_table()])
@@ -44,20 +44,19 @@ def write_report(outcome: Outcome, out: Path) -> None:
 
 
 @styled()
-def pareto_plot(outcome: Outcome) -> Figure:
+def pareto_plot(outcome: SweepResult) -> Figure:
     figure, (drift, correlation, auc, latency) = new_figure(4, height=3.3)
-    budget, points = outcome.budget, outcome.points
+    budget, points = outcome.options.budget, outcome.points
     low, high = np.transpose([p.drift.ci for p in points])
     drift.vlines([p.estimated_lut for p in points], low, high, colors="0.8", zorder=0)
-    _panel(drift, outcome, f"Drift at alpha = {outcome.alpha:g}", lambda p: p.drift, budget.max_drift)
     _panel(
-        correlation,
+        drift,
         outcome,
-        "Rank correlation with float",
-        lambda p: p.correlation,
-        budget.min_correlation,
-        -1,
+        f"Efficiency lost at a rate of {outcome.options.alpha:g}",
+        lambda p: p.drift,
+        budget.max_drift,
     )
+    _panel(correlation, outcome, "Rank correlation", lambda p: p.correlation, budget.min_correlation, -1)
     _panel(auc, outcome, "AUC lost", lambda p: p.auc_loss, budget.max_auc_loss)
     _panel(latency, outcome, "Latency (cycles)", lambda p: p.latency_cycles, budget.max_latency)
     latency.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
@@ -67,7 +66,7 @@ def pareto_plot(outcome: Outcome) -> Figure:
 
 def _panel(
     axes: Axes,
-    outcome: Outcome,
+    outcome: SweepResult,
     label: str,
     value: Callable[[Point], float],
     limit: float | None,
@@ -77,7 +76,7 @@ def _panel(
         if points:
             axes.plot([p.estimated_lut for p in points], list(map(value, points)), style, **options)  # type: ignore[arg-type]
 
-    points, budget = outcome.points, outcome.budget
+    points, budget = outcome.points, outcome.options.budget
     front = pareto_front(points, lambda p: (p.estimated_lut, sign * value(p)))
     luts = [p.estimated_lut for p in (*front, points[-1])]
     axes.step(luts, list(map(value, (*front, front[-1]))), "0.35", where="post", lw=1, label="Pareto front")

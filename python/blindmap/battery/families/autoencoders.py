@@ -1,31 +1,28 @@
 """The reconstruction error of an autoencoder, and the encoder-side score of a variational one."""
 
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveFloat
 
-from blindmap.battery.families.dense import Dense, DenseFamily, draw, minimise
+from blindmap.battery.dense_network import DenseNetwork
+from blindmap.battery.families.dense import LatentFamily
 from blindmap.battery.family import Convergence, Training
+from blindmap.networks.torch_training import draw, minimise
 
 
-class Autoencoder(DenseFamily):
-    latent: PositiveInt = 8
-
+class Autoencoder(LatentFamily):
     def fit(self, training: Training) -> Convergence | None:
         self._reconstruct(torch.tensor(training.reference), "linear")
         return None
 
-    def _latent(self, events: torch.Tensor) -> int:
-        """A code as wide as the event would copy it."""
-        return min(self.latent, max(2, events.shape[1] // 3))
-
     def _reconstruct(self, events: torch.Tensor, code: str) -> None:
-        network = self._network = Dense.autoencoder(events.shape[1], self.hidden, self._latent(events), code)
+        latent = self._latent(events)
+        network = self._network = DenseNetwork.autoencoder(events.shape[1], self.hidden, latent, code)
         minimise(
             lambda: network(draw(events, self.batch)).mean(), network.parameters(), self.steps, self.rate
         )
 
 
-class VariationalAutoencoder(Autoencoder):
+class VariationalAutoencoder(LatentFamily):
     """The score is the sum of the squared latent means, so the decoder is not deployed."""
 
     beta: PositiveFloat = 0.3
@@ -33,9 +30,9 @@ class VariationalAutoencoder(Autoencoder):
     def fit(self, training: Training) -> None:
         events = torch.tensor(training.reference)
         features, latent = events.shape[1], self._latent(events)
-        encoder = self._network = Dense.perceptron(features, self.hidden, latent, "squares")
+        encoder = self._network = DenseNetwork.perceptron(features, self.hidden, latent, "squares")
         spread = torch.nn.Linear(encoder.layers[-1].in_features, latent)
-        decoder = Dense.perceptron(latent, self.hidden[::-1], features, "error")
+        decoder = DenseNetwork.perceptron(latent, self.hidden[::-1], features, "error")
 
         def loss() -> torch.Tensor:
             x = draw(events, self.batch)

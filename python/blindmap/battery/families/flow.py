@@ -5,11 +5,13 @@ import torch
 import zuko
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from blindmap.battery.families.dense import Trained, draw, evaluate, minimise
+from blindmap.battery.dense_network import evaluate
+from blindmap.battery.families.dense import GradientFamily
 from blindmap.battery.family import Training
+from blindmap.networks.torch_training import draw, minimise
 
 
-class Flow(Trained):
+class Flow(GradientFamily):
     hidden: list[PositiveInt] = [64]  # noqa: RUF012
     steps: PositiveInt = 400
     rate: PositiveFloat = 3e-3

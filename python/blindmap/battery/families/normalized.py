@@ -12,9 +12,10 @@ import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
+from blindmap.battery.dense_network import ACTIVATIONS
 from blindmap.battery.families.autoencoders import Autoencoder
-from blindmap.battery.families.dense import AFTER, draw, minimise
 from blindmap.battery.family import Convergence, Training
+from blindmap.networks.torch_training import draw, minimise
 
 FRESH_CHAINS = 0.05
 MAX_DRIFT = 0.3
@@ -138,12 +139,12 @@ class NormalizedAutoencoder(EnergyModel):
         self._reconstruct(events, "sphere")
 
     def _fresh(self, count: int) -> torch.Tensor:
-        return AFTER["sphere"](torch.randn(count, self._network.layers[len(self.hidden)].out_features))
+        return ACTIVATIONS["sphere"](torch.randn(count, self._network.layers[len(self.hidden)].out_features))
 
     def _chain(self, start: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         network, z, step = self._network, start, self.latent_step / self._data_energy
         for _ in range(self.latent_steps):
-            z = AFTER["sphere"](
+            z = ACTIVATIONS["sphere"](
                 langevin_step(z, lambda z: network(network.decode(z)), step, self.latent_noise)
             )
         x = network.decode(z).detach()

@@ -7,8 +7,10 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch.nn.functional import mse_loss, softplus
 
-from blindmap.battery.families.dense import Dense, DenseFamily, draw, minimise
+from blindmap.battery.dense_network import DenseNetwork
+from blindmap.battery.families.dense import DenseFamily
 from blindmap.battery.family import Training
+from blindmap.networks.torch_training import draw, minimise
 
 # The width of the smooth step that stands in for a miss, in units of the target.
 SOFTNESS = 0.25
@@ -23,7 +25,7 @@ class Student(DenseFamily):
     panel_alpha: Annotated[float, Field(gt=0, lt=1)] = 0.01
 
     def fit(self, training: Training) -> None:
-        lessons = {name: torch.tensor(x) for name, x in training.lessons().items()}
+        inputs = {name: torch.tensor(x) for name, x in training.distillation_events().items()}
         low, middle, high = np.quantile(training.teacher["reference"], [0.25, 0.5, 0.75])
         # Logarithmic in the tail, and unlike a logarithm defined for scores of either sign.
         targets = {
@@ -31,9 +33,9 @@ class Student(DenseFamily):
             for name, scores in training.teacher.items()
         }
         threshold = targets["reference"].quantile(1 - self.panel_alpha)
-        missed = lessons["panel"][targets["panel"] <= threshold]
-        x, y = (torch.cat([each["reference"], each["outliers"]]) for each in (lessons, targets))
-        network = self._network = Dense.perceptron(x.shape[1], self.hidden, 1, "largest")
+        missed = inputs["panel"][targets["panel"] <= threshold]
+        x, y = (torch.cat([each["reference"], each["outliers"]]) for each in (inputs, targets))
+        network = self._network = DenseNetwork.perceptron(x.shape[1], self.hidden, 1, "largest")
 
         def loss() -> torch.Tensor:
             rows = torch.randint(len(x), (self.batch,))

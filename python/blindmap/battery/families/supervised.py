@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from pydantic import PositiveInt
 
-from blindmap.battery.families.dense import Dense, Trained, draw, evaluate, minimise
+from blindmap.battery.dense_network import DenseNetwork, evaluate
+from blindmap.battery.families.dense import GradientFamily
 from blindmap.battery.family import Training
+from blindmap.networks.torch_training import draw, minimise
 
 # From logits whose first column is the reference class's.
 OPEN_SET_SCORES = {
@@ -19,7 +21,7 @@ OPEN_SET_SCORES = {
 }
 
 
-class Classifier(Trained):
+class Classifier(GradientFamily):
     supervised: ClassVar[bool] = True
     open_set: Literal["margin", "confidence", "energy"] = "margin"
     steps: PositiveInt = 400
@@ -46,19 +48,19 @@ class Mlp(Classifier):
 
     def fit(self, training: Training) -> None:
         features = training.reference.shape[1]
-        self._network = Dense.perceptron(features, self.hidden, 1 + len(training.known), "largest")
+        self._network = DenseNetwork.perceptron(features, self.hidden, 1 + len(training.known), "largest")
         self._classify(training, self._network)
 
     @property
     def has_hardware_form(self) -> bool:
         return self.open_set == "margin"
 
-    def hardware_form(self) -> Dense:
+    def hardware_form(self) -> DenseNetwork:
         """The last layer gives each known class's logit less the reference's."""
         arrays = self._network.to_arrays()
         for name in (f"layers.{len(self.hidden)}.{part}" for part in ("weight", "bias")):
             arrays[name] = arrays[name][1:] - arrays[name][0]
-        return Dense.from_arrays(arrays)
+        return DenseNetwork.from_arrays(arrays)
 
 
 class _MessagePassing(torch.nn.Module):
@@ -67,7 +69,7 @@ class _MessagePassing(torch.nn.Module):
         self.nodes, self.features = shape[0], shape[1] - shape[0]
         widths = [self.features, *hidden]
         self.layers = torch.nn.ModuleList(torch.nn.Linear(2 * a, b) for a, b in pairwise(widths))
-        self.readout = Dense.perceptron(widths[-1], widths[-1:], classes, "largest")
+        self.readout = DenseNetwork.perceptron(widths[-1], widths[-1:], classes, "largest")
 
     def outputs(self, rows: torch.Tensor) -> torch.Tensor:
         graphs = rows.reshape(-1, self.nodes, self.features + self.nodes)

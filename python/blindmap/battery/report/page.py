@@ -3,11 +3,11 @@
 from blindmap.battery.report import plots, tables
 from blindmap.battery.report.findings import faults, findings, notes
 from blindmap.battery.report.records import real, where
-from blindmap.battery.results import Results
+from blindmap.battery.results import BatteryResults
 from blindmap.report import Page, Plot, Section, Table
 
 
-def battery_page(results: Results) -> Page:
+def battery_page(results: BatteryResults) -> Page:
     summary = results.summary
     loosest, *others = sorted(summary["alphas"], reverse=True)
     floats = where(summary["cells"], stage="float")

@@ -33,8 +33,8 @@ def sweep(
     weight_bits: Annotated[str, _axis("Widths of weights")] = "3,4,6",
     activation_bits: Annotated[str, _axis("Widths of inputs and activations")] = "4,6",
     sparsity: Annotated[str, _axis("Shares of the weights to prune")] = "0.5,0.7,0.8,0.9",
-    alpha: Annotated[float, typer.Option(help="The share of the reference class that is kept.")] = 1e-2,
-    max_drift: Annotated[float, typer.Option(help="The share of any class that may be lost.")] = 0.01,
+    alpha: Annotated[float, typer.Option(help="The rate: the share of background kept.")] = 1e-2,
+    max_drift: Annotated[float, typer.Option(help="The efficiency that any class may lose.")] = 0.01,
     max_auc_loss: Annotated[float, typer.Option(help="The AUC that may be lost.")] = 0.01,
     min_correlation: Annotated[float, typer.Option(help="The least rank correlation with float.")] = 0.95,
     max_latency: Annotated[int | None, typer.Option(min=1, help="In cycles.")] = None,
@@ -50,9 +50,10 @@ def sweep(
 ) -> None:
     """Narrow and prune a trigger, and name the cheapest design that keeps what its float model keeps."""
     from blindmap.files import forcing
+    from blindmap.networks.compression import Compression
     from blindmap.sweep.choice import Budget
-    from blindmap.sweep.compression import Compression
-    from blindmap.sweep.flow import SweepOptions, run_sweep
+    from blindmap.sweep.flow import run_sweep
+    from blindmap.sweep.outcome import SweepOptions
 
     if more_data and not data:
         raise InputError(f"{more_data[0]} belongs to no option. Lists take commas, and files follow --data.")
@@ -64,10 +65,9 @@ def sweep(
     options = SweepOptions(
         model=model,
         grid=list(itertools.starmap(Compression, itertools.product(*axes))),
-        budget=Budget(max_drift, max_auc_loss, min_correlation, max_latency),
+        budget=Budget(max_drift, max_auc_loss, min_correlation, max_latency, max_lut),
         out=out or Path("build") / f"{Path(model).stem}_sweep",
         alpha=alpha,
-        max_lut=max_lut,
         data=(*(data or ()), *(more_data or ())),
         reference=reference,
         seed=seed,

@@ -4,10 +4,10 @@ The weights are one flat vector, so that Adam is a handful of operations, and on
 model of the same sizes in a process. Tracing takes longer than training.
 """
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import chain
 from math import prod
 from typing import Any
 
@@ -17,17 +17,23 @@ from blindmap.errors import CheckFailed, InputError
 from blindmap.networks.depthvit.model import BIAS, depthvit, weight_format
 from blindmap.networks.depthvit.settings import Schedule, Sizes
 from blindmap.networks.frameworks import keras
-from blindmap.progress import track
+from blindmap.networks.keras_training import KerasAdam
+from blindmap.networks.training import run_training
 
 Weights = dict[str, np.ndarray]
 """By "layer/kernel" or "layer/bias", with the learned `PLACES` and, once trained, the `POSITIONS` input."""
 PLACES, POSITIONS = "places", "positions"
 
 _MOMENTUM, _SQUARE_MOMENTUM = 0.9, 0.99
+# A count of steps at which Keras's own correction of Adam's bias is exactly 1.
+_LONG_AGO = 1 << 20
 _WARM_UP_SHARE = 0.05
 _QUANTIZED_RATE_SHARE = 0.1
 # The latent's noise starts under the percent-sized signals that it must carry.
 _FIRST_LOG_VARIANCE = -9
+
+# Trainers are shared within a process, and hold the weights that they are fitting.
+_ONE_AT_A_TIME = threading.Lock()
 
 ops = keras.ops
 
@@ -53,8 +59,9 @@ def train(examples: Examples, sizes: Sizes, schedule: Schedule, seed: int) -> tu
     rng = np.random.default_rng(seed)
     floating, quantized = (_trainer(sizes, examples.depths, len(examples.typical), q) for q in (False, True))
     start = _initial_weights(floating.shapes, examples, rng)
-    snapshot = floating.fit(start, examples, schedule, rng)
-    return snapshot, quantized.fit(snapshot, examples, schedule, rng)
+    with _ONE_AT_A_TIME:
+        snapshot = floating.fit(start, examples, schedule, rng)
+        return snapshot, quantized.fit(snapshot, examples, schedule, rng)
 
 
 def with_weights(model: Any, weights: Weights) -> Any:
@@ -100,18 +107,42 @@ def _initial_weights(shapes: dict[str, tuple[int, ...]], examples: Examples, rng
     return weights
 
 
+def _learning_rates(peak: float, steps: int) -> np.ndarray:
+    """A warm-up and a linear decay, times Adam's bias correction, which Keras would take in float32."""
+    step = np.arange(1, steps + 1)
+    rates = peak * np.minimum(1, step / (_WARM_UP_SHARE * steps)) * (1 - (step - 1) / steps)
+    return rates * (np.sqrt(1 - _SQUARE_MOMENTUM**step) / (1 - _MOMENTUM**step))
+
+
+class _FlatLoss(keras.Model):
+    """`loss(vector, batch)` as a model whose one weight is the vector, held within +-`limits`."""
+
+    def __init__(self, loss: Callable[[Any, Any], Any], limits: Any) -> None:
+        super().__init__(name="loss")
+        self._of_vector = loss
+        self.vector = self.add_weight(
+            limits.shape, "zeros", constraint=lambda x: ops.clip(x, -limits, limits)
+        )
+        self.built = True
+
+    def __call__(self, batch: Any) -> Any:
+        # Not `call`: it would rename the operations, and TensorFlow orders its sums by their names.
+        return self._of_vector(ops.convert_to_tensor(self.vector), batch)
+
+
 class _Trainer:
     def __init__(self, sizes: Sizes, depths: int, positions: int, quantized: bool) -> None:
-        import tensorflow as tf
-
         self._quantized, self._latent = quantized, sizes.latent
         self._model = depthvit(sizes, depths, quantized, resampled=True)
         self._variables = _variables(self._model)
         self.shapes = {name: tuple(variable.shape) for name, variable in self._variables.items()}
         self.shapes[PLACES] = (positions, depths * sizes.kernels)
-        self._limits = self._flat({n: np.full(s, _limit(n, sizes.bits)) for n, s in self.shapes.items()})
-        # XLA took three times as long to start, for steps a tenth faster.
-        self._step = tf.function(self._adam_step, autograph=False)
+        limits = self._flat({n: np.full(s, _limit(n, sizes.bits)) for n, s in self.shapes.items()})
+        flat = _FlatLoss(self._loss, limits)
+        self._vector, self._step = (
+            flat.vector,
+            KerasAdam(flat, None, beta_1=_MOMENTUM, beta_2=_SQUARE_MOMENTUM),
+        )
 
     def fit(self, start: Weights, examples: Examples, schedule: Schedule, rng: Any) -> Weights:
         steps = schedule.quantized_steps if self._quantized else schedule.float_steps
@@ -120,48 +151,35 @@ class _Trainer:
         # The loss is then the mean chi-squared of a live channel.
         precision = examples.precision * (positions / np.count_nonzero(examples.precision))
         constants = [
-            ops.convert_to_tensor(x, "float32")
-            for x in (examples.typical, precision, schedule.divergence_weight)
+            np.asarray(x, np.float32) for x in (examples.typical, precision, schedule.divergence_weight)
         ]
-        vector = ops.clip(self._flat(start), -self._limits, self._limits)
-        state = (vector, ops.zeros_like(vector), ops.zeros_like(vector))
-        numbers = range(1, steps + 1)
-        # The first step may trace the network, which would spoil the estimate of the time left.
-        for step in chain(numbers[:1], track(numbers[1:], "Training", steps - 1)):
+
+        def batch(step: int) -> tuple[Any, np.ndarray]:
             where = np.arange(step * schedule.batch, (step + 1) * schedule.batch) % positions
             patches = examples.patches[rng.integers(maps, size=schedule.batch), where]
             masked = rng.random((schedule.batch, 1)) < schedule.mask_ratio
             noise = rng.standard_normal((schedule.batch, self._latent), np.float32)
-            rate = peak * min(1, step / (_WARM_UP_SHARE * steps)) * (1 - (step - 1) / steps)
-            rate *= np.sqrt(1 - _SQUARE_MOMENTUM**step) / (1 - _MOMENTUM**step)
-            state = self._step(state, np.array(rate, np.float32), (patches, where, masked, noise), constants)
-        if not np.isfinite(state[0]).all():
+            return (patches, where, masked, noise, *constants), np.zeros(1, np.float32)
+
+        self._vector.assign(self._vector.constraint(self._flat(start)))
+        for state in self._step.optimizer.variables:
+            state.assign(ops.zeros_like(state))
+        self._step.optimizer.iterations.assign(_LONG_AGO)
+        run_training(self._step, map(batch, range(1, steps + 1)), _learning_rates(peak, steps), "Training")
+        if not np.isfinite(self._vector.numpy()).all():
             raise CheckFailed("DepthViT's training diverged. Lower the learning rate.")
-        weights = self._named(state[0])
+        weights = self._named(self._vector.numpy())
         with self._using(weights):
             weights[POSITIONS] = self._positions(weights, examples.typical)
         return {name: ops.convert_to_numpy(values) for name, values in weights.items()}
 
-    def _adam_step(self, state: Any, rate: Any, batch: Any, constants: Any) -> Any:
-        import tensorflow as tf
-
-        vector, mean, square = state
+    def _loss(self, vector: Any, batch: Any) -> Any:
+        patches, where, masked, noise, typical, precision, divergence_weight = batch
         weights = self._named(vector)
-        with tf.GradientTape() as tape, self._using(weights):
-            tape.watch(weights)
-            loss = self._loss(weights, batch, constants)
-        gradient = self._flat(tape.gradient(loss, weights))
-        mean += (1 - _MOMENTUM) * (gradient - mean)
-        square += (1 - _SQUARE_MOMENTUM) * (ops.square(gradient) - square)
-        vector -= rate * mean / (ops.sqrt(square) + keras.config.epsilon())
-        return ops.clip(vector, -self._limits, self._limits), mean, square
-
-    def _loss(self, weights: Any, batch: Any, constants: Any) -> Any:
-        patches, where, masked, noise = batch
-        typical, precision, divergence_weight = constants
         seen = ops.where(masked, ops.take(typical, where, axis=0), patches)
-        position = ops.take(self._positions(weights, typical), where, axis=0)
-        reconstruction, latent, log_variance = self._model([seen, position, noise])
+        with self._using(weights):
+            position = ops.take(self._positions(weights, typical), where, axis=0)
+            reconstruction, latent, log_variance = self._model([seen, position, noise])
         errors = ops.take(precision, where, axis=0) * ops.square(reconstruction - patches)
         divergence = ops.mean(ops.square(latent) + ops.exp(log_variance) - log_variance - 1) / 2
         return ops.mean(ops.sum(errors, axis=1)) + divergence_weight * divergence

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from blindmap.errors import InputError
+from blindmap.networks.compression import Compression, Distillation, integer_bits, pruning_masks
 from blindmap.networks.frameworks import keras, qkeras
-from blindmap.sweep.compression import BATCH_EVENTS, STEPS, Compression, Lesson, integer_bits, pruning_masks
+from blindmap.networks.keras_training import KerasAdam
 
-RANGE_EVENTS = 4096
 _WEIGHT_QUANTIZERS = ("kernel_quantizer", "depthwise_quantizer")
 
 
-def narrowed(model: Any, lesson: Lesson, compression: Compression) -> Any:
-    """`model` with the teacher's weights and narrower quantizers, whose ranges suit the lesson's events."""
-    teacher, weighted = lesson.teacher, _weighted(model)
+def narrowed(model: Any, teacher: Any, distillation: Distillation, compression: Compression) -> Any:
+    """`model` with the weights of `teacher`, a `Network`, and narrower quantizers whose ranges suit them."""
+    weighted = _weighted(model)
     kernels = [teacher.model.get_layer(layer.name).get_weights()[0] for layer in weighted]
     masks = pruning_masks(kernels, compression.sparsity)
     kept = {layer.name: kernel[mask] for layer, kernel, mask in zip(weighted, kernels, masks, strict=True)}
-    outputs = teacher.trace(lesson.blurred(RANGE_EVENTS, np.random.default_rng(0)))
+    outputs = teacher.trace(distillation.range_events())
 
     def clone(layer: Any) -> Any:
         config, activation = layer.get_config(), getattr(layer, "activation", None)
@@ -55,23 +55,27 @@ def _activation(old: Any, values: np.ndarray, compression: Compression) -> Any:
     return None
 
 
-class Student:
-    def __init__(self, model: Any, lesson: Lesson) -> None:
+class PrunableKeras:
+    """A `Prunable` QKeras model."""
+
+    def __init__(self, model: Any, distillation: Distillation) -> None:
         self._kernels = [layer.weights[0] for layer in _weighted(model)]
         self._masks = [keras.Variable(np.ones(k.shape, np.float32), trainable=False) for k in self._kernels]
         for kernel, mask in zip(self._kernels, self._masks, strict=True):
             clip = kernel.constraint or keras.ops.copy
             kernel.constraint = lambda weights, clip=clip, mask=mask: clip(weights) * mask
-        rows = keras.Input(lesson.events.shape[1:])
+        rows = keras.Input(distillation.events.shape[1:])
         output = keras.layers.Flatten()(model(keras.layers.Reshape(model.inputs[0].shape[1:])(rows)))
-        self._trainer = keras.Model(rows, keras.ops.arcsinh((output - lesson.centre) / lesson.spread))
-        self._trainer.compile(keras.optimizers.Adam(), "mse", steps_per_execution=STEPS)
+        scaled = keras.ops.arcsinh((output - distillation.centre) / distillation.spread)
+        self.step = KerasAdam(keras.Model(rows, scaled))
 
     def kernels(self) -> list[np.ndarray]:
         return [kernel.numpy() for kernel in self._kernels]
 
-    def fit(self, x: np.ndarray, targets: np.ndarray, masks: Sequence[np.ndarray], rate: float) -> None:
+    def mask(self, masks: Sequence[np.ndarray]) -> None:
         for variable, mask in zip(self._masks, masks, strict=True):
             variable.assign(mask.astype(np.float32))
-        self._trainer.optimizer.learning_rate = rate
-        self._trainer.fit(x, targets, BATCH_EVENTS, shuffle=False, verbose=0)
+
+    def finish(self) -> None:
+        for kernel in self._kernels:
+            kernel.assign(kernel.constraint(kernel))

@@ -1,0 +1,64 @@
+"""One design of a sweep: trained, scored and costed. This is what a worker runs."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from blindmap.data.panel import Panel
+from blindmap.design import Design, convert
+from blindmap.firmware.unrolled.logic import build_logic
+from blindmap.firmware.unrolled.verilog import generate
+from blindmap.graph import ops
+from blindmap.networks.compression import Compression
+from blindmap.sweep.recipe import compressed, trigger_recipe
+from blindmap.tasks import Result
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`model` names a recipe. With no `compression`, it is the model as that recipe makes it."""
+
+    model: str
+    compression: Compression | None
+    seed: int
+
+    def scored(self, panel: Panel) -> tuple[Design, dict[str, np.ndarray]]:
+        """Its design, and the (events,) scores of the stages `float` and `emulator`."""
+        recipe, source = trigger_recipe(self.model)
+        if self.compression:
+            recipe = compressed(self.model, **asdict(self.compression), seed=self.seed)
+        model, snapshot = recipe.trained(panel, source)
+        design = convert(
+            model,
+            settings=recipe.hls_settings,
+            input_shape=panel.rows.shape[1:],
+            float_model=snapshot,
+            write=False,
+        )
+        rule = recipe.score_rule(design.graph)
+        return design, {s: rule(panel.rows, design.predict(panel.rows, s)) for s in ("float", "emulator")}
+
+    def recipe_text(self) -> str:
+        """A recipe file that makes it again."""
+        if self.compression:
+            settings = "".join(f"{name}={value}, " for name, value in vars(self.compression).items())
+            module, function = "blindmap.sweep", "compressed"
+            recipe = f"compressed({self.model!r}, {settings}seed={self.seed})"
+        else:
+            module, function = "blindmap.sweep.recipe", "trigger_recipe"
+            recipe = f"trigger_recipe({self.model!r})[0]"
+        heading = '"""The choice of `blindmap sweep`. Deploy it on the same data."""'
+        return f"{heading}\n\nfrom {module} import {function}\n\nrecipe = {recipe}\n"
+
+
+def measure(candidate: Candidate, panel: Panel) -> Result:
+    """Its scores of `panel`, and counts of its non-zero weights, LUT (a quick estimate) and cycles."""
+    design, scores = candidate.scored(panel)
+    weights = [node.op.weights for node in design.graph.nodes if isinstance(node.op, ops.Dense)]
+    return {
+        **scores,
+        "weights": int(sum(map(np.count_nonzero, weights))),
+        # alkaid's count of adder and multiplexer bits: a second's work, where Yosys takes minutes.
+        "estimated_lut": round(build_logic(design.graph, probed=False).comb.cost),
+        "latency_cycles": int(generate(design.graph, "trial", design.target.clock_mhz).latency),
+    }
