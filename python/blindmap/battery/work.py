@@ -89,7 +89,7 @@ def deploy(
     """Every event's scores in the quantized network, the emulator and the slow stages that `checks` names."""
     from blindmap.battery.dense_network import DenseNetwork
     from blindmap.battery.hardware import compress
-    from blindmap.deploy.agreement import check_stage
+    from blindmap.deploy.agreement import StageComparison
     from blindmap.design import convert
 
     assert setting.bits
@@ -99,13 +99,17 @@ def deploy(
         DenseNetwork.from_arrays(trained), events, setting.bits, setting.pruning or 0, steps, seed
     )
     design, rows = convert(model, write=bool(checks)), np.concatenate(list(judged.values()))
-    result: Result = {"agreement": {}}
-    for stage in ("quantized", "emulator", *checks):
-        result |= _scores(stage, partial(design.predict, stage=stage), judged)
+
+    def predict(stage: str, x: np.ndarray) -> np.ndarray:
+        return design.predict(x, stage).ravel()
+
+    comparison = StageComparison(design, "quantized")
+    result = _scores("quantized", partial(predict, "quantized"), judged)
+    for stage in ("emulator", *checks):
+        result |= _scores(stage, partial(predict, stage), judged)
         expected, got = (np.concatenate(list(scores_of(result, s).values())) for s in ("quantized", stage))
-        if stage != "quantized":
-            result["agreement"][stage] = check_stage(design, stage, rows, expected, got).to_json()
-    return result
+        comparison.add(stage, rows, got, expected)
+    return result | {"agreement": comparison.stages}
 
 
 @_alone
