@@ -35,7 +35,8 @@ def measured(*arguments: object) -> Cost:
 def learn_as_fourth_run(folder: Path) -> None:
     """Train one pair and let it stand in for the three before it, which costs the same to scan with."""
     from blindmap.dqm.monitor import learning
-    from blindmap.dqm.monitor.store import Store
+    from blindmap.dqm.monitor.options import LearnOptions
+    from blindmap.dqm.monitor.store import MonitorStore
     from blindmap.dqm.readers import open_run
     from blindmap.dqm.runs import save_run
     from blindmap.dqm.scaling import SCALINGS
@@ -48,7 +49,7 @@ def learn_as_fourth_run(folder: Path) -> None:
     logging.disable(logging.WARNING)
     for name, length, repeat in (("good", LONG, 0), ("long", LONG, 1), ("short", SHORT, 2)):
         save_run(simulate_run(0, length, repeat=repeat), folder / f"{name}.npz")
-    store, start = Store(folder / "store"), clocks()
+    store, start = MonitorStore(folder / "store"), clocks()
     with open_run(folder / "good.npz") as good:
         training = learning.good_part(good).split()[0]
         pair = {scaling: learning.train(training, scaling) for scaling in SCALINGS}
@@ -56,9 +57,9 @@ def learn_as_fourth_run(folder: Path) -> None:
         for repeat in (3, 4, 5):
             save_run(simulate_run(0, learning.MIN_LUMISECTIONS, repeat=repeat), folder / "earlier.npz")
             with open_run(folder / "earlier.npz") as earlier:
-                learning.learn(earlier, store, lambda _, scaling: pair[scaling])
+                learning.learn(earlier, store, lambda _, scaling: pair[scaling], LearnOptions())
         resumed = clocks()
-        learning.learn(good, store, lambda _, scaling: pair[scaling])
+        learning.learn(good, store, lambda _, scaling: pair[scaling], LearnOptions())
     seconds, cpu = (b - a + d - c for a, b, c, d in zip(start, paused, resumed, clocks(), strict=True))
     (folder / "learned.txt").write_text(f"{seconds:.0f} s ({cpu:.0f} CPU-s)")
 

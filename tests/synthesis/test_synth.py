@@ -8,9 +8,9 @@ import psutil
 import pytest
 
 from blindmap import InputError, cli
-from blindmap.deploy.outputs import sole_use
 from blindmap.deploy.recipe import DeployOptions
 from blindmap.deploy.run import deploy
+from blindmap.files import sole_use
 from blindmap.hls.settings import Target
 from blindmap.synthesis import vendor
 
@@ -155,6 +155,19 @@ def test_a_stale_design_is_made_again_with_its_options(out, stand_ins, capsys):
     assert "xcvu9p" in (moved / "synth/vitis/project.tcl").read_text().splitlines()[-2]
 
 
+def test_an_edited_design_is_synthesized_and_the_users_files_stay(out, stand_ins, capsys):
+    assert synth(*VENDOR_STEPS) == 0
+    with (out / "rtl/toy.sv").open("a") as file:
+        file.write("// edited\n")
+    (mine := out / "synth/vivado_rtl/pins.xdc").write_text("mine")
+    assert synth("--only", "implement") == 0
+    assert "// edited" in (out / "synth/vivado_rtl/toy.sv").read_text() and not (out / "synth/vitis").exists()
+    (out / "synth/vivado_rtl/clock.xdc").write_text("edited")
+    assert synth("--only", "hls") == 2 and "clock.xdc was edited" in capsys.readouterr().err
+    assert synth("--only", "hls", "--force") == 0 and mine.read_text() == "mine"
+    assert not list(out.glob("synth/vivado_rtl/*.rpt*"))
+
+
 def test_refusals(out, capsys):
     def refused(status, said, *arguments):
         assert cli.run(["synth", *arguments]) == status and said in capsys.readouterr().err
@@ -175,7 +188,8 @@ def test_refusals(out, capsys):
     (out / "rtl/engine.json").write_text(json.dumps({"top": "x; exec rm", "sources": ["toy.sv"]}))
     refused(2, "only letters", "toy.py")
     Path("toy.py").write_text(RECIPE.replace("Toy()", "Toy('rtl differs')"))
-    refused(1, "rtl differs", "toy.py")
+    refused(2, "engine.json was edited", "toy.py")
+    refused(1, "rtl differs", "toy.py", "--force")
 
 
 def test_parts():

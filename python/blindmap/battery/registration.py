@@ -6,12 +6,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from blindmap.battery.layout import Layout
+from blindmap.battery.layout import CellLayout
 from blindmap.errors import InputError
 from blindmap.files import content_key, write_json
 
 FILE = "registration.json"
-OUTPUTS = ("results.parquet", "distributions.parquet", "report.html", "summary.json")
+# The summary is removed first and written last, so that it never vouches for another run's files.
+OUTPUTS = ("summary.json", "results.parquet", "distributions.parquet", "report.html", "report_figures")
 
 
 class Frozen(BaseModel):
@@ -29,7 +30,7 @@ class Registration(BaseModel):
     amendments: list[Frozen] = []
 
 
-def freeze(layout: Layout) -> Frozen:
+def freeze(layout: CellLayout) -> Frozen:
     plan, data = layout.checked.hash, {name: each.hash for name, each in layout.classes.items()}
     return Frozen(
         hash=content_key(plan, *data.values()),
@@ -41,12 +42,8 @@ def freeze(layout: Layout) -> Frozen:
 
 
 def earlier(out: Path) -> Registration | None:
-    """What the folder is registered to. One that holds other people's outputs is refused."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Give --out a folder.")
+    """What the folder is registered to."""
     if not (out / FILE).exists():
-        if foreign := [name for name in OUTPUTS if (out / name).exists()]:
-            raise InputError(f"{out} holds a {foreign[0]} that no battery wrote. Choose another --out.")
         return None
     try:
         return Registration.model_validate_json((out / FILE).read_bytes())

@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
-from blindmap.cli.model_options import ApproximateOption, PrecisionOption, RtlStyle, ScoreOption
-from blindmap.cli.output import JsonOption, print_json, print_line, print_table
-from blindmap.errors import CheckFailed, InputError
+from blindmap.cli.model_options import ApproximateOption, PrecisionOption, RtlStyle, ScoreOption, data_files
+from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json
+from blindmap.errors import CheckFailed
 from blindmap.toolchain.process import cores
 
 
@@ -24,19 +24,16 @@ def deploy(
     threads: Annotated[int, typer.Option(min=1, max=256, help="Cores to use.")] = min(cores(), 16),
     waves: Annotated[bool, typer.Option("--waves", help="Also write the cocotb run's waves.vcd.")] = False,
     json: JsonOption = False,
+    force: ForceOption = False,
 ) -> None:
     """Take a model through every stage, prove that they agree, and measure what it keeps."""
-    from blindmap.deploy import run
-    from blindmap.deploy.recipe import DeployOptions, find_source
+    from blindmap.deploy.run import deploy_model
 
-    if more_data and not data:
-        raise InputError(f"Put --data before {more_data[0]}, or give one model only.")
-    source = find_source(model)
-    options = DeployOptions(
-        name=source.stem,
-        source=source,
-        out=out or Path("build") / source.stem,
-        data=(*(data or ()), *(more_data or ())),
+    deployment = deploy_model(
+        model,
+        out,
+        data=data_files(data, more_data),
+        force=force,
         reference=reference,
         rtl=rtl and rtl.value,
         threads=threads,
@@ -45,16 +42,10 @@ def deploy(
         precision=precision,
         approximate=approximate,
     )
-    deployment = run.deploy(options)
     if json:
         print_json(deployment.summary)
     else:
-        for table in deployment.tables:
-            print_table(table.title, table.header, table.rows)
-        print_line()
-        for finding in deployment.findings:
-            print_line(finding)
-        print_line(f"\nReport: {options.out / 'report.html'}")
+        print_blocks(*deployment.tables, "", *deployment.findings, f"\nReport: {deployment.report}")
     if deployment.failure:
         raise CheckFailed(deployment.failure)
 

@@ -5,9 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from blindmap.cli.output import JsonOption, print_json, print_line, print_table
-from blindmap.errors import CheckFailed, InputError
-from blindmap.progress import log
+from blindmap.cli.output import (
+    ForceOption,
+    JsonOption,
+    conclude,
+    print_blocks,
+    print_json,
+)
+from blindmap.errors import InputError
 
 
 def _axis(what: str) -> Any:
@@ -28,8 +33,8 @@ def sweep(
     weight_bits: Annotated[str, _axis("Widths of weights")] = "3,4,6",
     activation_bits: Annotated[str, _axis("Widths of inputs and activations")] = "4,6",
     sparsity: Annotated[str, _axis("Shares of the weights to prune")] = "0.5,0.7,0.8,0.9",
-    alpha: Annotated[float, typer.Option(help="The share of the reference class that is kept.")] = 1e-2,
-    max_drift: Annotated[float, typer.Option(help="The share of any class that may be lost.")] = 0.01,
+    alpha: Annotated[float, typer.Option(help="The rate: the share of background kept.")] = 1e-2,
+    max_drift: Annotated[float, typer.Option(help="The efficiency that any class may lose.")] = 0.01,
     max_auc_loss: Annotated[float, typer.Option(help="The AUC that may be lost.")] = 0.01,
     min_correlation: Annotated[float, typer.Option(help="The least rank correlation with float.")] = 0.95,
     max_latency: Annotated[int | None, typer.Option(min=1, help="In cycles.")] = None,
@@ -41,11 +46,14 @@ def sweep(
     workers: Annotated[int, typer.Option(min=1, max=256, help="Processes.")] = min(os.cpu_count() or 1, 8),
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler, in place of --workers.")] = None,
     json: JsonOption = False,
+    force: ForceOption = False,
 ) -> None:
     """Narrow and prune a trigger, and name the cheapest design that keeps what its float model keeps."""
+    from blindmap.files import forcing
+    from blindmap.networks.compression import Compression
     from blindmap.sweep.choice import Budget
-    from blindmap.sweep.compression import Compression
-    from blindmap.sweep.flow import SweepOptions, run_sweep
+    from blindmap.sweep.flow import run_sweep
+    from blindmap.sweep.outcome import SweepOptions
 
     if more_data and not data:
         raise InputError(f"{more_data[0]} belongs to no option. Lists take commas, and files follow --data.")
@@ -57,30 +65,25 @@ def sweep(
     options = SweepOptions(
         model=model,
         grid=list(itertools.starmap(Compression, itertools.product(*axes))),
-        budget=Budget(max_drift, max_auc_loss, min_correlation, max_latency),
+        budget=Budget(max_drift, max_auc_loss, min_correlation, max_latency, max_lut),
         out=out or Path("build") / f"{Path(model).stem}_sweep",
         alpha=alpha,
-        max_lut=max_lut,
         data=(*(data or ()), *(more_data or ())),
         reference=reference,
         seed=seed,
         workers=workers,
         scheduler=scheduler,
     )
-    outcome = run_sweep(options)
+    with forcing(force):
+        outcome = run_sweep(options)
 
     if json:
         print_json(outcome.to_json())
     else:
-        for table in (outcome.point_table(), *outcome.held_out_tables()):
-            print_table(table.title, table.header, table.rows)
+        print_blocks(outcome.point_table(), *outcome.held_out_tables(), "", *outcome.findings(), "")
         recipe = [f"Recipe: {options.out / 'chosen.py'}"] if outcome.choice else []
-        for line in ("", *outcome.findings(), "", *recipe, f"Report: {options.out / 'report.html'}"):
-            print_line(line)
-    for warning in outcome.warnings:
-        log.warning("%s", warning)
-    if outcome.failures:
-        raise CheckFailed("\n".join(outcome.failures))
+        print_blocks(*recipe, f"Report: {options.out / 'report.html'}")
+    conclude(outcome.warnings, outcome.failures)
 
 
 def register(app: typer.Typer) -> None:

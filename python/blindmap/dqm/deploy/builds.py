@@ -1,7 +1,6 @@
 """One scaling's network, trained and converted."""
 
 from dataclasses import dataclass, replace
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +8,16 @@ import numpy as np
 
 from blindmap.design import Design, convert
 from blindmap.dqm import training
-from blindmap.dqm.deploy.sample import Sample
+from blindmap.dqm.deploy.sample import MapSample
+from blindmap.dqm.deploy.settings import DepthVitSettings
 from blindmap.dqm.member import Member
 from blindmap.dqm.scaling import Scaling
-from blindmap.files import atomic_path, cache_entry, content_key
+from blindmap.files import atomic_path, cached_arrays, result_key
 from blindmap.hls.depthvit_reuse import hls_settings
 from blindmap.hls.settings import Target
-from blindmap.networks import depthvit as network_package
 from blindmap.networks.depthvit.model import depthvit
-from blindmap.networks.depthvit.settings import Schedule, Sizes
 from blindmap.networks.depthvit.training import POSITIONS, with_weights
-from blindmap.progress import log, step
+from blindmap.progress import step
 
 FLOAT_BATCH = 240
 
@@ -47,51 +45,36 @@ class Build:
         design.hls.write_test_vectors(rows, design.predict(rows, "quantized"))
 
 
-def build(
-    sample: Sample,
-    scaling: Scaling,
-    sizes: Sizes,
-    schedule: Schedule,
-    seed: int,
-    name: str,
-    target: Target,
-    out: Path,
-) -> Build:
-    trained, depths = _trained(sample, scaling, sizes, schedule, seed), sample.detector.shape[2]
+def build(sample: MapSample, scaling: Scaling, recipe: DepthVitSettings, name: str, out: Path) -> Build:
+    trained, sizes, depths = _trained(sample, scaling, recipe), recipe.sizes, sample.detector.shape[2]
     model = with_weights(depthvit(sizes, depths), trained.quantized)
     snapshot = with_weights(depthvit(sizes, depths, quantized=False), trained.floating)
-    settings = hls_settings(model, target)
+    settings = hls_settings(model, Target.named(recipe.target))
     design = convert(
-        model, out, name=f"{name}_{scaling}", settings=settings, rtl="folded", float_model=snapshot
+        model,
+        out,
+        name=f"{name}_{scaling}",
+        settings=settings,
+        rtl="folded",
+        float_model=snapshot,
+        engine=recipe.engine,
     )
     member = Member(design.graph, trained.quantized[POSITIONS], sample.detector, scaling, trained.gain, sizes)
     return Build(design, member, replace(member, positions=trained.floating[POSITIONS]), snapshot)
 
 
-def _trained(
-    sample: Sample, scaling: Scaling, sizes: Sizes, schedule: Schedule, seed: int
-) -> training.Trained:
+def _trained(sample: MapSample, scaling: Scaling, recipe: DepthVitSettings) -> training.TrainedWeights:
     """Kept until the data, the settings or the code that trains change."""
-    folders = [Path(str(module.__file__)).parent for module in (training, network_package)]
-    key = content_key(
-        sample.training,
-        sample.detector.mask,
-        f"{scaling} {sizes} {schedule} {seed}",
-        *map(metadata.version, ("keras", "qkeras-v3", "tensorflow")),
-        *(file.read_bytes() for folder in folders for file in sorted(folder.glob("*.py"))),
-    )
+    inputs = sample.training, sample.detector, scaling, recipe.sizes, recipe.schedule, recipe.seed
     stages = ("floating", "quantized")
-    with cache_entry("models", f"{key}.npz") as path:
-        if path.exists():
-            log.info("Using the %s-scaled weights trained earlier from this recipe and data.", scaling)
-        else:
-            with step(f"Training on {len(sample.training):,} {scaling}-scaled lumisections"):
-                fresh = training.train_weights(
-                    sample.training, sample.detector, scaling, sizes, schedule, seed
-                )
-            arrays = {f"{stage}:{name}": w for stage in stages for name, w in getattr(fresh, stage).items()}
-            with atomic_path(path) as partial:
-                np.savez(partial, gain=fresh.gain, **arrays)
-        with np.load(path) as saved:
-            weights = [{n.partition(":")[2]: saved[n] for n in saved if n.startswith(s)} for s in stages]
-            return training.Trained(float(saved["gain"]), *weights)
+
+    def train() -> dict[str, Any]:
+        with step(f"Training on {len(sample.training):,} {scaling}-scaled lumisections"):
+            fresh = training.train_weights(*inputs)
+        weights = {f"{stage}:{name}": w for stage in stages for name, w in getattr(fresh, stage).items()}
+        return weights | {"gain": fresh.gain}
+
+    reused = f"Using the {scaling}-scaled weights trained earlier from this recipe and data."
+    saved = cached_arrays("models", result_key(inputs, _trained), train, reused)
+    weights = [{n.partition(":")[2]: saved[n] for n in saved if n.startswith(s)} for s in stages]
+    return training.TrainedWeights(float(saved["gain"]), *weights)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+import numpy as np
 
 from blindmap.deploy.outputs import SUMMARY_FORMAT, clear_results, write_scores
 from blindmap.deploy.overflows import overflow_json
@@ -11,34 +12,31 @@ from blindmap.deploy.recipe import Deployment, DeployOptions
 from blindmap.design import STAGES
 from blindmap.dqm.deploy import judging, measures, tables
 from blindmap.dqm.deploy.builds import build
-from blindmap.dqm.deploy.monitor import MonitorCheck, check_monitor
-from blindmap.dqm.deploy.report import write_report
-from blindmap.dqm.deploy.sample import Sample
+from blindmap.dqm.deploy.monitor import check_monitor
+from blindmap.dqm.deploy.report import deployment_page
+from blindmap.dqm.deploy.sample import FACTORS, MapSample
+from blindmap.dqm.deploy.settings import DepthVitSettings
 from blindmap.dqm.deploy.stages import Stages
+from blindmap.dqm.member import NoNetwork
 from blindmap.dqm.scaling import SCALINGS
 from blindmap.emulation import count_overflows
 from blindmap.files import write_json
 from blindmap.firmware.folded import compile_graph
-from blindmap.hls.settings import Target
 from blindmap.progress import step
-
-if TYPE_CHECKING:
-    from blindmap.dqm.deploy.recipe import DepthVitPair
+from blindmap.report import write_page
 
 OVERFLOW_WINDOWS = 10
 
 
 def run_flow(
-    recipe: "DepthVitPair", sample: Sample, target: Target, folders: Sequence[Path], options: DeployOptions
+    recipe: DepthVitSettings, sample: MapSample, folders: Sequence[Path], options: DeployOptions
 ) -> Deployment:
     runs = []
     for scaling, folder in zip(SCALINGS, folders, strict=True):
-        built = build(
-            sample, scaling, recipe.sizes, recipe.schedule, recipe.seed, options.name, target, folder
-        )
+        built = build(sample, scaling, recipe, options.name, folder)
         clear_results(folder)
         # A network that the engine cannot hold is refused here, before the slow stages.
-        compile_graph(built.design.graph, monitored=True)
+        compile_graph(built.design.graph, recipe.engine, monitored=True)
         built.save(sample.counts[0, :1])
         runs.append(Stages(built, sample, recipe.gap, options.threads))
     outcomes = _outcomes(recipe, sample, runs)
@@ -46,44 +44,16 @@ def run_flow(
     waves = options.out / "waves.vcd" if options.waves else None
     monitors = [check_monitor(run, sample, run is runs[0], waves) for run in runs]
 
-    failures = [check.failure for run in runs for check in run.checks] + [each.failure for each in monitors]
-    failure = next(filter(None, failures), None)
-    summary = _summary(options.name, recipe, sample, runs, monitors, outcomes) | {"agree": not failure}
-    write_scores(options.out, measures.score_columns(outcomes, sample))
-    with step("Writing the report"):
-        write_report(summary, outcomes, sample, runs[0].build.member, failure, options.out)
-    write_json(options.out / "summary.json", summary)
-    return Deployment(summary, tables.terminal_tables(summary), tables.findings(summary), failure)
-
-
-def _outcomes(recipe: "DepthVitPair", sample: Sample, runs: Sequence[Stages]) -> measures.Outcomes:
-    slow = {"quantized": recipe.quantized_windows, "hls": recipe.hls_windows, "rtl": recipe.rtl_windows}
-    outcomes: dict[str, dict[str, judging.Outcome]] = {}
-    for stage in STAGES:
-        part = sample.part(slice(slow.get(stage)))
-        with step(f"Running {stage} on {len(part):,} windows, clean and with each fault"):
-            outcomes[stage] = {run.build.member.scaling: run.run(stage, part) for run in runs}
-    with step("Running the control and the counting limit"):
-        outcomes[measures.CONTROL] = {each: judging.control(sample, each, recipe.gap) for each in SCALINGS}
-        for by_scaling in outcomes.values():
-            by_scaling[measures.BOTH] = judging.either(*by_scaling.values())
-        if sample.expected is not None:
-            outcomes[measures.LIMIT] = {measures.BOTH: judging.counting_limit(sample)}
-    return outcomes
-
-
-def _summary(
-    name: str,
-    recipe: "DepthVitPair",
-    sample: Sample,
-    runs: Sequence[Stages],
-    monitors: Sequence[MonitorCheck],
-    outcomes: measures.Outcomes,
-) -> tables.Summary:
+    failures = [
+        f"{each} That is the {run.build.member.scaling}-scaled network."
+        for run in runs
+        for each in run.comparison.failures
+    ]
+    failure = next(filter(None, [*failures, *(each.failure for each in monitors)]), None)
     members, clean = [run.build.member for run in runs], sample.counts[:OVERFLOW_WINDOWS]
-    return {
+    summary = {
         "format": SUMMARY_FORMAT,
-        "model": name,
+        "model": options.name,
         "sizes": asdict(recipe.sizes),
         "weights": runs[0].build.float_model.count_params(),
         "data": {
@@ -96,14 +66,39 @@ def _summary(
         },
         "window": recipe.window,
         "gap": recipe.gap,
-        "stages": measures.stage_facts(runs, monitors, outcomes, recipe.window),
+        "stages": measures.stage_facts(runs, monitors, outcomes, recipe),
         "monitor": measures.monitor_rows(monitors, sample),
-        "detection": [
-            row
-            for selector, by_scaling in outcomes.items()
-            for scaling, outcome in by_scaling.items()
-            for row in measures.detection_rows(selector, scaling, outcome, sample)
-        ],
+        "detection": measures.detection_rows(outcomes),
         "drift": measures.drift_rows(outcomes),
         "overflows": {m.scaling: overflow_json(count_overflows(m.graph, m.rows(clean))) for m in members},
+        "agree": not failure,
     }
+    write_scores(options.out, measures.score_columns(outcomes, sample))
+    with step("Writing the report"):
+        write_page(
+            deployment_page(summary, outcomes, sample, members[0], failure), options.out / "report.html"
+        )
+    write_json(options.out / "summary.json", summary)
+    shown = [tables.stages_table(summary), tables.recall_table(summary)]
+    return Deployment(summary, shown, tables.findings(summary), failure)
+
+
+def _outcomes(recipe: DepthVitSettings, sample: MapSample, runs: Sequence[Stages]) -> measures.Outcomes:
+    slow = {"quantized": recipe.quantized_windows, "hls": recipe.hls_windows, "rtl": recipe.rtl_windows}
+    decisions: dict[str, dict[str, judging.GapDecisions]] = {}
+    for stage in STAGES:
+        part = sample.part(slice(slow.get(stage)))
+        with step(f"Running {stage} on {len(part):,} windows, clean and with each fault"):
+            decisions[stage] = {run.build.member.scaling: run.run(stage, part) for run in runs}
+    with step("Running the control and the counting limit"):
+        decisions[measures.CONTROL] = {s: judging.control(sample, NoNetwork(s), recipe.gap) for s in SCALINGS}
+        outcomes = {}
+        for selector, by_scaling in decisions.items():
+            by_scaling[measures.BOTH] = judging.either(*by_scaling.values())
+            outcomes[selector] = {
+                s: judging.graded(each, sample, recipe.gap) for s, each in by_scaling.items()
+            }
+        if sample.expected is not None:
+            limits = [sample.graded(sample.counting_limit(sample.with_fault(factor))) for factor in FACTORS]
+            outcomes[measures.LIMIT] = {measures.BOTH: np.stack(limits)}
+    return outcomes

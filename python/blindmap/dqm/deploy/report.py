@@ -1,23 +1,16 @@
 """report.html for a DepthViT deployment."""
 
-from pathlib import Path
-
 from blindmap.dqm.deploy import plots, tables
-from blindmap.dqm.deploy.judging import FALSE_ALARMS
 from blindmap.dqm.deploy.measures import Outcomes
-from blindmap.dqm.deploy.sample import Sample
+from blindmap.dqm.deploy.sample import MapSample
+from blindmap.dqm.evaluation import LIMIT_RATE
 from blindmap.dqm.member import Member
-from blindmap.report import Page, Plot, Section, Table, write_page
+from blindmap.report import Page, Plot, Section, Table
 
 
-def write_report(
-    summary: tables.Summary,
-    outcomes: Outcomes,
-    sample: Sample,
-    member: Member,
-    failure: str | None,
-    out: Path,
-) -> None:
+def deployment_page(
+    summary: tables.Summary, outcomes: Outcomes, sample: MapSample, member: Member, failure: str | None
+) -> Page:
     notes = ["Scaling is done on the host. The network and the decision are in the firmware."]
     if sample.simulated:
         notes.insert(
@@ -31,23 +24,20 @@ def write_report(
     )
     sections = [_detection(summary, sample, member), _drift(summary, outcomes), _stages(summary)]
     findings = [*filter(None, [failure]), *tables.findings(summary)]
-    write_page(Page(summary["model"], subtitle, notes, findings, sections), out / "report.html")
+    return Page(summary["model"], subtitle, notes, findings, sections)
 
 
-def _detection(summary: tables.Summary, sample: Sample, member: Member) -> Section:
-    fault = f"{sample.detector.label(sample.faulty[0])} at factor {plots.SHOWN_FACTOR:g}"
+def _detection(summary: tables.Summary, sample: MapSample, member: Member) -> Section:
+    fault = f"{sample.detector.label(int(sample.faulty[0]))} at factor {plots.SHOWN_FACTOR:g}"
     return Section(
         "Faults found",
         [
             f"Each window of {sample.window} lumisections is judged clean, then with one random live channel "
             'multiplied by each factor. "No network" applies the same rule to the scaled input. The counting '
-            f"limit knows each count's true mean, and is cut for {FALSE_ALARMS:.0%} false alarms. The slow "
+            f"limit knows each count's true mean, and is cut for {LIMIT_RATE:.0%} false alarms. The slow "
             "stages judge only the first windows, so their columns show agreement and measure no rate.",
             Plot("recall", plots.recall_by_factor(summary), "Recall, with 95% intervals."),
-            tables.recall_table(summary),
-            tables.precision_table(summary),
-            tables.located_table(summary),
-            tables.scaling_table(summary),
+            *tables.detection_tables(summary),
             Plot(
                 "window",
                 plots.one_window(member, sample),
@@ -70,7 +60,7 @@ def _drift(summary: tables.Summary, outcomes: Outcomes) -> Section:
         ]
     else:
         blocks.append(
-            f"There are too few windows to cut at {FALSE_ALARMS:.0%} false alarms, so no drift is given."
+            f"There are too few windows to cut at {LIMIT_RATE:.0%} false alarms, so no drift is given."
         )
     return Section("From float to fixed point", blocks)
 
@@ -84,8 +74,8 @@ def _stages(summary: tables.Summary) -> Section:
         [
             "Each stage runs both networks on every patch of its clean windows, and on every patch that a "
             "fault changes. The fixed-point stages share the emulator's statistics, and their residuals go "
-            "through the reference of the firmware's decision. Cycles are for one lumisection through one "
-            "network.",
+            "through the bit-exact model of the firmware's decision. Cycles are for one lumisection "
+            "through one network.",
             tables.stages_table(summary),
             tables.monitor_table(summary),
             f"All {len(tests)} cocotb tests passed: {'; '.join(kinds)}.",

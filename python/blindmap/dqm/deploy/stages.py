@@ -1,38 +1,44 @@
 """Running each stage of one build on windows, and comparing the bit-exact ones patch by patch."""
 
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 
-from blindmap.deploy.agreement import StageCheck, check_stage
+from blindmap.deploy.agreement import StageComparison
 from blindmap.dqm.deploy.builds import Build
-from blindmap.dqm.deploy.judging import DistinctPatches, Outcome, by_gap, from_verdicts, in_parts, stacked
-from blindmap.dqm.deploy.sample import Sample
-from blindmap.dqm.zscores import Statistics
+from blindmap.dqm.deploy.judging import (
+    DistinctPatches,
+    GapDecisions,
+    by_gap,
+    from_verdicts,
+    in_parts,
+    stacked,
+)
+from blindmap.dqm.deploy.sample import MapSample
+from blindmap.dqm.zscores import ResidualStatistics
 from blindmap.firmware import folded
 
 
 class Stages:
     """The fixed-point stages share the emulator's statistics, and the firmware's integer decision."""
 
-    def __init__(self, build: Build, sample: Sample, threshold: float, threads: int) -> None:
+    def __init__(self, build: Build, sample: MapSample, threshold: float, threads: int) -> None:
         self.build, self.threads, self._threshold = build, threads, threshold
         member = build.member
-        self._float_statistics = Statistics.fit(
+        self._float_statistics = ResidualStatistics.fit(
             build.float_member.residuals(sample.validation, build.float_predict), sample.live
         )
-        real = Statistics.fit(member.residuals(sample.validation, build.design.predict), sample.live)
+        real = ResidualStatistics.fit(member.residuals(sample.validation, build.design.predict), sample.live)
         mean, spread, live = member.patches.cut(np.stack([real.mean, real.spread, real.judged]))
         self.statistics = folded.quantize_statistics(
             member.graph, mean * member.gain, spread * member.gain, live > 0, sample.window, threshold
         )
         self.events: Counter[str] = Counter()
         """Patches that each stage has run."""
-        self.checks: list[StageCheck] = []
+        self.comparison = StageComparison(build.design, "quantized")
 
-    def run(self, stage: str, sample: Sample) -> Outcome:
-        def judge(part: Sample) -> Outcome:
+    def run(self, stage: str, sample: MapSample) -> GapDecisions:
+        def judge(part: MapSample) -> GapDecisions:
             patches = DistinctPatches(self.build.member, part)
             outcome = self._in_float(patches) if stage == "float" else self._in_fixed_point(stage, patches)
             self.events[stage] += len(patches.pixels)
@@ -40,7 +46,7 @@ class Stages:
 
         return in_parts(sample, judge, f"Judging with {stage}")
 
-    def _in_float(self, patches: DistinctPatches) -> Outcome:
+    def _in_float(self, patches: DistinctPatches) -> GapDecisions:
         member = self.build.float_member
         errors = (self.build.float_predict(patches.rows(member.positions)) - patches.pixels) / member.gain
         return stacked(
@@ -52,20 +58,14 @@ class Stages:
             for index in patches.index
         )
 
-    def _in_fixed_point(self, stage: str, patches: DistinctPatches) -> Outcome:
+    def _in_fixed_point(self, stage: str, patches: DistinctPatches) -> GapDecisions:
         design, member = self.build.design, self.build.member
         rows = patches.rows(member.positions)
         outputs = design.predict(rows, stage, self.threads)
         # QKeras is too slow for all of the emulator's windows, so those two are compared on its own.
         if stage == "quantized":
-            self._compare("emulator", rows, outputs, design.predict(rows, "emulator", self.threads))
+            self.comparison.add("emulator", rows, design.predict(rows, "emulator", self.threads), outputs)
         elif stage != "emulator":
-            self._compare(stage, rows, design.predict(rows, "quantized"), outputs)
+            self.comparison.add(stage, rows, outputs)
         codes = np.rint((outputs - patches.pixels) / folded.residual_step(member.graph)).astype(np.int32)
         return stacked(from_verdicts(folded.decide(self.statistics, codes[i]), member) for i in patches.index)
-
-    def _compare(self, stage: str, rows: np.ndarray, expected: np.ndarray, got: np.ndarray) -> None:
-        check = check_stage(self.build.design, stage, rows, expected, got)
-        self.checks.append(
-            replace(check, hint=f"{check.hint} That is the {self.build.member.scaling}-scaled network.")
-        )

@@ -4,12 +4,16 @@ from typing import Any
 
 from blindmap.deploy.agreement import stage_table
 from blindmap.dqm.deploy.measures import BOTH, CONTROL, LIMIT, Row
+from blindmap.dqm.evaluation import decimals
+from blindmap.dqm.scaling import SCALINGS
 from blindmap.report import Table
 
 Summary = dict[str, Any]
 Columns = dict[str, list[Row]]
 
 NAMES = {CONTROL: "no network", LIMIT: "counting limit"}
+FULL = ("float", "emulator", *NAMES.values())
+"""The selectors that judge every window."""
 HARD_FACTORS = (0.9, 1.1)
 
 
@@ -20,10 +24,6 @@ def columns(summary: Summary, scaling: str = BOTH) -> Columns:
         if row["scaling"] == scaling:
             found.setdefault(NAMES.get(row["selector"], row["selector"]), []).append(row)
     return found
-
-
-def terminal_tables(summary: Summary) -> list[Table]:
-    return [stages_table(summary), recall_table(summary)]
 
 
 def stages_table(summary: Summary) -> Table:
@@ -40,22 +40,18 @@ def recall_table(summary: Summary) -> Table:
     return _by_factor(f"Recall by fault factor ({_rule(summary)})", columns(summary), "recall")
 
 
-def precision_table(summary: Summary) -> Table:
-    return _by_factor("Precision, with as many faulty windows as clean ones", columns(summary), "precision")
-
-
-def located_table(summary: Summary) -> Table:
-    return _by_factor("Share of faults flagged with the right channel named", columns(summary), "located")
-
-
-def scaling_table(summary: Summary) -> Table:
-    chosen = {
-        f"{name}, {scaling}": columns(summary, scaling)[name]
-        for name in ("emulator", NAMES[CONTROL])
-        for scaling in ("max", "quantile")
+def detection_tables(summary: Summary) -> list[Table]:
+    both = columns(summary)
+    alone = {
+        f"{name}, {s}": columns(summary, s)[name] for name in ("emulator", NAMES[CONTROL]) for s in SCALINGS
     }
-    limit = {name: rows for name, rows in columns(summary).items() if name == NAMES[LIMIT]}
-    return _by_factor("Recall of each scaling alone", chosen | limit, "recall")
+    limit = {name: rows for name, rows in both.items() if name == NAMES[LIMIT]}
+    return [
+        recall_table(summary),
+        _by_factor("Precision, with as many faulty windows as clean ones", both, "precision"),
+        _by_factor("Share of faults flagged with the right channel named", both, "located"),
+        _by_factor("Recall of each scaling alone", alone | limit, "recall"),
+    ]
 
 
 def drift_table(summary: Summary) -> Table:
@@ -64,7 +60,7 @@ def drift_table(summary: Summary) -> Table:
     rows = [
         (
             f"{row['factor']:g}",
-            *map(_share, row["detection"].values()),
+            *map(decimals, row["detection"].values()),
             *(_points(row, key) for key in ("drift", "fixed_drift")),
             f"{row['lost']} / {row['gained']}",
         )
@@ -87,7 +83,7 @@ def monitor_table(summary: Summary) -> Table:
         )
         for row in summary["monitor"]
     ]
-    header = ("scaling", "driven by", "dead channel", "flag", "gap", "worst channel", "equals reference")
+    header = ("scaling", "driven by", "dead channel", "flag", "gap", "worst channel", "equals its model")
     return Table("The firmware's own verdicts", header, rows)
 
 
@@ -116,11 +112,8 @@ def findings(summary: Summary) -> list[str]:
     ]
     for place, row in enumerate(emulator):
         if row["factor"] in HARD_FACTORS:
-            others = ", ".join(
-                f"{name} {by_selector[name][place]['recall']:.1%}"
-                for name in ("float", *NAMES.values())
-                if name in by_selector
-            )
+            names = [name for name in FULL if name in by_selector and name != "emulator"]
+            others = ", ".join(f"{name} {by_selector[name][place]['recall']:.1%}" for name in names)
             sentences.append(
                 f"At factor {row['factor']:g} it finds {_percent(row, 'recall')} of faults: {others}."
             )
@@ -149,7 +142,7 @@ def _by_factor(title: str, by_selector: Columns, key: str) -> Table:
             return _count(row[key])
         if row["windows"] < most and key != "precision":
             return f"{round(row[key] * row['windows'])}/{row['windows']}"
-        return _share(row[key])
+        return decimals(row[key])
 
     def line(label: str, place: int, key: str) -> tuple[str, ...]:
         return (label, *(cell(rows[place], key) for rows in by_selector.values()))
@@ -158,10 +151,6 @@ def _by_factor(title: str, by_selector: Columns, key: str) -> Table:
     rows = [line(f"{factor:g}", place, key) for place, factor in enumerate(factors)]
     rows += [line("FPR", 0, "fpr"), line("windows", 0, "windows")]
     return Table(title, ("factor", *by_selector), rows)
-
-
-def _share(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3f}"
 
 
 def _count(value: int | None) -> str:

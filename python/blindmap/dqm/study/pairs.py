@@ -1,4 +1,4 @@
-"""Each run's pair of members, trained once and kept on disk with the statistics of its own run."""
+"""Each run's pair of members, trained once and kept on disk, with the statistics of its own run."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,39 +6,37 @@ from pathlib import Path
 from blindmap.dqm.faults import live_channels
 from blindmap.dqm.member import Member
 from blindmap.dqm.monitor import learning
-from blindmap.dqm.runs import Run, open_archive, save_archive
+from blindmap.dqm.runs import Run
 from blindmap.dqm.scaling import SCALINGS
-from blindmap.dqm.study.plan import Plan
-from blindmap.dqm.study.remembering import Remembering
-from blindmap.dqm.zscores import Statistics
-from blindmap.files import content_key
-
-PAIR_FORMAT = 1
+from blindmap.dqm.study.cached_member import CachedMember
+from blindmap.dqm.study.plan import StudyPlan
+from blindmap.dqm.zscores import ResidualStatistics
+from blindmap.files import Code, result_key
 
 
 @dataclass(frozen=True, eq=False)
-class Trained:
+class StudyMember:
     member: Member
-    first_statistics: Statistics
+    first_statistics: ResidualStatistics
 
 
-def pair_key(run: Run, plan: Plan) -> str:
-    return content_key(
-        run.counts, run.detector.mask, repr((learning.SIZES[plan.size], plan.seed, PAIR_FORMAT))
+def pair_key(run: Run, plan: StudyPlan) -> str:
+    """A changed rule makes the trials run again, and never the training."""
+    training = Code("blindmap.dqm.monitor.learning:train")
+    around_it = Code(trained_pair, without=("blindmap.dqm.monitor",))
+    return result_key(
+        run.counts, run.detector.mask, learning.SIZES[plan.size], plan.seed, training, around_it
     )
 
 
-def trained_pair(run: Run, plan: Plan, cache: Path) -> list[Trained]:
+def trained_pair(run: Run, plan: StudyPlan, cache: Path) -> list[StudyMember]:
     training, validation, _ = run.split(plan.seed)
     key, pair = pair_key(run, plan), []
     for scaling in SCALINGS:
         folder = cache / "members" / f"{key}-{scaling}"
         if not folder.exists():
             learning.train(training, scaling, plan.size, plan.seed).save(folder)
-        member, path = Remembering.load(folder), folder / "statistics.npz"
-        if not path.exists():
-            first = Statistics.fit(member.residuals(validation.counts), live_channels(validation.counts))
-            save_archive(path, {"format": PAIR_FORMAT}, run.detector, mean=first.mean, spread=first.spread)
-        with open_archive(path, "a member's statistics", PAIR_FORMAT) as (_, _, arrays):
-            pair.append(Trained(member, Statistics(arrays["mean"], arrays["spread"])))
+        member, held_out = CachedMember.load(folder), validation.counts
+        first = ResidualStatistics.fit(member.residuals(held_out), live_channels(held_out))
+        pair.append(StudyMember(member, first))
     return pair

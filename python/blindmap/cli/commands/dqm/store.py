@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from blindmap.cli.output import JsonOption, print_json, print_line, print_table
+import blindmap
+from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json, print_line
 from blindmap.progress import log
 
 StoreOption = Annotated[Path, typer.Option(help="The folder that holds the members and their statistics.")]
 WindowOption = Annotated[int, typer.Option("--window", "-T", min=1, help="Lumisections in a window.")]
-GapOption = Annotated[float, typer.Option(help="The gap rule's threshold, G0.")]
 
 
 @contextmanager
@@ -25,21 +25,11 @@ def if_stopped(state: str) -> Iterator[None]:
 
 def status(store: StoreOption, as_json: JsonOption = False) -> None:
     """List a store's members and its history."""
-    from blindmap.dqm.monitor.status import status_of, status_tables
-    from blindmap.dqm.monitor.store import Store
-
-    document = status_of(Store(store))
+    found = blindmap.monitor_status(store)
     if as_json:
-        print_json(document)
+        print_json(found.summary)
         return
-    print_line(
-        f"{store}: {document['detector']}, {document['channels']:,} channels, "
-        f"{document['known_dead_channels']:,} known to be dead.\nThe default rule flags a window of "
-        f"{document['window']} above Z = {document['threshold']:.2f}, for a false-alarm rate of "
-        f"{document['false_alarm_rate']:g}."
-    )
-    for table in status_tables(document):
-        print_table(table.title, table.header, table.rows)
+    print_blocks(f"{store}:", *found.findings(), *found.tables())
 
 
 def rollback(
@@ -51,9 +41,9 @@ def rollback(
     as_json: JsonOption = False,
 ) -> None:
     """Undo the last learn or refresh, and bring back any pair that it retired."""
-    from blindmap.dqm.monitor.store import Store
+    from blindmap.dqm.monitor.store import MonitorStore
 
-    undone = Store(store).roll_back(run)
+    undone = MonitorStore(store).roll_back(run)
     if as_json:
         print_json({"format": 1, "undone": [state.model_dump() for state in undone]})
         return
@@ -65,14 +55,17 @@ def export(
     store: StoreOption,
     out: Annotated[Path, typer.Option(help="The folder to write.")] = Path("build/images"),
     window: WindowOption = 5,
-    gap: GapOption = 0.3,
+    gap: Annotated[float, typer.Option(help="The gap test's threshold, G0.")] = 0.3,
     as_json: JsonOption = False,
+    force: ForceOption = False,
 ) -> None:
     """Write each member's load image for the folded engine, with its current statistics."""
     from blindmap.dqm.monitor.export import export_images
-    from blindmap.dqm.monitor.store import Store
+    from blindmap.dqm.monitor.store import MonitorStore
+    from blindmap.files import forcing
 
-    document = export_images(Store(store), out, window, gap)
+    with forcing(force):
+        document = export_images(MonitorStore(store), out, window, gap)
     if as_json:
         print_json(document)
         return

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,10 +10,9 @@ from blindmap.cli.commands.dqm.learn import (
     RepeatsOption,
     SeedOption,
     Size,
-    layout_from,
 )
 from blindmap.cli.commands.dqm.store import if_stopped
-from blindmap.cli.output import JsonOption, print_json, print_line, print_table
+from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json
 
 
 def study(
@@ -33,32 +32,34 @@ def study(
     repeats: RepeatsOption = "refuse",
     seed: SeedOption = 0,
     as_json: JsonOption = False,
+    force: ForceOption = False,
 ) -> None:
     """Compare static and continual monitors over a campaign of runs, with injected faults."""
-    from blindmap.dqm.readers import Reading
-    from blindmap.dqm.study.campaign import run_campaign
-    from blindmap.dqm.study.page import write_study
+    from blindmap.dqm.monitor.options import LearnOptions, refuse_given
+    from blindmap.dqm.study.campaign import run_study
     from blindmap.dqm.study.plan import plan_for_files, simulated_plan
-    from blindmap.dqm.study.summary import Summary
     from blindmap.dqm.study.tables import findings, overview
+    from blindmap.files import forcing
 
-    size = size or ("quick" if quick else "full")
-    if runs:
-        plan = plan_for_files(
-            runs, layout_from(mask, all_cells, histogram), Reading(None, repeats), size, seed
+    reading: dict[str, Any] = {"mask": mask, "all_cells": all_cells}
+    if not runs:
+        refuse_given(
+            "Simulated runs read no file", **reading, histogram=histogram, repeats=repeats != "refuse"
         )
-    else:
-        plan = simulated_plan(quick, seed, size)
-    with if_stopped(f"Finished trainings and runs are kept in {out}; the same command goes on."):
-        summary = Summary(run_campaign(plan, out / "cache"))
-        document = write_study(summary, out)
+    elif size not in (None, "quick"):
+        refuse_given("--size sets the training, and your own runs are not shortened", quick=quick)
+    size = size or ("quick" if quick else "full")
+    options = LearnOptions(**reading, histograms=histogram or (), repeats=repeats, size=size, seed=seed)
+    plan = plan_for_files(runs, options) if runs else simulated_plan(quick, seed, size)
+    with (
+        if_stopped(f"Finished trainings and runs are kept in {out}; the same command goes on."),
+        forcing(force),
+    ):
+        summary = run_study(plan, out)
     if as_json:
-        print_json(document)
+        print_json(summary.document())
         return
-    print_line("\n".join(findings(summary)))
-    table = overview(summary)
-    print_table(table.title, table.header, table.rows)
-    print_line(f"\nWrote {out / 'report.html'}")
+    print_blocks(*findings(summary), overview(summary), f"\nWrote {out / 'report.html'}")
 
 
 def register(group: typer.Typer) -> None:
