@@ -8,6 +8,7 @@ from blindmap.emulation.events import as_rows
 from blindmap.emulation.kernels import OnOverflow
 from blindmap.emulation.portable import PortableProgram
 from blindmap.graph import Format, Graph, Overflow
+from blindmap.graph.format import SIGN_TEST
 
 
 @dataclass
@@ -59,4 +60,4 @@ def count_overflows(graph: Graph, x: np.ndarray) -> list[OverflowCount]:
     for block in program.blocks(len(rows)):
         for _ in program.run(rows, block):
             pass
-    return list(counts.values())
+    return [count for count in counts.values() if count.format != SIGN_TEST]

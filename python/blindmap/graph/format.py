@@ -51,8 +51,10 @@ class Format:
             raise InputError(f"A fixed-point format has 1 to {MAX_WIDTH} bits, not {self.width}.")
 
     @classmethod
-    def parse(cls, text: str) -> "Format":
-        """`ap_fixed<16,6>`, `ufixed<8,0,RND,SAT>` or `16,6`. Modes that are left out are RND_CONV and SAT."""
+    def parse(
+        cls, text: str, default: tuple[Rounding, Overflow] = (Rounding.RND_CONV, Overflow.SAT)
+    ) -> "Format":
+        """`ap_fixed<16,6>`, `ufixed<8,0,RND,SAT>` or `16,6`. Modes that are left out are the `default`."""
         found = re.fullmatch(
             r"(?:(?:AP_)?(U)?FIXED)?<?(\d{1,4}),(-?\d{1,4})(?:,(?:AP_)?(\w+))?(?:,(?:AP_)?(\w+))?>?",
             "".join(text.upper().split()),
@@ -63,7 +65,7 @@ class Format:
             and (found[5] or "SAT") in Overflow.__members__
         ):
             signed, width, integer = not found[1], int(found[2]), int(found[3])
-            modes = Rounding(found[4] or "RND_CONV"), Overflow(found[5] or "SAT")
+            modes = Rounding(found[4] or default[0]), Overflow(found[5] or default[1])
             return cls(signed, integer - signed, width - integer, *modes)
         raise InputError(
             f"A precision is written like ap_fixed<16,6> or ap_ufixed<8,0,AP_RND,AP_SAT>, not {text!r}."
@@ -90,6 +92,10 @@ class Format:
     def __str__(self) -> str:
         kind = "ap_fixed" if self.signed else "ap_ufixed"
         return f"{kind}<{self.width},{self.signed + self.integer},AP_{self.rounding},AP_{self.overflow}>"
+
+
+# Rounding down and saturating to this leaves -1 for a negative value, and 0 for any other.
+SIGN_TEST = Format(True, 0, 0, Rounding.TRN, Overflow.SAT)
 
 
 def fraction_bits(values: np.ndarray) -> int:

@@ -5,7 +5,6 @@ two models of one name cannot share symbols or weights.
 """
 
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,15 +13,12 @@ from typing import Any
 import numpy as np
 
 from blindmap import bundled
-from blindmap.files import Outputs, atomic_folder, atomic_path, cache_entry, result_key
+from blindmap.files import Outputs, atomic_folder, atomic_path, result_key
 from blindmap.graph.read import layer_name
-from blindmap.progress import step
 from blindmap.quiet import quietly
-from blindmap.toolchain import programs
+from blindmap.toolchain import csim
 from blindmap.toolchain.batches import run_batches
 
-# Up to this many operations times events, optimising takes longer than it saves.
-_LITTLE_WORK = 4_000_000
 _FLAGS = ("-std=c++17", "-w", "-I.", "-Ifirmware/ap_types", '-DWEIGHTS_DIR="firmware/weights"')
 
 
@@ -114,30 +110,15 @@ class HlsProject:
 
     def _program(self, events: int) -> Path:
         """Compiled from the files in the folder as they are now. Weights are read at run time."""
-        compiler, harness = programs.compiler(), bundled.folder("emulation") / "csim_harness.cpp"
+        harness, header = bundled.folder("emulation") / "csim_harness.cpp", self._header()
         sources = sorted(file for file in self.folder.rglob("*") if file.suffix in (".h", ".cpp"))
-        header = self._header()
-        key = result_key(str(compiler), _FLAGS, header, harness, sources)
-        with cache_entry("csim", key) as optimised:
-            quick = events * self._operations() <= _LITTLE_WORK and not optimised.exists()
-            program = optimised.with_suffix(".quick") if quick else optimised
-            if not program.exists():
-                with (
-                    step("Compiling the C simulation"),
-                    tempfile.TemporaryDirectory(prefix="blindmap-") as work,
-                    atomic_path(program) as partial,
-                ):
-                    (Path(work) / "csim_project.h").write_text(header)
-                    arguments: list[str | Path] = [
-                        "-O0" if quick else "-O2",
-                        *_FLAGS,
-                        f"-I{work}",
-                        harness,
-                        "-o",
-                        partial,
-                    ]
-                    compiler.run(arguments, "Compiling the C simulation", self.folder)
-        return program
+
+        def arguments(work: Path) -> list[str | Path]:
+            (work / "csim_project.h").write_text(header)
+            return [*_FLAGS, f"-I{work}", harness]
+
+        key = result_key(_FLAGS, header, harness, sources)
+        return csim.build(key, events * self._operations(), arguments, self.folder)
 
 
 def _mend_include_guard(project: Path) -> None:

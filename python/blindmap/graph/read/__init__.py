@@ -10,7 +10,7 @@ from blindmap.errors import InputError
 from blindmap.graph import ops
 from blindmap.graph.model import Graph, Node
 from blindmap.graph.read import activations, linear, merges, moves, pooling, softmax
-from blindmap.graph.read.layer import LayerReader, layer_name
+from blindmap.graph.read.model_layer import ModelLayer, layer_name
 
 __all__ = ["layer_name", "read_graph"]
 
@@ -32,7 +32,7 @@ def read_graph(model: Any) -> Graph:
     tensors: dict[str, Node] = {}
     ports = {name: place for place, name in enumerate(model.inputs)}
     for source in sorted(model.get_layers(), key=lambda layer: ports.get(layer.name, len(ports))):
-        layer = LayerReader(source, nodes)
+        layer = ModelLayer(source, nodes)
         if layer.kind == "TernaryTanh":
             raise layer.refuse(
                 "is a TernaryTanh with no batch normalisation, for which hls4ml writes no code"

@@ -7,9 +7,10 @@ import numpy as np
 from blindmap.graph import ops
 from blindmap.graph.format import Format, Overflow, Rounding
 from blindmap.graph.model import Node
-from blindmap.graph.read.layer import LayerReader, is_xnor
+from blindmap.graph.read.layer import LayerReader
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+_SELU_FORMAT = Format(False, 1, 15)
 
 
 def single(values: np.ndarray) -> np.ndarray:
@@ -68,7 +69,8 @@ def _parameter(layer: LayerReader) -> tuple[np.ndarray, int]:
     if layer["param_t"] is None:
         return np.ones(1, np.int64), 0
     to = layer.format("param_t")
-    return layer.codes([float(layer.source.get_attr("activ_param", 1.0))], to), to.fraction
+    value = 1.0 if layer["activ_param"] is None else float(layer["activ_param"])
+    return layer.codes([value], to), to.fraction
 
 
 def _hard_sigmoid(layer: LayerReader, x: Node) -> Node:
@@ -76,6 +78,8 @@ def _hard_sigmoid(layer: LayerReader, x: Node) -> Node:
         (layer.codes([layer[n]], to := layer.format(f"{n}_t")), to.fraction) for n in ("slope", "shift")
     )
     line = layer.shifted(layer.scaled(x, *slope), *shift)
+    if layer["line_t"]:
+        line = layer.cast(line, layer.format("line_t"))
     return layer.extreme(_positive(layer, line), _number(layer, 1, x), largest=False)
 
 
@@ -95,15 +99,18 @@ def _exact(layer: LayerReader, x: Node, function: str) -> Node:
         case "selu":
             scale = _SELU_SCALE * _SELU_ALPHA
             curve = _looked_up(layer, layer.scaled(x, -1), False, 3, lambda x: scale * (expf(-x) - 1))
-            return layer.add(layer.scaled(_positive(layer, x), int(_SELU_SCALE * 2**15), 15), curve)
+            held = layer.format("selu_t") if layer["selu_t"] else _SELU_FORMAT
+            line = layer.scaled(_positive(layer, x), layer.codes([_SELU_SCALE], held), held.fraction)
+            return layer.add(line, curve)
         case "hard_sigmoid":
             return _hard_sigmoid(layer, x)
         case "hard_tanh":
             return layer.shifted(layer.scaled(_hard_sigmoid(layer, x), 2), -1)
         case "binary_tanh":
-            negative = layer.below(x, _number(layer, 0, x))
-            binary = is_xnor(layer.source.get_output_variable().type.precision)
-            return layer.shifted(negative if binary else layer.scaled(negative, 2), 1)
+            # Before hls4ml 1.2, zero counted as negative.
+            edge = layer.constant(int(bool(layer["zero_is_negative"])), x.format.fraction, x.size)
+            negative = layer.below(x, edge)
+            return layer.shifted(negative if layer.is_binary("result") else layer.scaled(negative, 2), 1)
         case "ternary_tanh":
             doubled = layer.scaled(x, 2, to=x.format)
             return _steps(layer, doubled, [_number(layer, edge, x) for edge in (-1, 1)])

@@ -1,5 +1,6 @@
-"""One hls4ml layer's types and constants, and the nodes that are made for it."""
+"""The nodes that are made for one layer, whether it comes from a ModelGraph or from written C++."""
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from itertools import count
 from math import prod
@@ -10,25 +11,8 @@ import numpy as np
 from blindmap.errors import InputError
 from blindmap.graph import ops
 from blindmap.graph.casting import cast_reals
-from blindmap.graph.format import Format, Overflow, Rounding
+from blindmap.graph.format import SIGN_TEST, Format, Overflow
 from blindmap.graph.model import Node
-
-# Rounding down and saturating to this leaves -1 for a negative value, and 0 for any other.
-_SIGN = Format(True, 0, 0, Rounding.TRN, Overflow.SAT)
-
-
-def layer_name(layer: Any) -> str:
-    """The name that the user gave it."""
-    return layer.get_attr("source_name", layer.name)
-
-
-def is_xnor(precision: Any) -> bool:
-    """One bit, which products read as -1 or +1."""
-    return _is_a(precision, "XnorPrecisionType")
-
-
-def _is_a(precision: Any, *kinds: str) -> bool:
-    return any(kind.__name__ in kinds for kind in type(precision).__mro__)
 
 
 def _holding(*formats: Format) -> Format:
@@ -41,70 +25,21 @@ def _bits(of: Format) -> tuple[bool, int, int]:
     return of.signed, of.integer, of.fraction
 
 
-class LayerReader:
+class NodeMaker:
     """Methods that give a node append it to `nodes`. Without `to`, their results are exact."""
 
-    def __init__(self, source: Any, nodes: list[Node]) -> None:
-        self.source = source
-        self.name = layer_name(source)
-        self.kind: str = type(source).__name__.removeprefix("Vitis").removeprefix("Vivado")
-        self.strategy: str = source.get_attr("strategy", "latency").lower()
-        self.streamed: bool = source.model.config.get_config_value("IOType") == "io_stream"
-        self.shape = tuple(map(int, source.get_output_variable().shape))
+    def __init__(self, name: str, nodes: list[Node]) -> None:
+        self.name = name
         self._nodes, self._parts = nodes, count()
-
-    def __getitem__(self, attribute: str) -> Any:
-        return self.source.get_attr(attribute)
 
     def refuse(self, what: str) -> InputError:
         return InputError(f"Layer {self.name!r} {what}, which is not supported.")
-
-    def format(self, attribute: str) -> Format:
-        return self._format(self[attribute].precision)
-
-    @property
-    def result_format(self) -> Format:
-        return self._format(self.source.get_output_variable().type.precision)
-
-    def _format(self, precision: Any) -> Format:
-        if is_xnor(precision):
-            return Format(False, 1, 0)
-        if not _is_a(precision, "IntegerPrecisionType", "FixedPrecisionType") or precision.saturation_bits:
-            raise self.refuse(f"uses the type {precision}")
-        return Format(
-            precision.signed,
-            precision.integer - precision.signed,
-            precision.fractional,
-            Rounding(precision.rounding_mode.name),
-            Overflow(precision.saturation_mode.name),
-        )
-
-    def weights(self, name: str) -> tuple[np.ndarray, int]:
-        """Codes and fraction bits of weights as the C++ holds them: printed as decimals, then cast."""
-        variable = self.source.weights[name]
-        if type(variable).__name__.endswith(("CompressedWeightVariable", "ExponentWeightVariable")):
-            raise self.refuse(f"has compressed or exponent-coded {name} values")
-        to = self._format(variable.type.precision)
-        distinct, places = np.unique(variable.data, return_inverse=True)
-        codes = self.codes([float(variable.precision_fmt.format(value)) for value in distinct], to)
-        return codes[places].reshape(variable.data.shape), to.fraction
 
     def codes(self, values: Any, to: Format) -> np.ndarray:
         codes = cast_reals(np.asarray(values, np.float64), to)
         if np.abs(codes).max() >> 62:
             raise self.refuse("has constants wider than 62 bits")
         return codes.astype(np.int64)
-
-    def result(self, op: ops.Op, *operands: Node, order: np.ndarray | None = None) -> Node:
-        """The layer's own node. With `order`, its output is the operation's, gathered in that order."""
-        to = self.result_format
-        if order is not None and not _is_identity(order, order.size):
-            op, operands = ops.Gather(order.ravel()), (self.part(op, operands, order.size, to),)
-        return self.named(op, operands, to)
-
-    def named(self, op: ops.Op, operands: tuple[Node, ...], to: Format) -> Node:
-        self._nodes.append(Node(self.name, op, tuple(x.name for x in operands), self.shape, to))
-        return self._nodes[-1]
 
     def part(self, op: ops.Op, operands: tuple[Node, ...], size: int, to: Format) -> Node:
         name = f"{self.name}#{next(self._parts)}"
@@ -155,7 +90,7 @@ class LayerReader:
 
     def below(self, a: Node, b: Node) -> Node:
         """-1 where a < b, and 0 elsewhere."""
-        return self.add(a, b, subtract=True, to=_SIGN)
+        return self.add(a, b, subtract=True, to=SIGN_TEST)
 
     def table(self, index: Node, values: np.ndarray, of: Format) -> Node:
         """`values` are reals, for each code of `index` from its least, and are cast to `of`."""
@@ -177,6 +112,46 @@ class LayerReader:
             x if x.format.fraction == finest else self.cast(x, Format(*_bits(x.format)[:2], finest))
             for x in (a, b)
         )
+
+
+class LayerReader(NodeMaker, ABC):
+    """What the readers ask of a layer. Kinds and attributes have the names that hls4ml gives them."""
+
+    kind: str
+    strategy: str
+    streamed: bool
+    shape: tuple[int, ...]
+    """Of the layer's output."""
+
+    @abstractmethod
+    def __getitem__(self, attribute: str) -> Any:
+        """None if the layer has no such attribute."""
+
+    @abstractmethod
+    def format(self, attribute: str) -> Format: ...
+
+    @property
+    @abstractmethod
+    def result_format(self) -> Format: ...
+
+    @abstractmethod
+    def weights(self, name: str) -> tuple[np.ndarray, int]:
+        """Codes and fraction bits, as the C++ holds them."""
+
+    @abstractmethod
+    def is_binary(self, what: str) -> bool:
+        """Whether "input", "result" or the named weights are single bits that stand for -1 and +1."""
+
+    def result(self, op: ops.Op, *operands: Node, order: np.ndarray | None = None) -> Node:
+        """The layer's own node. With `order`, its output is the operation's, gathered in that order."""
+        to = self.result_format
+        if order is not None and not _is_identity(order, order.size):
+            op, operands = ops.Gather(order.ravel()), (self.part(op, operands, order.size, to),)
+        return self.named(op, operands, to)
+
+    def named(self, op: ops.Op, operands: tuple[Node, ...], to: Format) -> Node:
+        self._nodes.append(Node(self.name, op, tuple(x.name for x in operands), self.shape, to))
+        return self._nodes[-1]
 
 
 def places(shape: Any, axes: Any = None) -> np.ndarray:

@@ -5,7 +5,7 @@ import numpy as np
 from blindmap.graph import ops
 from blindmap.graph.format import Format, Overflow, Rounding
 from blindmap.graph.model import Node
-from blindmap.graph.read.layer import LayerReader, is_xnor, places
+from blindmap.graph.read.layer import LayerReader, places
 from blindmap.graph.read.moves import windows
 from blindmap.hls4ml_private import WEIGHTS_TRANSPOSED
 
@@ -15,21 +15,17 @@ def _factors(layer: LayerReader, x: Node, name: str) -> tuple[Node, np.ndarray, 
     codes, fraction = layer.weights(name)
     if layer[WEIGHTS_TRANSPOSED]:
         codes = np.moveaxis(codes, 0, -1)
-    if _has_binary_input(layer):
+    if layer.is_binary("input"):
         x = layer.shifted(layer.scaled(x, 2), -1)
-    return x, 2 * codes - 1 if is_xnor(layer.source.weights[name].type.precision) else codes, fraction
-
-
-def _has_binary_input(layer: LayerReader) -> bool:
-    return is_xnor(layer.source.get_input_variable().type.precision)
+    return x, 2 * codes - 1 if layer.is_binary(name) else codes, fraction
 
 
 def _summed(layer: LayerReader, x: Node, terms: np.ndarray, order: np.ndarray | None = None) -> Node:
     """`terms` are (groups, rows, inputs) places in `x`. A group is one channel of a depthwise layer."""
     groups, rows, inputs = terms.shape
-    if _has_binary_input(layer) and is_xnor(layer.source.weights["weight"].type.precision):
+    if layer.is_binary("input") and layer.is_binary("weight"):
         return _agreements(layer, x, terms)
-    if _has_binary_input(layer) and (terms < 0).any():
+    if layer.is_binary("input") and (terms < 0).any():
         raise layer.refuse("pads a binary input")
     x, weights, weight_fraction = _factors(layer, x, "weight")
     weights = weights.reshape(inputs, groups, -1).swapaxes(0, 1)

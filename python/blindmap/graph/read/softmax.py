@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from blindmap.graph import ops
-from blindmap.graph.format import Format
+from blindmap.graph.format import Format, Overflow, Rounding
 from blindmap.graph.model import Node
 from blindmap.graph.read.activations import every_value, expf, single, table_bits
 from blindmap.graph.read.layer import LayerReader, places
@@ -22,7 +22,12 @@ def softmax(layer: LayerReader, x: Node) -> Node:
     )
     scale = single(np.array(layer["exp_scale"] or 1.0))
 
-    if layer["implementation"] == "stable":
+    if layer["implementation"] == "stable" and layer["subtracts_maximum"]:
+        # As before hls4ml 1.2.
+        top, whole = layer.gathered(layer.tree(x, slices), owner), x.format.signed + x.format.integer
+        below = Format(True, whole - 1, x.format.fraction, Rounding.RND, Overflow.SAT)
+        x = layer.cast(layer.add(x, top, True, below), x.format)
+    elif layer["implementation"] == "stable":
         if layer["inp_norm_t"]:
             distance = layer.format("inp_norm_t")
         else:
@@ -33,7 +38,7 @@ def softmax(layer: LayerReader, x: Node) -> Node:
         layer, x, exp_entries, lambda x: expf(single(x * scale)), layer.format("exp_table_t")
     )
     powers = layer.cast(powers, accumulator := layer.format("accum_t"))
-    summed = layer.format("exp_table_t" if layer["inv_inp_t"].name == "model_default_t" else "inv_inp_t")
+    summed = layer.format("inv_inp_t" if layer["inv_inp_t"] else "exp_table_t")
     total = layer.cast(layer.tree(powers, slices, accumulator), summed)
     inverse = _by_top_bits(layer, total, inverse_entries, _reciprocal, layer.format("inv_table_t"))
     return layer.result(ops.Dot(1), powers, layer.gathered(inverse, owner))

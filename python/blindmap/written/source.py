@@ -1,0 +1,139 @@
+"""A project's C++ as synthesis sees it: preprocessed, parsed, and traced back to files and lines."""
+
+import codecs
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import tree_sitter_cpp
+from tree_sitter import Language, Parser
+from tree_sitter import Node as Syntax
+
+from blindmap.errors import InputError, ToolError
+from blindmap.toolchain import programs
+from blindmap.written.layout import ProjectLayout
+
+# Some of CMS's projects need -fpermissive, and their own makefiles pass it.
+FLAGS = ("-std=c++17", "-w", "-fpermissive")
+MAX_SOURCE_BYTES = 200_000_000
+# The open ap_types refuse __SYNTHESIS__, so they go first. The project then takes its weights from headers.
+_BEFORE_SYNTHESIS = (
+    *("ap_int.h", "ap_fixed.h", "hls_stream.h", "hls_math.h", "ap_shift_reg.h", "utils/x_hls_utils.h"),
+    *("any", "array", "cassert", "cstdio", "tuple", "vector"),
+)
+_MARKER = re.compile(rb'# (\d+) "(.*)"((?: \d)*)')
+
+
+class Unreadable(InputError):
+    """C++ that compiles, but that cannot be put into the fixed-point graph without a guess."""
+
+    place: str | None = None
+    """The file and line, once known."""
+
+
+class _Origin(NamedTuple):
+    """Of a parsed line."""
+
+    unit: int
+    row: int
+    file: Path
+    number: int
+
+
+class CppSource:
+    """The network's file and the wrapper's, each preprocessed alone: together, their names could clash."""
+
+    def __init__(self, layout: ProjectLayout) -> None:
+        self.layout = layout
+        self._units = [
+            _preprocess(layout, file).split(b"\n") for file in (layout.network, layout.wrapper) if file
+        ]
+        self._origins: list[_Origin] = []
+        self._files: dict[bytes, Path] = {}
+        self.roots = [self._parse(unit) for unit in range(len(self._units))]
+        inside = {each for each in self._files.values() if each.is_relative_to(layout.folder)}
+        self.files = sorted({Path(os.path.normpath(each)) for each in inside if each.is_file()})
+        """Every file of the project that the compiler reads."""
+
+    def _parse(self, unit: int) -> Syntax:
+        """Only the project's own lines. Rows go on from the last unit's, so that each has one origin."""
+        kept = [b""] * len(self._origins)
+        file, number, is_ours = Path(), 0, False
+        for index, line in enumerate(self._units[unit]):
+            if marker := _MARKER.match(line):
+                if marker[2] not in self._files:
+                    self._files[marker[2]] = Path(os.fsdecode(codecs.escape_decode(marker[2])[0]))
+                file, number = self._files[marker[2]], int(marker[1])
+                is_ours = file.is_relative_to(self.layout.folder) and "ap_types" not in file.parts[-3:-1]
+                continue
+            if is_ours and not line.lstrip().startswith(b"#"):
+                self._origins.append(_Origin(unit, index, file, number))
+                kept.append(line)
+            number += 1
+        return Parser(Language(tree_sitter_cpp.language())).parse(b"\n".join(kept)).root_node
+
+    def file_of(self, syntax: Syntax) -> Path:
+        return self._origins[syntax.start_point.row].file
+
+    def place(self, syntax: Syntax) -> str:
+        _, _, file, number = self._origins[syntax.start_point.row]
+        return f"{file.relative_to(self.layout.folder)}, line {number}"
+
+    def comment_after(self, syntax: Syntax) -> str | None:
+        """hls4ml ends each call's line with the layer's name."""
+        _, _, file, number = self._origins[syntax.end_point.row]
+        line = file.read_text(encoding="utf-8", errors="replace").split("\n")[number - 1 : number]
+        found = re.search(r";\s*//\s*(\S+)\s*$", "".join(line))
+        return found[1] if found else None
+
+    def with_insertions(self, insertions: Mapping[Syntax, str]) -> list[bytes]:
+        """Each unit's whole preprocessed text, with some more after each of these pieces."""
+        units = [list(lines) for lines in self._units]
+        for syntax in sorted(insertions, key=lambda each: -each.end_point.column):
+            (unit, index, _, _), column = self._origins[syntax.end_point.row], syntax.end_point.column
+            line = units[unit][index]
+            units[unit][index] = line[:column] + insertions[syntax].encode() + line[column:]
+        return [b"\n".join(lines) for lines in units]
+
+
+def _preprocess(layout: ProjectLayout, file: Path) -> bytes:
+    ours = [f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n" for name in _BEFORE_SYNTHESIS]
+    with tempfile.TemporaryDirectory(prefix="blindmap-") as work:
+        first, result = Path(work) / "first.h", Path(work) / "project.ii"
+        first.write_text("".join(ours) + "#include <written_ports.h>\n#define __SYNTHESIS__\n")
+        arguments: list[str | Path] = ["-E", *FLAGS, *(f"-I{each}" for each in layout.include_folders)]
+        try:
+            programs.compiler().run(
+                [*arguments, "-include", first, file, "-o", result], f"Preprocessing {file}"
+            )
+        except ToolError as error:
+            raise InputError(str(error)) from error
+        if result.stat().st_size > MAX_SOURCE_BYTES:
+            raise InputError(f"The C++ in {layout.folder} is over {MAX_SOURCE_BYTES:,} bytes.")
+        return result.read_bytes()
+
+
+def text_of(syntax: Syntax) -> str:
+    return (syntax.text or b"").decode(errors="replace")
+
+
+def field(syntax: Syntax, name: str) -> Syntax:
+    found = syntax.child_by_field_name(name)
+    if found is None:
+        raise Unreadable(f"{excerpt(syntax)} is C++ of a form that is not read")
+    return found
+
+
+def excerpt(syntax: Syntax) -> str:
+    words = " ".join(text_of(syntax).split())
+    return f"`{words[:70]}{'...' * (len(words) > 70)}`"
+
+
+def descendants(syntax: Syntax, kind: str) -> Iterator[Syntax]:
+    for child in syntax.named_children:
+        if child.type == kind:
+            yield child
+        yield from descendants(child, kind)
