@@ -1,7 +1,7 @@
 """From a quantization-aware network to simulated FPGA logic, with retention measured at each stage.
 
 `blindmap.convert` makes a `Design`, whose `predict` runs any stage. `blindmap.metrics` compares scores.
-`deploy_model` does what `blindmap deploy` does, and `learn_run` and `scan_run` monitor a detector.
+`deploy_model` and `audit_folders` do what their commands do; `learn_run` and `scan_run` monitor a detector.
 """
 
 import os
@@ -13,6 +13,8 @@ from blindmap.errors import BlindmapError, CheckFailed, InputError, ToolError
 
 if TYPE_CHECKING:
     from blindmap import metrics
+    from blindmap.audit.report import Audit
+    from blindmap.audit.run import audit_folders
     from blindmap.deploy.recipe import Deployment
     from blindmap.deploy.run import deploy_model
     from blindmap.design import Design, convert
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from blindmap.dqm.monitor.status import MonitorStatus
 
 __all__ = [
+    "Audit",
     "BlindmapError",
     "CheckFailed",
     "Deployment",
@@ -32,6 +35,7 @@ __all__ = [
     "ScanOptions",
     "ScanResult",
     "ToolError",
+    "audit_folders",
     "convert",
     "deploy_model",
     "learn_run",
@@ -42,6 +46,8 @@ __all__ = [
 ]
 
 _ON_DEMAND = {
+    "blindmap.audit.report": ("Audit",),
+    "blindmap.audit.run": ("audit_folders",),
     "blindmap.deploy.recipe": ("Deployment",),
     "blindmap.deploy.run": ("deploy_model",),
     "blindmap.design": ("Design", "convert"),

@@ -31,6 +31,13 @@ class ScoreRule:
                 f"An error needs an output for each input; the model has {outputs} for {inputs}."
             )
 
+    def step(self, graph: Graph) -> float:
+        """Every score is a whole number of these. That number is its code, which firmware compares."""
+        if self.kind == "error":
+            raise InputError("An error depends on the real inputs, so it has no integer code to cut on.")
+        steps = graph.decode(np.ones(graph.output_size))
+        return float(steps[self.output] if self.kind == "output" else steps.min() ** 2)
+
     def __call__(self, events: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         outputs = outputs.reshape(len(outputs), np.prod(outputs.shape[1:], dtype=int))
         if self.kind == "output":

@@ -7,7 +7,6 @@ import numpy as np
 from blindmap.data.arrays import map_array
 from blindmap.design import Design
 from blindmap.discriminant import ScoreRule
-from blindmap.emulation.events import as_batch
 from blindmap.errors import InputError
 from blindmap.files import atomic_path
 
@@ -27,7 +26,7 @@ def score_file(
 
     def mapped() -> np.ndarray:
         # A new mapping for each chunk, since the pages read through one stay counted against the process.
-        return as_batch(map_array(events), design.graph)
+        return design.as_events(map_array(events))
 
     count = len(mapped())
     header = {

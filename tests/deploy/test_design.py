@@ -7,8 +7,8 @@ import pytest
 
 import blindmap
 from blindmap import InputError, ToolError, cli
-from blindmap import design as design_module
 from blindmap.deploy.agreement import StageComparison
+from blindmap.design import stages as design_module
 from support.networks import assert_exact, tiny_trigger
 
 EVENTS = np.random.default_rng(0).normal(size=(300, 4)).astype(np.float32)

@@ -1,1 +1,5 @@
-"""Audit a written design: against its other stages, its recorded decisions, and its other versions."""
+"""Audit a written design: against its other stages, its recorded decisions, and its other versions.
+
+`run` is the command. `designs` opens the folders, `events` the data, and `stages` compares. `inputs`,
+`recorded` and `versions` each add a part to what `report` writes.
+"""

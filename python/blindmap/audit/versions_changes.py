@@ -11,7 +11,7 @@ from blindmap.metrics.binning import Bin, make_bins
 from blindmap.metrics.estimate import SIGNED
 from blindmap.metrics.rates import FEW_TAIL_EVENTS, threshold
 from blindmap.metrics.resampling import draw_weights
-from blindmap.metrics.sample import Sample
+from blindmap.metrics.sample import ScoreSample
 
 OWN, EQUAL = "own_thresholds", "equal_rate"
 BASES = {OWN: "at each one's threshold", EQUAL: "at equal rate"}
@@ -78,7 +78,7 @@ def working_points(baseline: Version, newer: Version, reference: np.ndarray) -> 
     """The paired thresholds, then each at equal rate. `reference` holds that class's rows."""
     paired = zip(baseline.thresholds, newer.thresholds, strict=False)
     points = [WorkingPoint(OWN, number, (int(a), int(b))) for number, (a, b) in enumerate(paired, start=1)]
-    samples = [Sample.checked(each.codes[reference], None, "reference") for each in (baseline, newer)]
+    samples = [ScoreSample.checked(each.codes[reference], None, "reference") for each in (baseline, newer)]
     setter = baseline if len(baseline.thresholds) else newer
     events = len(reference)
     kept = {n: int((setter.codes[reference] >= t).sum()) for n, t in enumerate(setter.thresholds, start=1)}
@@ -112,7 +112,7 @@ def measure_changes(
 
 
 def _net_at_fixed_thresholds(before: np.ndarray, after: np.ndarray) -> Estimate:
-    whole = Sample(before)
+    whole = ScoreSample(before)
     tallies = whole.tally(before + 2 * after, 4)[..., None]
     _, lost, gained, _ = weights = draw_weights(tallies, whole, np.random.default_rng(0))
     return Estimate.of((gained - lost) / weights.sum(axis=0), SIGNED)

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from blindmap.audit.versions_changes import BASES, OWN, Change, KinematicBin, share
 from blindmap.audit.versions_study import VersionStudy
-from blindmap.metrics.sample import COUNT, Sample
+from blindmap.metrics.sample import COUNT, ScoreSample
 from blindmap.report.figures import COLOURS, new_figure, plain, styled
 from blindmap.report.plots import legend_above
 
@@ -72,7 +72,7 @@ def rate_curves(study: VersionStudy, names: Sequence[str]) -> Figure:
     handles: dict[str, Any] = {}
     for axes, name in zip(panels, names, strict=True):
         for version, colour in zip((study.baseline, study.newer), VERSION_COLOURS, strict=True):
-            samples = [Sample(version.codes[study.classes[each]]) for each in (study.reference, name)]
+            samples = [ScoreSample(version.codes[study.classes[each]]) for each in (study.reference, name)]
             ranks = np.unique(np.geomspace(1, samples[0].size, 400).astype(int))
             curve, marks = (
                 [100 * each.at_or_above(cuts)[COUNT] / each.size for each in samples]

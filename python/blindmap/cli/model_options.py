@@ -24,6 +24,11 @@ PrecisionOption = Annotated[
 ApproximateOption = Annotated[
     bool, typer.Option("--approximate", help="Round quantizer scales that are no powers of two.")
 ]
+ThreadsOption = Annotated[int, typer.Option(min=1, max=256, help="Cores to use.")]
+ConfigOption = Annotated[
+    Path | None, typer.Option(metavar="TOML", help="For a written project: in place of its blindmap.toml.")
+]
+RUNS_CODE = "A folder is compiled, so its code runs."
 
 
 def data_files(data: list[Path] | None, more: list[Path] | None) -> list[Path]:

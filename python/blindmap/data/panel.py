@@ -39,7 +39,9 @@ def make_panel(
 
     For a network still to be trained, all but jets are standardized on its training events.
     """
-    features = {name: _rows(events, sample.kind, jet_features) for name, events in sample.classes.items()}
+    features = {
+        name: feature_rows(events, sample.kind, jet_features) for name, events in sample.classes.items()
+    }
     # Our own jets keep their training share apart always, since a saved model may have learned from it.
     parts = {name: split(name, len(x), training or sample.shipped) for name, x in features.items()}
     standardized = None
@@ -63,7 +65,7 @@ def make_panel(
     )
 
 
-def _rows(
+def feature_rows(
     events: np.ndarray, kind: Kind, jet_features: int | Callable[[np.ndarray], np.ndarray]
 ) -> np.ndarray:
     if kind is Kind.JETS and callable(jet_features):

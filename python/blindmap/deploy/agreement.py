@@ -39,10 +39,18 @@ class StageComparison:
         """As in summary.json: `events`, and if compared `mismatches` and any `first_mismatch`."""
 
     def run(
-        self, rows: np.ndarray, stages: Iterable[str], cocotb: bool = False, waves: Path | None = None
+        self,
+        rows: np.ndarray,
+        stages: Iterable[str],
+        cocotb: bool = False,
+        waves: Path | None = None,
+        expected: np.ndarray | None = None,
     ) -> dict[str, np.ndarray]:
-        """Each stage's (events, outputs) values. Those that come after `against` are compared with it."""
-        outputs: dict[str, np.ndarray] = {}
+        """Each stage's (events, outputs) values. Those that come after `against` are compared with it.
+
+        `expected` has the outputs of `against`, if it has run already.
+        """
+        outputs = {} if expected is None else {self.against: expected}
         for stage in stages:
             with step(f"Scoring {len(rows):,} events: {stage}"):
                 got = self.design.predict(rows, stage, self.threads).reshape(len(rows), -1)
@@ -75,11 +83,14 @@ class StageComparison:
         sentences = []
         for stage, facts in self.stages.items():
             if first := facts.get("first_mismatch"):
-                hint = _float32_hint(self.design, first["layer"]) if self.against == "quantized" else ""
+                hint = _float32_hint(self.design, first["layer"]) * ("quantized" in (self.against, stage))
+                event, layer = (
+                    f" ({first[key]})" if key in first else "" for key in ("event_place", "source")
+                )
                 sentences.append(
                     f"{stage} differs from {self.against} on {facts['mismatches']:,} of {facts['events']:,} "
-                    f"events. First at event {first['event']}, layer {first['layer']!r}, element "
-                    f"{first['element']}: {first['got']!r} in place of {first['expected']!r}.{hint}"
+                    f"events. First at event {first['event']}{event}, layer {first['layer']!r}{layer}, "
+                    f"element {first['element']}: {first['got']!r} in place of {first['expected']!r}.{hint}"
                 )
         return sentences
 
@@ -88,6 +99,7 @@ class StageComparison:
     ) -> tuple[str, int, float, float]:
         ours, theirs = self.design.trace(row, self.against), self.design.trace(row, stage)
         pairs = [(layer, ours[layer][0], theirs[layer][0]) for layer in theirs if layer in ours]
+        pairs = [pair for pair in pairs if pair[1].shape == pair[2].shape]
         # A fault that the event alone does not show, such as one of timing, is still named at the output.
         pairs += [(node.name, expected[span], got[span]) for node, span in self.design.graph.output_columns]
         layer, want, have = next(pair for pair in pairs if (pair[1] != pair[2]).any())
@@ -148,8 +160,8 @@ def stage_table(stages: dict[str, dict[str, Any]]) -> Table:
         if "latency_cycles" in facts:
             notes = f"latency {facts['latency_cycles']:,} cycles, interval {facts['interval_cycles']:,g}"
             notes += f"; {facts['cocotb_events']:,} events under cocotb" if "cocotb_events" in facts else ""
-        counts = (f"{facts[key]:,}" if key in facts else "-" for key in columns)
-        rows.append((stage, f"{facts['events']:,}", *counts, notes))
+        counts = ("-" if facts.get(key) is None else f"{facts[key]:,}" for key in columns)
+        rows.append((stage, f"{facts['events']:,}", *counts, "FAILED " * bool(facts.get("failure")) + notes))
     against = "quantized" if "quantized" in stages else "hls"
     return Table(
         f"Stages (mismatches are against {against})", ("stage", "events", *columns.values(), ""), rows

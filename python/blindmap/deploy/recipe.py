@@ -18,7 +18,7 @@ from blindmap.report.page import framed
 class DeployOptions:
     name: str
     source: Path
-    """The recipe file or saved model. Its bytes belong in the key of any cached training."""
+    """The recipe file, saved model or project folder. Its bytes belong in the key of any cached training."""
     out: Path
     data: tuple[Path, ...] = ()
     reference: str | None = None
@@ -29,6 +29,8 @@ class DeployOptions:
     score: str | None = None
     precision: str | None = None
     approximate: bool = False
+    config: Path | None = None
+    """For a written project, the TOML that stands for its blindmap.toml."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Deployment:
     """Where report.html is."""
 
     def _repr_html_(self) -> str | None:
-        return self.report and framed(self.report.read_text(encoding="utf-8"))
+        return framed(self.report.read_text(encoding="utf-8")) if self.report else None
 
 
 class Recipe(Protocol):
@@ -61,7 +63,7 @@ def shipped_names() -> list[str]:
 def find_source(model: str) -> Path:
     if model in shipped_names():
         return bundled.folder("models") / f"{model}.py"
-    if Path(model).is_file():
+    if Path(model).exists():
         return Path(model)
     close = difflib.get_close_matches(model.lower(), shipped_names(), 1)
     raise InputError(

@@ -8,8 +8,10 @@ from typing import Any, Literal
 import pydantic
 
 from blindmap import bundled
+from blindmap.deploy.claim import seal
 from blindmap.deploy.outputs import DESIGN_FOLDERS, deployment_outputs
 from blindmap.deploy.recipe import Deployment, DeployOptions, Recipe, find_source, load_recipe
+from blindmap.design.conversion import require_apart
 from blindmap.discriminant import ScoreRule
 from blindmap.errors import InputError
 from blindmap.files import (
@@ -24,7 +26,7 @@ from blindmap.graph import Format
 from blindmap.hls.exactness import DEFAULT_PRECISION
 from blindmap.networks.network import require_model_file
 from blindmap.toolchain import programs
-from blindmap.toolchain.process import cores
+from blindmap.toolchain.process import DEFAULT_THREADS
 
 
 class Origin(pydantic.BaseModel):
@@ -54,17 +56,21 @@ def deploy_model(
 ) -> Deployment:
     """Do what `blindmap deploy` does. If the stages differ, the result's `failure` says where.
 
-    `model` is a name in models/, a recipe file or a saved model, and `out` the folder to write, by default
-    build/MODEL. `options` are the command's: reference, score, precision, approximate, rtl, threads, waves.
+    `model` is a name in models/, a recipe file, a saved model or a written hls4ml project. `out` is by
+    default build/MODEL. `options` are the command's: reference, score, precision, approximate, rtl, threads,
+    waves and config.
     """
     source, files = find_source(str(model)), [data] if isinstance(data, str | Path) else data
-    options = {"threads": min(cores(), 16)} | options
-    folder = Path(out or Path("build") / source.stem)
-    return deploy(DeployOptions(source.stem, source, folder, tuple(map(Path, files)), **options), force)
+    options = {"threads": DEFAULT_THREADS} | options
+    name = source.resolve().name if source.is_dir() else source.stem
+    folder = Path(out or Path("build") / name)
+    return deploy(DeployOptions(name, source, folder, tuple(map(Path, files)), **options), force)
 
 
 def deploy(options: DeployOptions, force: bool = False) -> Deployment:
     """Check what can be checked quickly, then run the recipe. `force` replaces outputs edited by hand."""
+    if options.source.is_dir():
+        require_apart(options.source, options.out)
     with forcing(force):
         outputs = deployment_outputs(options.out, *DESIGN_FOLDERS, keep=options.source)
         outputs.check()
@@ -72,23 +78,27 @@ def deploy(options: DeployOptions, force: bool = False) -> Deployment:
         with sole_use(options.out), outputs.recording():
             key = inputs_key(options)
             deployment = recipe.deploy(options)
+            summary = seal(options.out, deployment.summary)
             anywhere = replace(
                 options, source=options.source.resolve(), data=tuple(map(Path.resolve, options.data))
             )
             origin = Origin(options=anywhere, inputs_key=key, failure=deployment.failure)
             write_text(options.out / "origin.json", origin.model_dump_json(indent=2) + "\n")
-    return replace(deployment, report=options.out / "report.html")
+    return replace(deployment, summary=summary, report=options.out / "report.html")
 
 
 def _checked_recipe(options: DeployOptions) -> Recipe:
-    require_model_file(options.source)
+    if not options.source.is_dir():
+        require_model_file(options.source)
+        if options.config:
+            raise InputError("--config applies to the folder of a written hls4ml project only.")
     ScoreRule.parse(options.score or "output")
     Format.parse(options.precision or DEFAULT_PRECISION)
     for file in options.data:
         if not file.is_file():
             raise InputError(f"There is no data file {file}.")
     recipe: Recipe
-    if options.source.suffix == ".py":
+    if _is_recipe(options.source):
         recipe = load_recipe(options.source)
     else:
         from blindmap.deploy.trigger import Trained
@@ -105,6 +115,12 @@ def inputs_key(options: DeployOptions) -> str:
     """Of the model, the data and the code. A recipe must have been loaded, since it may extend sys.path."""
     # Data files can be huge, so their sizes and times stand for their contents.
     stamps = [(file.stat().st_size, file.stat().st_mtime_ns) for file in options.data if file.exists()]
-    code = Code(options.source if options.source.suffix == ".py" else "blindmap.deploy.trigger:Trained")
+    code = Code(options.source if _is_recipe(options.source) else "blindmap.deploy.trigger:Trained")
     sources = [*bundled.folder("firmware").glob("*.sv"), bundled.folder("hls") / "targets.toml"]
-    return result_key(options.source, stamps, code, sorted(sources))
+    # A project is copied, and `synth` takes the copy as it is.
+    model = None if options.source.is_dir() else options.source
+    return result_key(model, stamps, code, sorted(sources))
+
+
+def _is_recipe(source: Path) -> bool:
+    return source.suffix == ".py" and source.is_file()

@@ -15,7 +15,8 @@ from blindmap.data.sample import Sample, load_sample
 from blindmap.deploy.recipe import Deployment, DeployOptions
 from blindmap.deploy.trigger_report import report_trigger
 from blindmap.deploy.trigger_stages import run_stages
-from blindmap.design import Design, convert
+from blindmap.design import Design, convert, is_project
+from blindmap.design.written import NO_VENDOR
 from blindmap.discriminant import CHOICES, ScoreRule
 from blindmap.errors import InputError
 from blindmap.firmware.folded import Engine
@@ -56,18 +57,21 @@ class _Deployed:
             model,
             options.out,
             name=options.name,
-            settings=self.hls_settings,
+            settings=None if is_project(model) and self.hls_settings == HlsSettings() else self.hls_settings,
             rtl=options.rtl or self.rtl,
             engine=None if options.rtl == "unrolled" else self.engine,
             precision=options.precision or DEFAULT_PRECISION,
             approximate=options.approximate,
             write=False,
+            config=options.config,
+            vendor=NO_VENDOR if is_project(model) else None,
             **more,
         )
 
     def _run(
         self, design: Design, sample: Sample, panel: Panel, options: DeployOptions, float_is: str
     ) -> Deployment:
+        design.require_stage("rtl")
         graph = design.graph
         if panel.rows.shape[1] != graph.input_size:
             raise InputError(
@@ -139,6 +143,8 @@ class Trained(_Deployed):
         )
         size, shapes = design.graph.input_size, [port.shape for port in design.graph.inputs]
         reads_jets = size <= 3 * MAX_CONSTITUENTS and shapes in ([(size // 3 * 3,)], [(size // 3, 3)])
+        # Nothing says that a written project takes jets, or in which units.
+        reads_jets &= not is_project(self.model)
         sample = load_sample(options.data) if options.data or reads_jets else _random_sample(design)
         if sample.are_jets and size % 3:
             raise InputError(
@@ -158,5 +164,5 @@ def _random_sample(design: Design) -> Sample:
         quantized = design.network and port.name not in unquantized
         draws = rng.normal(0, 2.0**port.format.integer / 4 if quantized else 1, (RANDOM_EVENTS, port.size))
         columns.append(draws if port.format.signed else np.abs(draws))
-    origin = "random numbers, since no --data was given and the model does not read jets"
+    origin = "random numbers, since no --data was given and the model is not known to read jets"
     return Sample(classes={"random": np.hstack(columns, dtype=np.float32)}, kind=Kind.FEATURES, origin=origin)

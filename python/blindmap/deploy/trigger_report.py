@@ -11,7 +11,7 @@ from blindmap.deploy.outputs import SUMMARY_FORMAT, write_scores
 from blindmap.deploy.overflows import overflow_json, overflow_table, overflow_warnings
 from blindmap.deploy.recipe import Deployment, DeployOptions
 from blindmap.deploy.trigger_stages import StageResults
-from blindmap.design import Design
+from blindmap.design import Design, WrittenDesign
 from blindmap.errors import CheckFailed
 from blindmap.files import write_json
 from blindmap.hls.exactness import describe
@@ -45,7 +45,10 @@ def report_trigger(
         warnings.append("The data hold one class, so no retention was measured. Add a second.")
     for warning in warnings:
         log.warning("%s", warning)
-    unrolling = unroll_warnings(design.hls.model)  # Logged already, by `convert`.
+    # Logged already, by `convert`.
+    logged = (
+        design.hls.stale_weights if isinstance(design, WrittenDesign) else unroll_warnings(design.hls.model)
+    )
 
     stages, overflows = stage_table(results.stages), overflow_table(results.overflows)
     with step("Writing the report"):
@@ -61,7 +64,7 @@ def report_trigger(
         page = Page(
             f"Deployment of {design.name}",
             describe_sample(analysis) if analysis else "",
-            [f"Data: {origin}.", *warnings, *unrolling],
+            [f"Data: {origin}.", *warnings, *logged],
             findings,
             [*(retention_sections(analysis) if analysis else []), firmware],
         )
@@ -77,7 +80,7 @@ def report_trigger(
         "stages": results.stages,
         "overflows": overflow_json(results.overflows),
         "retention": analysis.to_json() if analysis else None,
-        "warnings": warnings + unrolling,
+        "warnings": warnings + logged,
         "versions": {name: metadata.version(name) for name in TOOLS},
     }
     write_json(options.out / "summary.json", summary)

@@ -46,7 +46,7 @@ def run_stages(design: Design, rows: np.ndarray, rule: ScoreRule, options: Deplo
 def _write(design: Design, options: DeployOptions) -> None:
     """The RTL comes before any scoring, so that a design it cannot hold is refused early."""
     clear_results(options.out, keep=options.source)
-    design.hls.write()
+    design.write_hls()
     if design.network and not (saved := options.out / f"model{design.network.suffix}").exists():
         with atomic_path(saved) as partial:
             design.network.save(partial)

@@ -39,3 +39,17 @@ def require_numbers(rows: np.ndarray, graph: Graph, first_row: int = 0) -> None:
         if node.format.overflow is Overflow.WRAP and np.isinf(rows[:, span]).any():
             row = first_row + np.argwhere(np.isinf(rows[:, span]))[0, 0]
             raise InputError(f"Row {row} holds an infinity, and input {node.name!r} wraps. Clip it first.")
+
+
+def random_events(graph: Graph, events: int, seed: int = 0) -> np.ndarray:
+    """(events, input_size) from faint to past the inputs' ranges, so that layers round and overflow."""
+    rng = np.random.default_rng(seed)
+    # One loudness for a whole event, or a single large input would saturate everything after it.
+    loudness, filled = rng.random((2, events, 1))
+    columns = []
+    for port in graph.inputs:
+        to, shape = port.format, (events, port.size)
+        values = rng.uniform(-1, 1, shape) * to.step * 2.0 ** (loudness * (to.width + 1))
+        values = np.where(rng.random(shape) < 2 * filled, values, 0)
+        columns.append(np.where(to.signed & (rng.random((events, 1)) < 0.5), values, np.abs(values)))
+    return np.hstack(columns).astype(np.float32).astype(np.float64)

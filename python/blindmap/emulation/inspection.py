@@ -1,6 +1,7 @@
 """Looking inside a graph: every layer's values, and how often its formats overflow."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from blindmap.emulation.kernels import OnOverflow
 from blindmap.emulation.portable import PortableProgram
 from blindmap.graph import Format, Graph, Overflow
 from blindmap.graph.format import SIGN_TEST
+from blindmap.graph.influence import sole_inputs
 
 
 @dataclass
@@ -61,3 +63,40 @@ def count_overflows(graph: Graph, x: np.ndarray) -> list[OverflowCount]:
         for _ in program.run(rows, block):
             pass
     return [count for count in counts.values() if count.format != SIGN_TEST]
+
+
+@dataclass(frozen=True)
+class ClippedInput:
+    column: int
+    events: int
+    how: str
+    """"saturates" or "wraps"."""
+    layer: str
+    """The first that does so."""
+    least: float
+    greatest: float
+    """Of the input's values on those events."""
+
+
+def clipped_inputs(graph: Graph, x: np.ndarray) -> list[ClippedInput]:
+    """The inputs that overflow a format on these events before they are mixed with any other."""
+    rows, sources = as_rows(x, graph), sole_inputs(graph)
+    clipped, first_layer, block = np.zeros(rows.shape, bool), dict[int, str](), slice(0)
+
+    def note(layer: str, where: str, codes: np.ndarray, to: Format) -> None:
+        if where == "result" and (alone := np.flatnonzero(sources[layer] >= 0)).size:
+            element, event = np.nonzero((codes[alone] < to.min_code) | (codes[alone] > to.max_code))
+            columns = sources[layer][alone[element]]
+            clipped[block][event, columns] = True
+            first_layer.update(dict.fromkeys(set(columns.tolist()) - first_layer.keys(), layer))
+
+    program = PortableProgram(graph, lambda layer, where: partial(note, layer, where))
+    for block in program.blocks(len(rows)):
+        for _ in program.run(rows, block):
+            pass
+    found = []
+    for column, layer in sorted(first_layer.items()):
+        values = np.nan_to_num(rows[clipped[:, column], column].astype(np.float64))
+        how = "wraps" if graph[layer].format.overflow is Overflow.WRAP else "saturates"
+        found.append(ClippedInput(column, len(values), how, layer, float(values.min()), float(values.max())))
+    return found

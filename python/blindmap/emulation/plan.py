@@ -101,7 +101,7 @@ class NativePlan:
                 step.kind = Kind.ADD
                 step.a_scale, step.b_scale = (1 << (max(fractions) - fraction) for fraction in fractions)
                 step.b_scale *= -1 if subtract else 1
-            case ops.Table(values=values, first_code=first_code):
+            case ops.LookupTable(values=values, first_code=first_code):
                 step.kind, step.weights, step.first_code = (
                     Kind.TABLE,
                     self._keep(values, np.int64),

@@ -10,6 +10,13 @@ from typing import Any
 import numpy as np
 
 from blindmap.errors import InputError
+from blindmap.files.atomic import atomic_path
+
+
+def save_described(path: Path, description: dict[str, Any], arrays: dict[str, Any]) -> None:
+    """`description` must have a "format"."""
+    with atomic_path(path) as partial, partial.open("wb") as file:
+        np.savez_compressed(file, description=json.dumps(description), **arrays)
 
 
 @contextmanager

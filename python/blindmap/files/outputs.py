@@ -76,6 +76,11 @@ class Outputs:
                     "replace it."
                 )
 
+    def listed(self) -> list[str]:
+        """The files in `folder` that are ours, or that may be."""
+        manifest = self._read()
+        return sorted({*manifest.files, *manifest.unknown})
+
     def clear(self) -> None:
         """Check, and remove the old results, so that a later failure leaves none that looks current."""
         self.check()

@@ -7,6 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
+# Beside the RTL, so that an audit knows what its ports and probes stand for.
+GRAPH_NAME = "graph.npz"
+
 
 @dataclass(frozen=True)
 class BenchResult:

@@ -88,6 +88,11 @@ class Graph:
     def output_size(self) -> int:
         return sum(node.size for node in self.outputs)
 
+    @property
+    def products(self) -> int:
+        """An event's multiplications by a weight."""
+        return sum(n.size * n.op.weights.shape[1] for n in self.nodes if isinstance(n.op, ops.Dense))
+
     def decode(self, output_codes: np.ndarray) -> np.ndarray:
         """(events, output_size) codes -> real numbers."""
         return output_codes * np.concatenate([np.full(n.size, n.format.step) for n in self.outputs])

@@ -1,14 +1,12 @@
 """A graph as an .npz file: one JSON description and plain arrays, so that loading runs no code."""
 
-import json
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from blindmap.files import atomic_path
-from blindmap.files.archives import open_described
+from blindmap.files.archives import open_described, save_described
 from blindmap.graph import ops
 from blindmap.graph.format import Format
 from blindmap.graph.model import Graph, Node
@@ -27,9 +25,7 @@ def save_graph(graph: Graph, path: Path) -> None:
             if field.type is np.ndarray:
                 arrays[f"{position}.{field.name}"] = described["op"].pop(field.name)
         nodes.append(described)
-    description = json.dumps({"format": GRAPH_FORMAT, "nodes": nodes, "outputs": graph.output_names})
-    with atomic_path(path) as partial, partial.open("wb") as file:
-        np.savez_compressed(file, description=description, **arrays)
+    save_described(path, {"format": GRAPH_FORMAT, "nodes": nodes, "outputs": graph.output_names}, arrays)
 
 
 def load_graph(path: Path) -> Graph:

@@ -4,7 +4,11 @@ The simulation is a program of its own, not hls4ml's shared library: a crash can
 two models of one name cannot share symbols or weights.
 """
 
+import shutil
 import sys
+import tempfile
+import weakref
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,8 +17,10 @@ from typing import Any
 import numpy as np
 
 from blindmap import bundled
-from blindmap.files import Outputs, atomic_folder, atomic_path, result_key
+from blindmap.files import Outputs, atomic_folder, result_key
+from blindmap.files.outputs import files_in
 from blindmap.graph.read import layer_name
+from blindmap.hls import vectors
 from blindmap.quiet import quietly
 from blindmap.toolchain import csim
 from blindmap.toolchain.batches import run_batches
@@ -23,10 +29,28 @@ _FLAGS = ("-std=c++17", "-w", "-I.", "-Ifirmware/ap_types", '-DWEIGHTS_DIR="firm
 
 
 class HlsProject:
+    """Pickled, it carries its files in place of the ModelGraph, which hls4ml cannot pickle."""
+
     def __init__(self, model: Any, folder: Path) -> None:
         self.model = model
         self.folder = folder.absolute()
         self.name: str = model.config.get_project_name()
+        self._traced = {layer_name(x): (x.name, _output_size(x)) for x in self._computing_layers()}
+        self._outputs = self._size(model.get_output_variables())
+        self._header, self._operations = self._entry_header(), self._count_operations()
+
+    def __getstate__(self) -> dict[str, Any]:
+        if not self.folder.exists():
+            self.write()
+        files = {name: zlib.compress((self.folder / name).read_bytes()) for name in files_in(self.folder)}
+        return vars(self) | {"model": None, "files": files}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, folder=Path(tempfile.mkdtemp(prefix="blindmap-")))
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+        for name, packed in vars(self).pop("files").items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).write_bytes(zlib.decompress(packed))
 
     def write(self) -> None:
         with quietly(), _without_loading_keras():
@@ -40,19 +64,15 @@ class HlsProject:
 
     def write_test_vectors(self, inputs: np.ndarray, outputs: np.ndarray) -> None:
         """For the project's C++ bench, which Vitis runs in C simulation and co-simulation."""
-        for name, rows in (("tb_input_features", inputs), ("tb_output_predictions", outputs)):
-            file = f"tb_data/{name}.dat"
-            with Outputs(self.folder, [file]).amending(), atomic_path(self.folder / file) as partial:
-                np.savetxt(partial, rows, fmt="%.17g")
+        vectors.write(self.folder, inputs, outputs)
 
     def predict(self, rows: np.ndarray, threads: int = 1) -> np.ndarray:
         return self._simulate(rows, [], threads)
 
     def trace(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        layers = self._computing_layers()
-        ends = np.cumsum([self._size(self.model.get_output_variables()), *map(_output_size, layers)])
-        values = np.split(self._simulate(rows, layers, 1), ends[:-1], axis=1)[1:]
-        return dict(zip(map(layer_name, layers), values, strict=True))
+        ends = np.cumsum([self._outputs, *(size for _, size in self._traced.values())])
+        values = np.split(self._simulate(rows, list(self._traced.values()), 1), ends[:-1], axis=1)[1:]
+        return dict(zip(self._traced, values, strict=True))
 
     def _computing_layers(self) -> list[Any]:
         return [layer for layer in self.model.get_layers() if layer.get_attr("function_cpp")]
@@ -78,19 +98,19 @@ class HlsProject:
     def _size(variables: list[Any]) -> int:
         return sum(variable.size() for variable in variables)
 
-    def _simulate(self, rows: np.ndarray, traced: list[Any], threads: int) -> np.ndarray:
+    def _simulate(self, rows: np.ndarray, traced: list[tuple[str, int]], threads: int) -> np.ndarray:
         program = self._program(len(rows))
-        requests = [str(part) for layer in traced for part in (layer.name, _output_size(layer))]
+        requests = [str(part) for layer in traced for part in layer]
         return run_batches(
             lambda given, written: [program, given, written, *requests],
             rows.astype(np.float64),
-            self._size(self.model.get_output_variables()) + sum(map(_output_size, traced)),
+            self._outputs + sum(size for _, size in traced),
             "The C simulation",
             self.folder,
             threads,
         )
 
-    def _operations(self) -> int:
+    def _count_operations(self) -> int:
         """An event's, roughly."""
         return sum(
             _output_size(layer)
@@ -98,7 +118,7 @@ class HlsProject:
             for layer in self._computing_layers()
         )
 
-    def _header(self) -> str:
+    def _entry_header(self) -> str:
         ports = {"in": self.model.get_input_variables(), "out": self.model.get_output_variables()}
         arguments = [f"{side} + {self._size(v[:i])}" for side, v in ports.items() for i in range(len(v))]
         return (
@@ -110,7 +130,7 @@ class HlsProject:
 
     def _program(self, events: int) -> Path:
         """Compiled from the files in the folder as they are now. Weights are read at run time."""
-        harness, header = bundled.folder("emulation") / "csim_harness.cpp", self._header()
+        harness, header = bundled.folder("emulation") / "csim_harness.cpp", self._header
         sources = sorted(file for file in self.folder.rglob("*") if file.suffix in (".h", ".cpp"))
 
         def arguments(work: Path) -> list[str | Path]:
@@ -118,7 +138,7 @@ class HlsProject:
             return [*_FLAGS, f"-I{work}", harness]
 
         key = result_key(_FLAGS, header, harness, sources)
-        return csim.build(key, events * self._operations(), arguments, self.folder)
+        return csim.build(key, events * self._operations, arguments, self.folder)
 
 
 def _mend_include_guard(project: Path) -> None:

@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from blindmap import bundled
@@ -35,6 +36,15 @@ class Target:
             raise InputError(f"No target is called {name!r}. Known: {', '.join(targets)}.")
         return cls(**targets[name])
 
+    @classmethod
+    def of_project(cls, folder: Path) -> "Target | None":
+        """The part and clock in an hls4ml project's project.tcl, if it names them."""
+        said = project_variables(folder)
+        try:
+            return cls(said["part"], round(1000 / float(said["clock_period"]), 6))
+        except (KeyError, ValueError, ZeroDivisionError):
+            return None
+
     @property
     def period_ns(self) -> float:
         return 1000 / self.clock_mhz
@@ -50,6 +60,13 @@ class Target:
         """Empty for a device that hls/targets.toml does not list."""
         devices = _known()["capacity"]
         return next((devices[name] for name in devices if self.part.lower().startswith(name)), {})
+
+
+def project_variables(folder: Path) -> dict[str, str]:
+    """What an hls4ml project's project.tcl sets. Empty if there is none."""
+    script = folder / "project.tcl"
+    text = script.read_text(encoding="utf-8", errors="replace") if script.is_file() else ""
+    return dict(re.findall(r'^set (\w+) "?([^"\n]*)"?$', text, re.MULTILINE))
 
 
 def _known() -> dict[str, Any]:

@@ -1,6 +1,10 @@
 """The interface to a network, and the way from a model object or saved file to it."""
 
 import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -32,6 +36,35 @@ class Network(Protocol):
         """The same weights, unquantized."""
 
     def save(self, path: Path) -> None: ...
+
+
+class SavedNetwork:
+    """A network as the bytes of its file, which can be pickled. Its framework loads on first use."""
+
+    def __init__(self, network: Network) -> None:
+        self.name, self.suffix = network.name, network.suffix
+        with self._file() as file:
+            network.save(file)
+            self._bytes = file.read_bytes()
+
+    def save(self, path: Path) -> None:
+        path.write_bytes(self._bytes)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._loaded, name)
+
+    @cached_property
+    def _loaded(self) -> Network:
+        with self._file() as file:
+            self.save(file)
+            return _load(file)
+
+    @contextmanager
+    def _file(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(prefix="blindmap-") as folder:
+            yield Path(folder) / f"model{self.suffix}"
 
 
 def is_from(model: object, package: str) -> bool:

@@ -90,8 +90,11 @@ def write_page(page: Page, path: Path, *, save_figures: bool = True) -> None:
     write_text(path, _html(document, images))
 
 
-def amend_page(path: Path, extra: Page) -> None:
-    """Rewrite a page as `write_page` left it, plus `extra`'s words and tables. Earlier amendments go."""
+def amend_page(path: Path, extra: Page, retraction: tuple[str, str] | None = None) -> None:
+    """Rewrite a page as `write_page` left it, plus `extra`'s words and tables. Earlier amendments go.
+
+    Findings that have the words `retraction[0]` give way to `retraction[1]`, which comes first.
+    """
     folder = figure_folder(path)
     try:
         document = json.loads((folder / _CONTENTS).read_bytes())
@@ -99,6 +102,8 @@ def amend_page(path: Path, extra: Page) -> None:
             raise ValueError(f"it has format {document['format']}")
     except (FileNotFoundError, ValueError, KeyError) as error:
         raise InputError(f"{path} cannot be amended without its {folder / _CONTENTS} ({error}).") from error
+    if retraction:
+        document["findings"] = [retraction[1], *(x for x in document["findings"] if retraction[0] not in x)]
     added = _document(extra, {})
     for part in ("notes", "findings", "sections"):
         document[part] += added[part]

@@ -53,7 +53,8 @@ def compressed(
 ) -> Compressed:
     """`model`, a name in models/ or a recipe file, narrowed and pruned. `seed` is for the fine-tuning."""
     base, source = trigger_recipe(model)
-    settings = {field.name: getattr(base, field.name) for field in fields(Trigger)} | {"seed": seed}
+    settings = {field.name: getattr(base, field.name) for field in fields(Trigger)}
+    settings["seed"] = seed
     compression = Compression(weight_bits, activation_bits, float(sparsity))
     return Compressed(**settings, base=base, base_source=source, compression=compression)
 

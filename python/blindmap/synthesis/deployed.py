@@ -1,16 +1,20 @@
 """The design in a deployment's folder, made first if it is missing or stale."""
 
 import json
-import os
 import re
+import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from blindmap.deploy.claim import changed_files, design_files, file_claim, publish, read_summary
 from blindmap.deploy.recipe import DeployOptions, find_source, load_recipe, shipped_names
 from blindmap.deploy.run import Origin, deploy, inputs_key
 from blindmap.errors import CheckFailed, InputError
-from blindmap.hls.settings import Target
+from blindmap.files import Outputs, sole_use
+from blindmap.hls.settings import Target, project_variables
 from blindmap.progress import log
+from blindmap.toolchain.process import DEFAULT_THREADS
 from blindmap.toolchain.verilator import Hdl
 
 
@@ -19,18 +23,18 @@ class Deployed:
     folder: Path
     rtl: Hdl
     hls_top: str
+    """Empty for a written project that came without hls4ml's scripts."""
     target: Target
 
     @classmethod
     def read(cls, folder: Path) -> "Deployed":
         try:
-            project = (folder / "hls" / "project.tcl").read_text(encoding="utf-8")
-            said = dict(re.findall(r'^set (\w+) "?([^"\n]*)"?$', project, re.MULTILINE))
-            target = Target(said["part"], round(1000 / float(said["clock_period"]), 6))
-            design = cls(folder, _read_rtl(folder / "rtl"), said["project_name"], target)
-        except (OSError, KeyError, TypeError, ValueError, ZeroDivisionError) as error:
+            target = Target.of_project(folder / "hls") or Target(**read_summary(folder)["target"])
+            top = project_variables(folder / "hls").get("project_name", "")
+            design = cls(folder, _read_rtl(folder / "rtl"), top, target)
+        except (OSError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"The design in {folder} is damaged ({error}). Deploy it again.") from error
-        require_plain(design.hls_top)
+        require_plain(*filter(None, [design.hls_top]))
         return design
 
 
@@ -66,7 +70,38 @@ def deployment_of(model: str, out: Path | None) -> Deployed:
         raise InputError(f"{folder} holds no finished deployment. Run blindmap deploy, or name the model.")
     if origin.failure:
         raise CheckFailed(f"The design's stages disagree, so its cost would mean nothing.\n{origin.failure}")
-    return Deployed.read(folder)
+    design = Deployed.read(folder)
+    _require_agreement(folder)
+    return design
+
+
+def _require_agreement(folder: Path) -> None:
+    """If files have changed since the stages were compared, that claim lapses, and they are audited now."""
+    summary = read_summary(folder)
+    changed, earlier = changed_files(folder, summary), summary.pop("lapsed", None)
+    lapse = None
+    if changed or "files" not in summary:
+        digest = file_claim(design_files(folder))["digest"]
+        lapse = earlier if earlier and earlier["digest"] == digest else _audited(folder, changed, digest)
+    if lapse != earlier:
+        summary |= {"agree": not (lapse and lapse["failure"])} | ({"lapsed": lapse} if lapse else {})
+        with sole_use(folder), Outputs(folder, ("summary.json", "report.html")).amending():
+            publish(folder, summary)
+    if lapse and lapse["failure"]:
+        raise CheckFailed(f"The design's files disagree, so its cost would mean nothing.\n{lapse['failure']}")
+
+
+def _audited(folder: Path, changed: list[str], digest: str) -> dict[str, Any]:
+    from blindmap.audit.run import audit_folders
+
+    log.warning("The comparison of stages does not cover the files in %s as they are. Auditing them.", folder)
+    with tempfile.TemporaryDirectory(prefix="blindmap-") as out:
+        try:
+            found = audit_folders(folder, out, vendor="none")
+            failure, events = found.failure, sum(found.summary["data"]["classes"].values())
+        except InputError as error:
+            failure, events = f"They could not be run: {error}", 0
+    return {"files": changed, "digest": digest, "events": events, "failure": failure}
 
 
 def _bring_up_to_date(source: Path, folder: Path) -> None:
@@ -80,6 +115,6 @@ def _bring_up_to_date(source: Path, folder: Path) -> None:
         log.info("The design in %s is out of date. Deploying it again, with the same options.", folder)
         log.info("To take it as it is, name the folder in place of the model.")
     else:
-        options = DeployOptions(source.stem, source, folder, threads=min(os.cpu_count() or 1, 16))
+        options = DeployOptions(source.stem, source, folder, threads=DEFAULT_THREADS)
         log.info("There is no deployment of %s in %s. Making one first.", source.stem, folder)
     deploy(options)

@@ -37,6 +37,8 @@ def synthesise(design: Deployed, only: Collection[str], timeout: float) -> Synth
         return vendor.implement(vendor.Tool(vivado_command, work / "vivado_hls", timeout))
 
     def why_skipped(*choices: str, vitis: bool = False, vivado: bool = False) -> str | None:
+        if vitis and not design.hls_top:
+            return "The project has no project.tcl, so Vitis cannot be run on it."
         if vitis and not vitis_command:
             return _NO_VITIS
         if vivado and not vivado_command:

@@ -1,15 +1,12 @@
 """What a synthesis run has found so far, and its place in the deployment's summary.json and report.html."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from blindmap.errors import InputError
-from blindmap.files import write_json
+from blindmap.deploy.claim import publish, read_summary
 from blindmap.hls.settings import Target
 from blindmap.report import Page, Section, Table
-from blindmap.report.page import amend_page
 from blindmap.synthesis.reports import Report
 from blindmap.synthesis.reports.overview import report_tables
 
@@ -88,20 +85,14 @@ class Synthesis:
 
     def publish(self) -> None:
         """Replaces whatever an earlier run put there."""
-        path = self.folder / "summary.json"
-        try:
-            summary = json.loads(path.read_bytes())
-            summary["stages"].pop("cosim", None)
-        except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is missing or damaged. Deploy the model again.") from error
+        summary = read_summary(self.folder)
+        summary["stages"].pop("cosim", None)
         if (outputs := self._report("cosim_outputs")) and outputs.mismatches is not None:
             summary["stages"]["cosim"] = {"events": outputs.events, "mismatches": outputs.mismatches}
-        write_json(path, summary | {"synthesis": self.to_json()})
         failed = [f"Synthesis FAILED for {failure}" for failure in self.failures]
         section = Section("Synthesis", [CAVEAT, *self.tables()])
-        amend_page(
-            self.folder / "report.html", Page("", "", self.warnings, failed + self.findings(), [section])
-        )
+        page = Page("", "", self.warnings, failed + self.findings(), [section])
+        publish(self.folder, summary | {"synthesis": self.to_json()}, page)
 
     def _report(self, kind: str) -> Report | None:
         return next((r for step in self.steps.values() for r in step.reports if r.kind == kind), None)

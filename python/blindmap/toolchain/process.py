@@ -68,3 +68,6 @@ def tail(output: str) -> str:
 def cores() -> int:
     """Those that this process may use, which a batch system can limit."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+DEFAULT_THREADS = min(cores(), 16)

@@ -6,7 +6,7 @@ readers. `project` joins these to the compiled C++ (`simulation`), which is the 
 """
 
 from blindmap.written.layout import find_projects
-from blindmap.written.project import WrittenProject
+from blindmap.written.project import WrittenProject, read_project
 from blindmap.written.settings import ProjectSettings
 
-__all__ = ["ProjectSettings", "WrittenProject", "find_projects"]
+__all__ = ["ProjectSettings", "WrittenProject", "find_projects", "read_project"]

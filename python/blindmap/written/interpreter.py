@@ -1,9 +1,10 @@
 """Follows C++ statements and calls for one symbolic event. hls4ml's own layers are not entered."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 from blindmap.errors import InputError
@@ -35,8 +36,9 @@ class _Returned(Exception):
 
 
 class Interpreter(Expressions):
-    def __init__(self, source: CppSource) -> None:
+    def __init__(self, source: CppSource, rename: Callable[[str], str] = str) -> None:
         super().__init__()
+        self._rename = rename
         self.source, self._units = source, [Scope() for _ in source.roots]
         for scope, root in zip(self._units, source.roots, strict=True):
             scope.index(root)
@@ -99,10 +101,8 @@ class Interpreter(Expressions):
             case "type_definition" | "alias_declaration" | "using_declaration":
                 scope.index(syntax)
             case "if_statement":
-                branches = [
-                    lambda part=part: part and self.execute(part, scope)
-                    for part in (optional("consequence"), optional("alternative"))
-                ]
+                parts = optional("consequence"), optional("alternative")
+                branches = [partial(self.execute, part, scope) if part else lambda: None for part in parts]
                 self.either(self.truth(field(syntax, "condition"), scope), *branches)
             case "for_statement" | "while_statement":
                 inner = Scope(scope)
@@ -134,7 +134,7 @@ class Interpreter(Expressions):
         names = [text_of(x) for x in field(expression, "arguments").named_children if x.type == "identifier"]
         given = {name: self.find(name, scope) for name in names}
         blank = {n: x for n, x in given.items() if isinstance(x, Array | Stream) and x.is_blank}
-        self.layer_name = self.source.comment_after(statement) or next(iter(blank), "layer")
+        self.layer_name = self._rename(self.source.comment_after(statement) or next(iter(blank), "layer"))
         self.evaluate(expression, scope)
         for name, stored in blank.items():
             node = stored.tensor(None if stored.node else self.layer_name)

@@ -2,24 +2,30 @@
 
 import re
 import shutil
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from blindmap.emulation import trace
+from blindmap.emulation.events import random_events
 from blindmap.errors import InputError, ToolError
 from blindmap.files import atomic_folder, content_key
 from blindmap.graph import Format, Graph, Node, Overflow, ops
 from blindmap.graph.casting import cast_reals
+from blindmap.hls import vectors
+from blindmap.progress import step
 from blindmap.toolchain import csim
 from blindmap.toolchain.batches import run_batches
 from blindmap.written import reading, simulation
 from blindmap.written.interpreter import Interpreter, LayerOutput
-from blindmap.written.layout import ProjectLayout
+from blindmap.written.layout import ProjectLayout, find_projects
 from blindmap.written.ports import NetworkFunction, Wrapper, unknown_length
 from blindmap.written.scalars import NumberType, TypeKind
-from blindmap.written.settings import ProjectSettings
+from blindmap.written.settings import SETTINGS_NAME, ProjectSettings
 from blindmap.written.source import FLAGS, CppSource, Unreadable, field
 from blindmap.written.storage import Array, PairType
 
@@ -27,17 +33,21 @@ from blindmap.written.storage import Array, PairType
 _ANY_REAL = Format(True, 32, 20, overflow=Overflow.SAT)
 # A guess at an event's work, which only chooses how hard the compiler tries.
 _UNREAD_OPERATIONS = 5000
+_CHECKED_EVENTS = (32, 1000)
 
 
 class WrittenProject:
     """The hls4ml project in `folder`. Reading it preprocesses its C++; `predict` compiles and runs that."""
 
-    def __init__(self, folder: Path, settings: ProjectSettings | None = None) -> None:
+    def __init__(
+        self, folder: Path, settings: ProjectSettings | None = None, rename: Callable[[str], str] = str
+    ) -> None:
+        """`rename` turns the name in a call's comment into the one that its layer goes by."""
         self.settings = settings or ProjectSettings.read(folder)
         self.layout = layout = ProjectLayout.find(folder, self.settings)
         self.folder = layout.folder
         self._source = CppSource(layout)
-        self._reader = reader = Interpreter(self._source)
+        self._reader = reader = Interpreter(self._source, rename)
         self._network = NetworkFunction.find(reader, self.settings)
         self._wrapper = Wrapper.find(reader) if layout.wrapper else None
         self.name = self._network.name
@@ -51,6 +61,37 @@ class WrittenProject:
         self.graph, self._result_size = read.graph, read.result_size
         """If the project is `unread`, it has the ports and computes nothing."""
         self._observed: list[LayerOutput] = [] if self.unread else reader.layer_outputs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy reads the same folder again."""
+        return WrittenProject, (self.folder, self.settings), {"unread": self.unread}
+
+    @property
+    def is_wrapped(self) -> bool:
+        """Whether events enter through a CMSSW wrapper."""
+        return self._wrapper is not None
+
+    @property
+    def limitation(self) -> str:
+        """What follows from `unread`, as a sentence or two."""
+        return f"{self.unread} So only the C++ itself can run (the hls stage), not the emulator or our RTL."
+
+    def check_reading(self) -> None:
+        """Run the C++ and the graph on random events. If any layer differs, the project is `unread`.
+
+        The reader takes hls4ml's layers to be as hls4ml ships them, and this finds one that was edited.
+        """
+        if self.unread:
+            return
+        rows = random_events(self.graph, int(np.clip(csim.LITTLE_WORK // self._operations, *_CHECKED_EVENTS)))
+        with step(f"Checking the reading of {self.name} against its C++"):
+            theirs, ours = self.trace(rows), trace(self.graph, rows)
+        if layer := next((n for n in ours if n in theirs and (ours[n] != theirs[n]).any()), None):
+            cause = "[stated] in the settings" if self.settings.stated else "its call and configuration"
+            self.unread = (
+                f"{self.place_of(layer)}: the C++ does not compute {layer!r} as {cause} would have it, so "
+                "one of them has been edited."
+            )
 
     @property
     def files(self) -> list[Path]:
@@ -73,8 +114,8 @@ class WrittenProject:
         calls = (self._source.place(each.statement) for each in self._observed if each.node.name == layer)
         return next(calls, str((self.layout.wrapper or self.layout.network).relative_to(self.folder)))
 
-    def copy_to(self, folder: Path) -> None:
-        """Copies the C++, the weights' text files and the project's scripts; no synthesis results."""
+    def copy_to(self, folder: Path) -> "WrittenProject":
+        """Copies the C++, the weights' text files, the scripts and the settings; no synthesis results."""
         scripts = (file for file in self.folder.iterdir() if file.is_file() and file.suffix != ".so")
         texts = self.layout.network.parent.glob("weights/*.txt")
         inside = (file for file in self.files if file.is_relative_to(self.folder))
@@ -88,6 +129,16 @@ class WrittenProject:
             for file in (file for file in files if not file.name.startswith(".")):
                 (copy := partial / file.relative_to(self.folder)).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, copy)
+            if self.settings.text:
+                (partial / SETTINGS_NAME).write_text(self.settings.text, encoding="utf-8")
+        copied = WrittenProject(folder, self.settings)
+        copied.unread = self.unread
+        return copied
+
+    def write_test_vectors(self, inputs: np.ndarray, outputs: np.ndarray) -> None:
+        """For the project's C++ bench. That calls the bare network, so a wrapper's events would not fit."""
+        if not self.is_wrapped:
+            vectors.write(self.folder, inputs, outputs)
 
     @cached_property
     def stale_weights(self) -> list[str]:
@@ -102,8 +153,8 @@ class WrittenProject:
                     continue
                 if difference := isinstance(array, Array) and _difference(array, file):
                     found.append(
-                        f"{self._source.place(declaration.syntax)}: {difference}. Synthesis reads the header, "
-                        "and so does every stage here; hls4ml's own C simulation reads the text file."
+                        f"{self._source.place(declaration.syntax)}: {difference}. Synthesis reads the "
+                        "header, and so does every stage here; hls4ml's own C simulation reads the text file."
                     )
         return found
 
@@ -162,20 +213,32 @@ class WrittenProject:
             entry = simulation.network_entry(self._network)
         return simulation.program_units(self._source, self._observed, entry, inputs)
 
+    @property
+    def _operations(self) -> int:
+        return _UNREAD_OPERATIONS if self.unread else self.graph.products + len(self.graph.nodes)
+
     def _program(self, events: int) -> Path:
         def arguments(work: Path) -> list[str | Path]:
             for index, text in enumerate(self._program_units):
                 (work / f"unit{index}.ii").write_bytes(text)
             return [*FLAGS, *sorted(work.iterdir())]
 
-        sums = [n.size * n.op.weights.shape[1] for n in self.graph.nodes if isinstance(n.op, ops.Dense)]
-        operations = _UNREAD_OPERATIONS if self.unread else sum(sums)
         # Without the marks of files and lines, which hold a temporary name.
         key = content_key(*(re.sub(rb"(?m)^# \d+ .*$", b"", text) for text in self._program_units))
         try:
-            return csim.build(key, events * operations, arguments, self.folder)
+            return csim.build(key, events * self._operations, arguments, self.folder)
         except ToolError as error:
             raise InputError(f"The C++ in {self.folder} does not compile. {error}") from error
+
+
+def read_project(
+    folder: Path, config: str | Path | None = None, rename: Callable[[str], str] = str
+) -> WrittenProject:
+    """With the settings in `config`, or else in the blindmap.toml of `folder` or of the project in it."""
+    home = folder if (folder / SETTINGS_NAME).is_file() else find_projects(folder)[0]
+    settings = ProjectSettings.read(home, Path(config) if config else None)
+    with step(f"Reading the C++ in {folder}"):
+        return WrittenProject(folder, settings, rename)
 
 
 def _port(name: str, shape: tuple[int, ...], kind: object, is_input: bool) -> Node:

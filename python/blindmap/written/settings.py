@@ -38,6 +38,12 @@ class ProjectSettings(_Strict):
     """The wrapper's arithmetic, in place of reading it."""
     vendor: dict[str, Any] = {}
     """The top module and ports of someone else's RTL."""
+    _text: str = ""
+
+    @property
+    def text(self) -> str:
+        """The TOML as it was read."""
+        return self._text
 
     @classmethod
     def read(cls, folder: Path, file: Path | None = None) -> Self:
@@ -46,9 +52,12 @@ class ProjectSettings(_Strict):
             return cls()
         file = file or folder / SETTINGS_NAME
         try:
-            return cls.model_validate(tomllib.loads(file.read_text(encoding="utf-8-sig")))
+            text = file.read_text(encoding="utf-8-sig")
+            settings = cls.model_validate(tomllib.loads(text))
         except (OSError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
             raise InputError(f"{file} cannot be read as TOML: {error}") from error
         except pydantic.ValidationError as error:
             first = error.errors()[0]
             raise InputError(f"{file}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from error
+        settings._text = text
+        return settings

@@ -3,14 +3,26 @@ from typing import Annotated
 
 import typer
 
-from blindmap.cli.model_options import ApproximateOption, PrecisionOption, RtlStyle, ScoreOption, data_files
+from blindmap.cli.model_options import (
+    RUNS_CODE,
+    ApproximateOption,
+    ConfigOption,
+    PrecisionOption,
+    RtlStyle,
+    ScoreOption,
+    ThreadsOption,
+    data_files,
+)
 from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json
 from blindmap.errors import CheckFailed
-from blindmap.toolchain.process import cores
+from blindmap.toolchain.process import DEFAULT_THREADS
 
 
 def deploy(
-    model: Annotated[str, typer.Argument(help="A name in models/, a recipe file, or a saved model.")],
+    model: Annotated[
+        str,
+        typer.Argument(help=f"A name in models/, a recipe, a saved model, or an hls4ml project. {RUNS_CODE}"),
+    ],
     more_data: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
     data: Annotated[
         list[Path] | None, typer.Option(metavar="FILE...", help="Your own events, in place of the recipe's.")
@@ -21,10 +33,11 @@ def deploy(
     approximate: ApproximateOption = False,
     out: Annotated[Path | None, typer.Option(help="Where to write. Default: build/MODEL.")] = None,
     rtl: Annotated[RtlStyle | None, typer.Option(help="The style of RTL. Default: the recipe's.")] = None,
-    threads: Annotated[int, typer.Option(min=1, max=256, help="Cores to use.")] = min(cores(), 16),
+    threads: ThreadsOption = DEFAULT_THREADS,
     waves: Annotated[bool, typer.Option("--waves", help="Also write the cocotb run's waves.vcd.")] = False,
     json: JsonOption = False,
     force: ForceOption = False,
+    config: ConfigOption = None,
 ) -> None:
     """Take a model through every stage, prove that they agree, and measure what it keeps."""
     from blindmap.deploy.run import deploy_model
@@ -41,6 +54,7 @@ def deploy(
         score=score,
         precision=precision,
         approximate=approximate,
+        config=config,
     )
     if json:
         print_json(deployment.summary)

@@ -4,7 +4,15 @@ from typing import Annotated, Any
 
 import typer
 
-from blindmap.cli.model_options import ApproximateOption, PrecisionOption, RtlStyle, ScoreOption
+from blindmap.cli.model_options import (
+    RUNS_CODE,
+    ApproximateOption,
+    ConfigOption,
+    PrecisionOption,
+    RtlStyle,
+    ScoreOption,
+    ThreadsOption,
+)
 from blindmap.cli.output import JsonOption, print_json, print_line
 from blindmap.errors import InputError
 
@@ -15,11 +23,13 @@ class Stage(StrEnum):
     hls = "hls"
     emulator = "emulator"
     rtl = "rtl"
+    vendor = "vendor"
 
 
 def predict(
     model: Annotated[
-        Path, typer.Argument(help="A saved model (.keras, .h5, .json, .onnx), or a recipe of a trained one.")
+        Path,
+        typer.Argument(help=f"A saved model, a recipe of a trained one, or an hls4ml project. {RUNS_CODE}"),
     ],
     events: Annotated[Path, typer.Argument(help="An .npy file with one row for each event.")],
     out: Annotated[Path, typer.Option(help="The .npy file to write.")],
@@ -28,8 +38,12 @@ def predict(
     precision: PrecisionOption = None,
     approximate: ApproximateOption = False,
     rtl: Annotated[RtlStyle, typer.Option(help="The style of RTL.")] = RtlStyle.unrolled,
-    threads: Annotated[int, typer.Option(min=1, max=256, help="Cores to use.")] = 1,
+    threads: ThreadsOption = 1,
     json: JsonOption = False,
+    config: ConfigOption = None,
+    vendor: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="RTL from Vitis. Default: the project's own.")
+    ] = None,
 ) -> None:
     """Write one stage's outputs as real numbers, one row for each event."""
     from blindmap.data.arrays import map_array
@@ -41,11 +55,18 @@ def predict(
     from blindmap.predict_file import score_file
 
     require_writable(out)
+    if vendor and stage is not Stage.vendor:
+        raise InputError("--vendor names the RTL that --stage vendor runs. Add that, or leave it out.")
     map_array(events)  # A bad file is refused before a framework takes seconds to load.
     rule = ScoreRule.parse(score) if score else None
     given = _trained(load_recipe(model)) if model.suffix == ".py" and model.is_file() else {"model": model}
     design = convert(
-        **given, rtl=rtl.value, precision=precision or DEFAULT_PRECISION, approximate=approximate
+        **given,
+        rtl=rtl.value,
+        precision=precision or DEFAULT_PRECISION,
+        approximate=approximate,
+        config=config,
+        vendor=vendor,
     )
     count = score_file(design, events, out, stage.value, threads, rule)
     if json:

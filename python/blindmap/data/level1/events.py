@@ -83,6 +83,11 @@ class Level1Events:
         """(events,) of bool: the recorded decisions of a bit given as 421, "bit_421" or by name."""
         return self.bits.get(self.bit_name(wanted), np.zeros(len(self), bool))
 
+    def first(self, count: int | None) -> "Level1Events":
+        """The first `count` events, or all of them."""
+        raw, bits = ({name: each[:count] for name, each in part.items()} for part in (self.raw, self.bits))
+        return replace(self, raw=raw, bx=self.bx[:count], bits=bits)
+
     def named(self, menu: Mapping[str, int]) -> "Level1Events":
         """The same events, with numbered bits given the menu's names, or named bits its numbers."""
         if not self.numbered:

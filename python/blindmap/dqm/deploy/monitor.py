@@ -36,9 +36,7 @@ def check_monitor(stages: Stages, sample: MapSample, cocotb: bool, waves: Path |
     stages.comparison.add("rtl", rows, graph.decode(result.codes.reshape(len(rows), -1)), expected)
     stages.events["rtl"] += len(rows)
     codes = expected.reshape(result.codes.shape) / graph.outputs[0].format.step
-    residuals = folded.residual_codes(graph, inputs, codes)
-    modelled = folded.decide(stages.statistics, residuals.reshape(2, sample.window, *residuals.shape[1:]))
     differ = f"The {member.scaling}-scaled monitor's RTL and its bit-exact model give different verdicts."
-    failure = None if result.verdicts == modelled else differ
+    failure = None if result.verdicts == monitor.modelled_verdicts(inputs, codes) else differ
     outcome = from_verdicts(result.verdicts, member)
     return MonitorCheck(member.scaling, result, outcome, int(sample.faulty[1]), failure)

@@ -5,14 +5,17 @@ are those of `quantize_statistics`.
 """
 
 from dataclasses import astuple, dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from blindmap.errors import InputError
+from blindmap.files.archives import open_described, save_described
 from blindmap.firmware.folded.records import ERROR_WIDTH, GAIN_WIDTH, GAP_WIDTH, WORD_WIDTH, signed_width
 from blindmap.graph import Graph
 
+_ARRAYS = ("live", "expected", "gain")
 MAX_GAIN = (1 << GAIN_WIDTH) - 1
 MAX_ERROR = (1 << (ERROR_WIDTH - 1)) - 1
 
@@ -40,6 +43,17 @@ class Statistics:
     """G0, with GAP_WIDTH fraction bits."""
     z_step: float
     """Z is |sum - expected| * gain * z_step. The gap test does not need it."""
+
+    def save(self, path: Path) -> None:
+        """As an .npz of plain arrays."""
+        scalars = {"format": 1, "window": int(self.window), "gap": int(self.gap), "z_step": self.z_step}
+        save_described(path, scalars, {name: getattr(self, name) for name in _ARRAYS})
+
+    @classmethod
+    def load(cls, path: Path) -> "Statistics":
+        """What `save` wrote."""
+        with open_described(path, "a monitor's statistics", 1) as (said, arrays):
+            return cls(**{n: arrays[n] for n in _ARRAYS}, **{n: said[n] for n in ("window", "gap", "z_step")})
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,18 +10,19 @@ import numpy as np
 from blindmap import bundled
 from blindmap.errors import InputError
 from blindmap.files import atomic_folder, write_json
-from blindmap.firmware.folded.decision import Statistics, Verdicts, read_verdicts
+from blindmap.firmware.folded.decision import Statistics, Verdicts, decide, read_verdicts, residual_codes
 from blindmap.firmware.folded.engine import DEFAULT_ENGINE, TOP, Engine
 from blindmap.firmware.folded.image import pack, read_image, sections_of, unpack
 from blindmap.firmware.folded.probe import probe
 from blindmap.firmware.folded.program import compile_graph
 from blindmap.firmware.folded.records import HALT, Section
-from blindmap.firmware.interface import BenchResult
+from blindmap.firmware.interface import GRAPH_NAME, BenchResult
 from blindmap.graph import Graph
+from blindmap.graph.store import save_graph
 from blindmap.progress import step, track
 from blindmap.toolchain import process, simulation, verilator
 
-IMAGE_NAME = "image.bin"
+IMAGE_NAME, STATISTICS_NAME = "image.bin", "statistics.npz"
 PORTS = ("clk", "rst", "loaded", "load_error", "s_axis_*", "m_axis_*")
 
 
@@ -41,7 +42,7 @@ class _LoadedEngine:
     """An engine with one image. Codes are shaped (frames, events, input_size)."""
 
     def __init__(self, graph: Graph, statistics: Statistics | None, folder: Path, engine: Engine) -> None:
-        self.graph, self.folder, self.engine = graph, folder, engine
+        self.graph, self.folder, self.engine, self._statistics = graph, folder, engine, statistics
         self.program = compile_graph(graph, engine, monitored=statistics is not None)
         self._image = pack(sections_of(graph, self.program, statistics, engine), engine)
         # No frame takes more cycles than this.
@@ -57,6 +58,9 @@ class _LoadedEngine:
         with atomic_folder(self.folder) as partial:
             self.engine.hdl().copy_to(partial)
             (partial / IMAGE_NAME).write_bytes(self._image)
+            save_graph(self.graph, partial / GRAPH_NAME)
+            if self._statistics:
+                self._statistics.save(partial / STATISTICS_NAME)
             description = {
                 "format": 1,
                 "top": TOP,
@@ -137,6 +141,11 @@ class MonitorRtl(_LoadedEngine):
         """Simulate under cocotb, with its protocol tests."""
         return self._bench(self._frames(codes), waves)
 
+    def modelled_verdicts(self, codes: np.ndarray, output_codes: np.ndarray) -> Verdicts:
+        """What the decision should give for whole windows of these inputs and outputs of the network."""
+        residuals = residual_codes(self.graph, codes, output_codes)
+        return decide(self.statistics, residuals.reshape(-1, self.statistics.window, *residuals.shape[1:]))
+
     def _frames(self, codes: np.ndarray) -> np.ndarray:
         self._require_codes(codes, (len(self.statistics.live),))
         if not len(codes):
@@ -180,6 +189,11 @@ class FoldedRtl(_LoadedEngine):
         lanes = self.engine.lanes
         count = max(-(-len(codes) // lanes), at_least)
         return np.pad(codes, ((0, count * lanes - len(codes)), (0, 0))).reshape(count, lanes, -1)
+
+
+def is_monitor(folder: Path, engine: Engine) -> bool:
+    """Whether the image in `folder` loads a decision too."""
+    return Section.MASK in unpack(read_image(folder / IMAGE_NAME, engine))
 
 
 def _events(frames: np.ndarray, count: int) -> np.ndarray:

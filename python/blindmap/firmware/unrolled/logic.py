@@ -60,14 +60,18 @@ def _optimised(comb: CombLogic) -> CombLogic:
     return canonical_sort(add_surrogate(comb))
 
 
-def _require_small(graph: Graph) -> None:
+def count_products(graph: Graph) -> int:
     products = 0
     for node in graph.nodes:
         if isinstance(node.op, ops.Dense):
             products += np.count_nonzero(node.op.weights) * node.op.bias.shape[1]
         elif isinstance(node.op, ops.Dot):
             products += node.size * node.op.length
-    if products > MAX_PRODUCTS:
+    return products
+
+
+def _require_small(graph: Graph) -> None:
+    if (products := count_products(graph)) > MAX_PRODUCTS:
         raise InputError(
             f"The model has {products:,} products, and at most {MAX_PRODUCTS:,} can be unrolled. "
             "Use the folded engine (--rtl folded), or prune it."

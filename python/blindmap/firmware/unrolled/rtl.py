@@ -9,10 +9,11 @@ import numpy as np
 from blindmap import bundled
 from blindmap.errors import InputError
 from blindmap.files import atomic_folder
-from blindmap.firmware.interface import BenchResult
+from blindmap.firmware.interface import GRAPH_NAME, BenchResult
 from blindmap.firmware.unrolled.packing import pack, unpack, words_of
 from blindmap.graph import Graph, Node
 from blindmap.graph.simplify import simplify
+from blindmap.graph.store import save_graph
 from blindmap.toolchain import simulation, verilator
 from blindmap.toolchain.batches import run_batches
 
@@ -43,6 +44,7 @@ class UnrolledRtl:
         }
         with atomic_folder(self.folder) as partial:
             (partial / "sim").mkdir()
+            save_graph(self.graph, partial / GRAPH_NAME)
             extras = {
                 f"sim/{self.name}_probe.sv": verilog.probe_top,
                 "design.json": json.dumps(manifest, indent=2),

@@ -1,9 +1,10 @@
-"""A converted model, with all five of its stages."""
+"""A converted model, and running each of its stages."""
 
 import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +12,17 @@ import numpy as np
 
 from blindmap.emulation import Emulator, trace
 from blindmap.emulation.emulator import require_threads
-from blindmap.emulation.events import as_batch, as_rows, require_numbers
+from blindmap.emulation.events import as_batch, require_numbers
 from blindmap.errors import InputError
-from blindmap.files import require_ours
 from blindmap.firmware.folded import FoldedRtl
 from blindmap.firmware.folded.engine import DEFAULT_ENGINE, Engine
 from blindmap.firmware.interface import Rtl
-from blindmap.graph import Format, Graph, Overflow
-from blindmap.graph.read import read_graph
-from blindmap.hls.exactness import DEFAULT_PRECISION, Approximation, Departure, describe
-from blindmap.hls.limits import unroll_warnings
+from blindmap.graph import Graph, Overflow
+from blindmap.hls.exactness import Departure
 from blindmap.hls.project import HlsProject
-from blindmap.hls.settings import HlsSettings, Target
-from blindmap.networks.network import Network, as_network, is_from
-from blindmap.progress import log, step, track
+from blindmap.hls.settings import Target
+from blindmap.networks.network import Network, SavedNetwork
+from blindmap.progress import step, track
 
 STAGES = ("float", "quantized", "hls", "emulator", "rtl")
 RTL_STYLES = ("unrolled", "folded")
@@ -36,13 +34,16 @@ _FAR_OUT_OF_RANGE = 16
 
 
 class Design:
-    """Made by `blindmap.convert`. The RTL is written, and each simulator compiled, on first use."""
+    """Made by `blindmap.convert`. The RTL is written, and each simulator compiled, on first use.
+
+    It can be pickled. The copy carries its C++ and its networks, and works in a temporary folder of its own.
+    """
 
     def __init__(
         self,
         name: str,
         folder: Path,
-        hls: HlsProject,
+        hls: HlsProject | Any,
         graph: Graph,
         network: Network | None,
         float_network: Network | None,
@@ -62,9 +63,26 @@ class Design:
         """The size of the folded engine, if the RTL is folded."""
         self.departures = departures
         """The layers at which firmware cannot equal the framework. With none, four stages are equal."""
-        self.emulator = Emulator(graph)
         self._float_network = float_network
         self._rtl: Rtl | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        networks = {name: getattr(self, name) for name in ("network", "_float_network")}
+        saved = {name: SavedNetwork(each) for name, each in networks.items() if each}
+        return {k: v for k, v in vars(self).items() if k != "emulator"} | saved | {"_rtl": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, folder=scratch_folder())
+        self.own_folder()
+
+    def own_folder(self) -> None:
+        """Remove `folder` when this design goes."""
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+
+    @cached_property
+    def emulator(self) -> Emulator:
+        """The fast integer evaluation of `graph`."""
+        return Emulator(self.graph)
 
     @property
     def stages(self) -> tuple[str, ...]:
@@ -77,9 +95,18 @@ class Design:
         return bool(self.network) and not self.departures
 
     @property
+    def rtl_name(self) -> str:
+        """The top module of unrolled RTL."""
+        return self.hls.name
+
+    @property
     def rtl(self) -> Rtl:
         """The RTL in `folder`/rtl, which is written first if it has not been."""
         return self._rtl or self.write_rtl()
+
+    def write_hls(self) -> None:
+        """Write the C++ project to `folder`/hls."""
+        self.hls.write()
 
     def write_rtl(self) -> Rtl:
         """Write the RTL now, in place of any that was written before."""
@@ -89,7 +116,7 @@ class Design:
         else:
             from blindmap.firmware.unrolled import UnrolledRtl
 
-            rtl = UnrolledRtl(self.graph, self.folder / "rtl", self.hls.name, self.target.clock_mhz)
+            rtl = UnrolledRtl(self.graph, self.folder / "rtl", self.rtl_name, self.target.clock_mhz)
         with step(f"Writing {self.rtl_style} RTL"):
             rtl.write()
         self._rtl = rtl
@@ -102,7 +129,7 @@ class Design:
         """
         self.require_stage(stage)
         require_threads(threads)
-        events = as_batch(x, self.graph)
+        events = self.as_events(x)
         result = np.empty((len(events), self.graph.output_size))
         if stage == "emulator" and events.dtype == np.float32 and events.flags.c_contiguous:
             # Nothing is copied, so chunks are only for showing progress.
@@ -112,6 +139,10 @@ class Design:
             for rows in self.chunks(len(events), stage):
                 result[rows] = self.score(events[rows], stage, threads, rows.start)
         return result.reshape(len(events), *self.output_shape)
+
+    def as_events(self, x: Any) -> np.ndarray:
+        """`x` with events along its first axis. Raises InputError if its shape does not fit."""
+        return as_batch(x, self.graph)
 
     def require_stage(self, stage: str) -> None:
         if stage not in self.stages:
@@ -134,11 +165,11 @@ class Design:
             return self.emulator.predict(rows, threads, first_row)
         require_numbers(rows, self.graph, first_row)
         if stage == "hls":
-            return self.hls.predict(self._tamed(rows), threads)
+            return self.hls.predict(self._clipped(rows), threads)
         if stage == "rtl":
             return self.graph.decode(self.rtl.run(self.emulator.encode(rows), threads))
         if self.network and stage == "quantized":
-            return self.network.predict(self._tamed(rows, stage))
+            return self.network.predict(self._clipped(rows, stage))
         self._float_network = self._float_network or (self.network and self.network.without_quantizers())
         assert self._float_network
         return self._float_network.predict(rows.astype(np.float32, copy=False))
@@ -154,23 +185,23 @@ class Design:
         if stage == "emulator":
             layers = trace(self.graph, rows)
         elif stage == "hls":
-            layers = self.hls.trace(self._tamed(rows))
+            layers = self.hls.trace(self._clipped(rows))
         elif stage == "rtl":
             seen = self.rtl.trace(self.emulator.encode(rows))
             layers = {name: codes * self.graph[name].format.step for name, codes in seen.items()}
         elif stage == "quantized" and self.network:
-            layers = self.network.trace(self._tamed(rows, stage))
+            layers = self.network.trace(self._clipped(rows, stage))
         else:
             raise InputError(f"This design has no bit-exact stage {stage!r} to trace.")
         return {node.name: layers[node.name] for node in self.graph.nodes if node.name in layers}
 
     def _as_framework_reads(self, x: Any) -> np.ndarray:
         """Frameworks round inputs to float32 first, so every stage must, or they would differ near ties."""
-        rows = as_rows(x, self.graph)
+        rows = self.as_events(x).reshape(-1, self.graph.input_size)
         with np.errstate(over="ignore"):
             return rows.astype(np.float32, copy=False) if self.network else rows
 
-    def _tamed(self, rows: np.ndarray, stage: str = "hls") -> np.ndarray:
+    def _clipped(self, rows: np.ndarray, stage: str = "hls") -> np.ndarray:
         """QKeras computes x + (q - x), which loses q when x is huge, and ap_fixed mishandles infinity."""
         # The framework does not saturate an input that it does not quantize.
         free = {departure.layer for departure in self.departures if stage == "quantized"}
@@ -185,80 +216,6 @@ class Design:
         return np.clip(rows, -limit, limit)
 
 
-def convert(
-    model: Any,
-    out: str | Path | None = None,
-    *,
-    name: str | None = None,
-    settings: HlsSettings | None = None,
-    rtl: str = "unrolled",
-    input_shape: tuple[int, ...] | None = None,
-    float_model: Any = None,
-    precision: str = DEFAULT_PRECISION,
-    approximate: bool = False,
-    write: bool = True,
-    engine: Engine | None = None,
-) -> Design:
-    """Convert a Keras or Brevitas model, a saved one (.keras, .h5, .json, .onnx), or an hls4ml ModelGraph.
-
-    The Vitis project goes to `out`/hls, and RTL to `out`/rtl; without `out`, to a temporary folder.
-    `input_shape` (one event's) is for a Brevitas model that does not start with a linear layer.
-    `float_model` scores the `float` stage, in place of `model` with its quantizers off.
-    `precision` is for values that no quantizer bounds. With `approximate`, a quantizer's scale that is no
-    power of two is rounded, not refused. `departures` of the result names every layer so changed.
-    With `write=False`, the project waits for `design.hls.write()`. `engine` sizes folded RTL.
-    """
-    if rtl not in RTL_STYLES:
-        raise InputError(f"The RTL style is {' or '.join(RTL_STYLES)}, not {rtl!r}.")
-    if engine and rtl != "folded":
-        raise InputError(
-            "An engine's size applies to folded RTL only. Choose that style, or leave the engine out."
-        )
-    settings = settings or HlsSettings()
-    approximation = Approximation(Format.parse(precision), approximate)
-    network = None if is_from(model, "hls4ml") else as_network(model, input_shape)
-    name = name or (network.name if network else model.config.get_project_name())
-    with step(f"Converting {name} with hls4ml"):
-        model_graph, departures = (
-            _model_graph(network, name, settings, approximation) if network else (model, ())
-        )
-        graph = read_graph(model_graph)
-        for warning in (*describe(departures), *unroll_warnings(model_graph)):
-            log.warning("%s", warning)
-        if network is None and float_model is None:
-            float_model = model.config.config.get("KerasModel")
-        folder = Path(tempfile.mkdtemp(prefix="blindmap-")) if out is None else Path(out).absolute()
-        require_ours(folder / "rtl")
-        project = HlsProject(model_graph, folder / "hls")
-        float_network = None if float_model is None else as_network(float_model, input_shape)
-        design = Design(
-            name,
-            folder,
-            project,
-            graph,
-            network,
-            float_network,
-            settings.target,
-            rtl,
-            departures,
-            engine or DEFAULT_ENGINE,
-        )
-        if out is None:
-            weakref.finalize(design, shutil.rmtree, folder, ignore_errors=True)
-        if write:
-            project.write()
-    return design
-
-
-def graph_of(model: Any, settings: HlsSettings | None = None) -> Graph:
-    """A Keras or Brevitas model's fixed-point graph, by way of hls4ml. Writes and compiles nothing."""
-    network = as_network(model)
-    return read_graph(_model_graph(network, network.name, settings or HlsSettings(), Approximation())[0])
-
-
-def _model_graph(
-    network: Network, name: str, settings: HlsSettings, approximation: Approximation
-) -> tuple[Any, tuple[Departure, ...]]:
-    from blindmap.hls.convert import to_model_graph
-
-    return to_model_graph(network, name, settings, approximation)
+def scratch_folder() -> Path:
+    """A new temporary folder, for a design that was given none."""
+    return Path(tempfile.mkdtemp(prefix="blindmap-"))

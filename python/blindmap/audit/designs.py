@@ -1,0 +1,94 @@
+"""The folders of an audit, opened as designs. Nothing is compiled yet."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from blindmap.audit.deployed import DeployedDesign, is_deployment
+from blindmap.audit.options import AUDITED_STAGES, NOT_GIVEN, AuditOptions
+from blindmap.design import WrittenDesign
+from blindmap.design.stages import scratch_folder
+from blindmap.discriminant import ScoreRule
+from blindmap.errors import InputError
+from blindmap.firmware.unrolled.logic import MAX_PRODUCTS, count_products
+from blindmap.written import read_project
+
+
+@dataclass(frozen=True)
+class Audited:
+    """A design, and what is asked of it."""
+
+    design: WrittenDesign
+    folder: Path
+    stages: tuple[str, ...]
+    rule: ScoreRule
+    thresholds: list[int]
+    bits: list[str]
+    is_version: bool = True
+    """A monitor's second network is part of one design, and no version of the first."""
+
+
+def open_designs(options: AuditOptions) -> list[Audited]:
+    if len({folder.resolve() for folder in options.folders}) < len(options.folders):
+        raise InputError("A folder is given twice.")
+    vendors = [each or (NOT_GIVEN if options.vendor else None) for each in options.each("vendor")]
+    asked = zip(
+        options.folders, options.each("config"), vendors, options.thresholds, options.bits, strict=True
+    )
+    found = []
+    for folder, config, vendor, thresholds, bits in asked:
+        if options.out.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"An audit writes nothing into {folder}. Choose an --out that lies outside it.")
+        inner = sorted(filter(is_deployment, folder.glob("[!.]*/"))) if is_deployment(folder) else []
+        for part in (folder, *inner):
+            design = _open(part, config, vendor if part is folder else None, options)
+            rule = ScoreRule.parse(options.score or _deployed_score(design))
+            rule.require_fit(design.graph)
+            stages = _stages(design, options)
+            own = (thresholds, bits) if part is folder else ([], [])
+            found.append(Audited(design, part, stages, rule, *own, part is folder))
+    if options.vendor_events and not any("vendor" in each.stages for each in found):
+        raise InputError("--vendor-events is given, and there is no vendor's RTL. Name it with --vendor.")
+    for each, name in zip(found, _distinct_names([each.folder for each in found]), strict=True):
+        each.design.name = name
+    return found
+
+
+def _open(folder: Path, config: str | None, vendor: str | None, options: AuditOptions) -> WrittenDesign:
+    if is_deployment(folder):
+        deployed = DeployedDesign(folder, config, vendor)
+        if options.rtl not in (None, deployed.rtl_style):
+            raise InputError(f"The RTL in {folder} is {deployed.rtl_style}, and is audited as it is.")
+        return deployed
+    project = read_project(folder, config)
+    style = options.rtl or ("folded" if count_products(project.graph) > MAX_PRODUCTS else "unrolled")
+    design = WrittenDesign(project, scratch_folder(), None, style, vendor)
+    design.own_folder()
+    return design
+
+
+def _stages(design: WrittenDesign, options: AuditOptions) -> tuple[str, ...]:
+    for stage in options.stage:
+        design.require_stage(stage)
+    wanted = {"hls", *(options.stage or design.stages)}
+    if "vendor" in wanted:
+        design.vendor  # noqa: B018  Its ports are matched now, and not after the slow stages.
+    return tuple(stage for stage in AUDITED_STAGES if stage in wanted)
+
+
+def _deployed_score(design: WrittenDesign) -> str:
+    """A summary has the rule in words."""
+    said = design.summary.get("score") if isinstance(design, DeployedDesign) else None
+    return next((kind for kind in ("squares", "error") if str(ScoreRule(kind)) == said), said or "output")
+
+
+def _distinct_names(folders: list[Path]) -> list[str]:
+    """As few of each path's last parts as tell it from the others."""
+    parts = [folder.resolve().parts for folder in folders]
+    depths = [1] * len(parts)
+    while True:
+        names = ["/".join(each[-depth:]) for each, depth in zip(parts, depths, strict=True)]
+        counts = Counter(names)
+        if len(counts) == len(set(parts)):
+            return names
+        depths = [depth + (counts[name] > 1) for depth, name in zip(depths, names, strict=True)]

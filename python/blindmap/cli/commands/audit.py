@@ -1,0 +1,92 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from blindmap.cli.model_options import RtlStyle, ScoreOption, ThreadsOption
+from blindmap.cli.output import ForceOption, JsonOption, conclude, print_blocks, print_json
+from blindmap.toolchain.process import DEFAULT_THREADS
+
+
+class AuditedStage(StrEnum):
+    hls = "hls"
+    quantized = "quantized"
+    emulator = "emulator"
+    rtl = "rtl"
+    vendor = "vendor"
+
+
+def _for_each(metavar: str, text: str) -> typer.models.OptionInfo:
+    return typer.Option(metavar=metavar, help=f"{text} Once for each folder; `none` skips one.")
+
+
+def audit(
+    folders: Annotated[
+        list[Path], typer.Argument(help="hls4ml projects or deployments. Several are versions, oldest first.")
+    ],
+    data: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE...", help="Events. Default: the folder's test vectors, else random ones."),
+    ] = None,
+    vendor: Annotated[
+        list[str] | None, _for_each("FOLDER", "RTL from Vitis. Default: the project's.")
+    ] = None,
+    threshold: Annotated[list[str] | None, _for_each("CODES", "Score codes that fire: 2010,2375.")] = None,
+    recorded: Annotated[
+        list[str] | None, _for_each("BITS", "Each threshold's bit: 421-422, or names.")
+    ] = None,
+    config: Annotated[list[str] | None, _for_each("TOML", "In place of the folder's blindmap.toml.")] = None,
+    menu_names: Annotated[Path | None, typer.Option(metavar="CSV", help="Names for the bits.")] = None,
+    reference: Annotated[str | None, typer.Option(help="The class whose rate versions share.")] = None,
+    score: ScoreOption = None,
+    stage: Annotated[
+        list[AuditedStage] | None, typer.Option(help="Compare only this stage with hls. Repeat it.")
+    ] = None,
+    events: Annotated[
+        int | None, typer.Option(min=1, help="The most events of a class, or how many random ones.")
+    ] = None,
+    vendor_events: Annotated[
+        int | None, typer.Option(min=1, help="Events for the vendor's RTL. Default: 200,000 cycles' worth.")
+    ] = None,
+    rtl: Annotated[RtlStyle | None, typer.Option(help="The style of our RTL. Default: by size.")] = None,
+    out: Annotated[Path, typer.Option(help="Where to write.")] = Path("build/audit"),
+    threads: ThreadsOption = DEFAULT_THREADS,
+    json: JsonOption = False,
+    force: ForceOption = False,
+) -> None:
+    """Check written C++, firmware and recorded decisions against each other, and versions for what changed.
+
+    The folder's C++ and RTL are compiled and run, so audit only code that you trust.
+    """
+    from blindmap.audit.run import audit_folders
+
+    # In `--data A B`, B arrives as an argument.
+    more_data = [each for each in folders[1:] if data and not each.is_dir() and each.suffix]
+    result = audit_folders(
+        [each for each in folders if each not in more_data],
+        out,
+        data=[*(data or ()), *more_data],
+        force=force,
+        vendor=vendor,
+        threshold=threshold,
+        recorded=recorded,
+        config=config,
+        menu_names=menu_names,
+        reference=reference,
+        score=score,
+        stage=stage,
+        events=events,
+        vendor_events=vendor_events,
+        rtl=rtl and rtl.value,
+        threads=threads,
+    )
+    if json:
+        print_json(result.summary)
+    else:
+        print_blocks(*result.tables, "", *result.findings, f"\nReport: {result.report}")
+    conclude(result.warnings, [result.failure] if result.failure else [])
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(audit)
