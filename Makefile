@@ -2,6 +2,10 @@ PYTHON ?= python3.11
 # Add `generate` for Pythia and FastJet, `cluster` for dask-jobqueue.
 EXTRAS ?= dev
 MODEL ?= depthvit_q8
+# For `make audit`: your own project, and its events.
+FOLDER ?=
+DATA ?=
+EXAMPLE := build/audit-example
 # Further options for the command that a target runs.
 ARGS ?=
 
@@ -9,7 +13,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 INSTALLED := .venv/installed-$(EXTRAS)
 
-.PHONY: help setup hls synth dqm battery test lint docs bench
+.PHONY: help setup hls audit synth dqm battery test lint docs bench
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1 /p' Makefile | while read -r name text; do printf '  make %-8s %s\n' "$$name" "$$text"; done
@@ -26,6 +30,14 @@ $(INSTALLED): pyproject.toml setup.py constraints.txt
 
 hls: setup ## Take MODEL (a name in models/, or a file) through every stage
 	$(BIN)/blindmap deploy "$(MODEL)" $(ARGS)
+
+audit: setup ## Audit the written project in FOLDER on DATA; by default, a generated example
+ifeq ($(FOLDER),)
+	$(BIN)/python examples/audit_example.py $(EXAMPLE)
+	$(BIN)/blindmap audit $(EXAMPLE)/v1 $(EXAMPLE)/v2 --data $(or $(DATA),$(EXAMPLE)/*.npy) $(ARGS)
+else
+	$(BIN)/blindmap audit $(FOLDER) $(if $(DATA),--data $(DATA)) $(ARGS)
+endif
 
 synth: setup ## Estimate what MODEL costs in silicon; with Vitis or Vivado, synthesize it
 	$(BIN)/blindmap synth "$(MODEL)" $(ARGS)

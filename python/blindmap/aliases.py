@@ -25,7 +25,7 @@ NAMES: dict[str, str] = {
 """Names that changed or moved. Their old module need not exist any more."""
 
 MEMBERS: dict[str, str] = {
-    # "blindmap.module:Class.old": "new"
+    "blindmap.battery.family:Training.lessons": "distillation_events",
 }
 """Methods and attributes, under the module that defines their class today."""
 

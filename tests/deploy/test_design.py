@@ -1,6 +1,10 @@
 import json
+import multiprocessing
+import pickle
 import re
+import shutil
 import subprocess
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
@@ -152,3 +156,16 @@ def test_predict_command_streams_a_file(design, expected, tmp_path, capsys, monk
         assert message in capsys.readouterr().err
     assert np.array_equal(np.load("y.npy"), expected)
     assert not list(tmp_path.glob(".*"))
+
+
+def test_a_design_is_carried_to_another_process(tmp_path):
+    design = blindmap.convert(tiny_trigger(), tmp_path / "out")
+    x = np.random.default_rng(0).normal(size=(20, 4))
+    expected, pickled = design.predict(x, "quantized"), pickle.dumps(design)
+    shutil.rmtree(tmp_path / "out")
+    copy = pickle.loads(pickled)
+    for stage in ("quantized", "hls", "rtl"):
+        assert np.array_equal(copy.predict(x, stage), expected), stage
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert np.array_equal(pool.submit(copy.predict, x).result(), expected)
+    assert not (tmp_path / "out").exists()

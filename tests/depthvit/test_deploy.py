@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import subprocess
 import sys
 from contextlib import redirect_stdout
@@ -12,7 +13,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+import blindmap
 from blindmap import cli
+from blindmap.deploy.agreement import StageComparison
 from blindmap.deploy.recipe import DeployOptions, find_source, load_recipe
 from blindmap.dqm.deploy import tables
 from blindmap.dqm.deploy.builds import build
@@ -113,13 +116,21 @@ def test_the_files_hold_what_the_summary_says(out, summary):
     assert parameters.count("multiplier_limit = 7;") == 3 * 2 * TINY.sizes.layers
 
 
+def test_the_written_monitor_passes_an_audit_until_its_decision_is_edited(out, tmp_path):
+    copy = shutil.copytree(out / "quantile", tmp_path / "monitor")
+    assert blindmap.audit_folders(copy, tmp_path / "audit", stage="rtl", events=5).summary["agree"]
+    saved = folded.Statistics.load(copy / "rtl/statistics.npz")
+    replace(saved, expected=saved.expected + 1).save(copy / "rtl/statistics.npz")
+    assert "verdicts" in blindmap.audit_folders(copy, tmp_path / "audit", stage="rtl", events=5).failure
+
+
 def test_a_wrong_weight_in_the_hls_project_is_caught(stages, sample):
     layer = next(x for x in stages.build.design.hls.model.get_layers() if x.name.endswith("_latent_sum"))
     file = stages.build.design.folder / "hls/firmware/weights" / f"{layer.weights['weight'].name}.txt"
     first, rest = file.read_text().split(",", 1)
     file.write_text(f"{-0.25 if float(first) > 0 else 0.25},{rest}")
     stages.run("hls", sample.part(slice(1)))
-    assert "layer 'latent" in stages.checks[-1].failure
+    assert "layer 'latent" in stages.comparison.failures[-1]
 
 
 @pytest.mark.parametrize(
@@ -138,7 +149,9 @@ def test_a_wrong_load_image_is_caught(stages, sample, monkeypatch, broken, messa
         return real(replace(graph, nodes=tuple(nodes)), statistics, *rest)
 
     monkeypatch.setattr(folded, "MonitorRtl", wrong)
-    assert message in check_monitor(stages, sample, cocotb=False).failure
+    monkeypatch.setattr(stages, "comparison", StageComparison(stages.build.design))
+    failure = check_monitor(stages, sample, cocotb=False).failure
+    assert message in " ".join([failure or "", *stages.comparison.failures])
 
 
 def test_the_recipe_sets_the_engines_size(stages, sample, summary):

@@ -12,7 +12,7 @@ import pytest
 
 from blindmap.battery.families import BUILT_IN
 from blindmap.battery.run import prepare
-from blindmap.battery.schedule import Schedule
+from blindmap.battery.schedule import CellTasks
 from blindmap.deploy.recipe import DeployOptions
 from blindmap.deploy.run import inputs_key
 from blindmap.dqm.study.pairs import pair_key
@@ -74,7 +74,7 @@ def test_editing_one_family_recomputes_its_cells_and_no_others(edit, tmp_path):
         (tmp_path / name).write_text(text)
 
     def families_by_key():
-        schedule = Schedule(prepare(tmp_path / "plan.toml")[0])
+        schedule = CellTasks(prepare(tmp_path / "plan.toml")[0])
         cells = {key: setting.family for (setting, _), key in schedule.cells.items()}
         return {task.key: cells.get(task.key, "not a cell") for task in schedule.tasks}
 

@@ -13,6 +13,7 @@ from blindmap.deploy.run import deploy
 from blindmap.files import sole_use
 from blindmap.hls.settings import Target
 from blindmap.synthesis import vendor
+from blindmap.synthesis.deployed import Deployed
 
 RECIPE = "from synthesis.toy import Toy\nrecipe = Toy()\n"
 VENDOR_STEPS = ("--only", "cosim", "--only", "implement")
@@ -155,13 +156,14 @@ def test_a_stale_design_is_made_again_with_its_options(out, stand_ins, capsys):
     assert "xcvu9p" in (moved / "synth/vitis/project.tcl").read_text().splitlines()[-2]
 
 
-def test_an_edited_design_is_synthesized_and_the_users_files_stay(out, stand_ins, capsys):
+def test_an_edit_that_cannot_be_audited_stops_synthesis_and_the_users_files_stay(out, stand_ins, capsys):
     assert synth(*VENDOR_STEPS) == 0
-    with (out / "rtl/toy.sv").open("a") as file:
-        file.write("// edited\n")
+    before = (out / "rtl/toy.sv").read_text()
+    (out / "rtl/toy.sv").write_text(before + "// edited\n")
+    assert synth("--only", "implement") == 1 and "could not be run" in capsys.readouterr().err
+    (out / "rtl/toy.sv").write_text(before)
     (mine := out / "synth/vivado_rtl/pins.xdc").write_text("mine")
-    assert synth("--only", "implement") == 0
-    assert "// edited" in (out / "synth/vivado_rtl/toy.sv").read_text() and not (out / "synth/vitis").exists()
+    assert synth("--only", "implement") == 0 and not (out / "synth/vitis").exists()
     (out / "synth/vivado_rtl/clock.xdc").write_text("edited")
     assert synth("--only", "hls") == 2 and "clock.xdc was edited" in capsys.readouterr().err
     assert synth("--only", "hls", "--force") == 0 and mine.read_text() == "mine"
@@ -186,7 +188,9 @@ def test_refusals(out, capsys):
     refused(2, "did not make it", "toy.py")
     mine.unlink()
     (out / "rtl/engine.json").write_text(json.dumps({"top": "x; exec rm", "sources": ["toy.sv"]}))
-    refused(2, "only letters", "toy.py")
+    refused(1, "could not be run", "toy.py")
+    with pytest.raises(InputError, match="only letters"):
+        vendor.write_vivado_project(Deployed.read(out).rtl, "clk", Target.named("vu9p"), out / "tcl")
     Path("toy.py").write_text(RECIPE.replace("Toy()", "Toy('rtl differs')"))
     refused(2, "engine.json was edited", "toy.py")
     refused(1, "rtl differs", "toy.py", "--force")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +62,7 @@ def cached_arrays(
 @contextmanager
 def sole_use(folder: Path, lock: str = LOCK) -> Iterator[None]:
     """Hold `folder` against other writers, or refuse. The system frees the lock if this process dies."""
-    new = not folder.exists()
+    new = [each for each in (folder, *folder.parents) if not each.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     try:
         held = FileLock(folder / lock).acquire(blocking=False)
@@ -75,6 +75,8 @@ def sole_use(folder: Path, lock: str = LOCK) -> Iterator[None]:
             yield
         finally:
             # A command that refuses its input leaves no empty folder.
-            if new and list(folder.glob("*")) == [folder / lock]:
-                (folder / lock).unlink()
-                folder.rmdir()
+            if new and set(folder.glob("*")) <= {folder / lock}:
+                (folder / lock).unlink(missing_ok=True)
+                with suppress(OSError):  # Another run has begun beside this one.
+                    for each in new:
+                        each.rmdir()

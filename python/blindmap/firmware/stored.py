@@ -9,6 +9,7 @@ import numpy as np
 
 from blindmap.errors import CheckFailed, InputError
 from blindmap.firmware import folded
+from blindmap.firmware.folded.decision import modelled_verdicts
 from blindmap.firmware.folded.rtl import STATISTICS_NAME, is_monitor
 from blindmap.firmware.interface import GRAPH_NAME, BenchResult, Rtl
 from blindmap.firmware.unrolled import UnrolledRtl
@@ -67,6 +68,8 @@ class _MonitorByEvent:
         return np.resize(codes, (-(-len(codes) // (patches * window)) * window, patches, codes.shape[1]))
 
     def _checked(self, frames: np.ndarray, result: folded.MonitorResult) -> np.ndarray:
-        if result.verdicts != self.monitor.modelled_verdicts(frames, result.codes):
+        if result.verdicts != modelled_verdicts(
+            self.monitor.graph, self.monitor.statistics, frames, result.codes
+        ):
             raise CheckFailed("The monitor's verdicts are not those of its bit-exact model.")
         return result.codes.reshape(-1, result.codes.shape[-1])

@@ -221,7 +221,7 @@ class WrittenProject:
         def arguments(work: Path) -> list[str | Path]:
             for index, text in enumerate(self._program_units):
                 (work / f"unit{index}.ii").write_bytes(text)
-            return [*FLAGS, *sorted(work.iterdir())]
+            return [*FLAGS, "-fno-access-control", *sorted(work.iterdir())]
 
         # Without the marks of files and lines, which hold a temporary name.
         key = content_key(*(re.sub(rb"(?m)^# \d+ .*$", b"", text) for text in self._program_units))

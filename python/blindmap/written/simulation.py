@@ -48,8 +48,10 @@ def wrapper_entry(wrapper: Wrapper, inputs: int, results: int) -> str:
     given, made = wrapper.written_types
     lines = [
         "static hls4mlEmulator::Model *model = create_model();",
-        f"static {given} input[{inputs}];",
-        f"static {made} result[{results}];",
+        # The types are spelled as inside the wrapper's class, which may define them.
+        f"struct Ports : {wrapper.scope.path} {{ typedef {given} Given; typedef {made} Made; }};",
+        f"static Ports::Given input[{inputs}];",
+        f"static Ports::Made result[{results}];",
         f"::blindmap::fill(input, {inputs}, in);",
         "model->prepare_input(&input[0]);",
         "model->predict();",

@@ -9,6 +9,7 @@ from blindmap.dqm.deploy.judging import GapDecisions, from_verdicts
 from blindmap.dqm.deploy.sample import CLEAN, DEAD, FACTORS, MapSample
 from blindmap.dqm.deploy.stages import Stages
 from blindmap.firmware import folded
+from blindmap.firmware.folded.decision import modelled_verdicts
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ def check_monitor(stages: Stages, sample: MapSample, cocotb: bool, waves: Path |
     stages.events["rtl"] += len(rows)
     codes = expected.reshape(result.codes.shape) / graph.outputs[0].format.step
     differ = f"The {member.scaling}-scaled monitor's RTL and its bit-exact model give different verdicts."
-    failure = None if result.verdicts == monitor.modelled_verdicts(inputs, codes) else differ
+    failure = (
+        None if result.verdicts == modelled_verdicts(graph, stages.statistics, inputs, codes) else differ
+    )
     outcome = from_verdicts(result.verdicts, member)
     return MonitorCheck(member.scaling, result, outcome, int(sample.faulty[1]), failure)

@@ -159,6 +159,14 @@ def decide(statistics: Statistics, residuals: np.ndarray) -> Verdicts:
     return decide_sums(statistics, sums[:, statistics.live] if sums.ndim == 3 else sums)
 
 
+def modelled_verdicts(
+    graph: Graph, statistics: Statistics, inputs: np.ndarray, outputs: np.ndarray
+) -> Verdicts:
+    """From whole windows of the network's (frames, patches, size) input and output codes."""
+    residuals = residual_codes(graph, inputs, outputs)
+    return decide(statistics, residuals.reshape(-1, statistics.window, *residuals.shape[1:]))
+
+
 def decide_sums(statistics: Statistics, sums: np.ndarray) -> Verdicts:
     """From each window's summed residual codes, shaped (windows, live channels)."""
     if sums.dtype.kind != "i" or sums.shape[1:] != statistics.gain.shape:

@@ -10,7 +10,7 @@ import numpy as np
 from blindmap import bundled
 from blindmap.errors import InputError
 from blindmap.files import atomic_folder, write_json
-from blindmap.firmware.folded.decision import Statistics, Verdicts, decide, read_verdicts, residual_codes
+from blindmap.firmware.folded.decision import Statistics, Verdicts, read_verdicts
 from blindmap.firmware.folded.engine import DEFAULT_ENGINE, TOP, Engine
 from blindmap.firmware.folded.image import pack, read_image, sections_of, unpack
 from blindmap.firmware.folded.probe import probe
@@ -140,11 +140,6 @@ class MonitorRtl(_LoadedEngine):
     def bench(self, codes: np.ndarray, waves: Path | None = None) -> MonitorResult:
         """Simulate under cocotb, with its protocol tests."""
         return self._bench(self._frames(codes), waves)
-
-    def modelled_verdicts(self, codes: np.ndarray, output_codes: np.ndarray) -> Verdicts:
-        """What the decision should give for whole windows of these inputs and outputs of the network."""
-        residuals = residual_codes(self.graph, codes, output_codes)
-        return decide(self.statistics, residuals.reshape(-1, self.statistics.window, *residuals.shape[1:]))
 
     def _frames(self, codes: np.ndarray) -> np.ndarray:
         self._require_codes(codes, (len(self.statistics.live),))
