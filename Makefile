@@ -6,6 +6,7 @@ MODEL ?= depthvit_q8
 FOLDER ?=
 DATA ?=
 EXAMPLE := build/audit-example
+MINUTES ?= 10
 # Further options for the command that a target runs.
 ARGS ?=
 
@@ -13,7 +14,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 INSTALLED := .venv/installed-$(EXTRAS)
 
-.PHONY: help setup hls audit synth dqm battery test lint docs bench
+.PHONY: help setup hls audit synth dqm battery test fuzz lint docs bench
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1 /p' Makefile | while read -r name text; do printf '  make %-8s %s\n' "$$name" "$$text"; done
@@ -60,6 +61,9 @@ lint: setup ## Run ruff, mypy, the import rules and Verilator's lint
 
 docs: setup ## Build the manual and the API reference into build/docs; any warning fails
 	$(BIN)/mkdocs build
+
+fuzz: setup ## Hold random networks to their frameworks for MINUTES, and shrink a failure
+	PYTHONPATH=tests PYTHONUNBUFFERED=1 $(BIN)/python -m fuzz.run --minutes $(MINUTES) $(ARGS)
 
 bench: setup ## Measure speed, as ratios within one run
 	@for script in bench/[!_]*.py; do printf '\n== %s\n' "$$script"; $(BIN)/python "$$script" || exit 1; done

@@ -1,5 +1,7 @@
 """The errors that reach users. The command line prints their text and exits with their status."""
 
+import re
+
 
 class BlindmapError(Exception):
     """Base of every error that blindmap raises on purpose."""
@@ -23,3 +25,10 @@ class CheckFailed(BlindmapError):
 
 class ToolError(CheckFailed):
     """A compiler, simulator or synthesis tool failed, so nothing it left behind counts."""
+
+
+def brief(error: BaseException) -> str:
+    """The first line of another library's error that says something."""
+    lines = re.sub(r"\x1b\[\d+m", "", str(error)).split("\n")
+    said = (line.strip() for line in lines if line.strip() and not line.startswith("Exception encountered when"))
+    return next(said, type(error).__name__)[:300]

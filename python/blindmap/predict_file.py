@@ -9,6 +9,9 @@ from blindmap.design import Design
 from blindmap.discriminant import ScoreRule
 from blindmap.errors import InputError
 from blindmap.files import atomic_path
+from blindmap.progress import log
+
+WATCHED_EVENTS = 3000
 
 
 def score_file(
@@ -29,6 +32,7 @@ def score_file(
         return design.as_events(map_array(events))
 
     count = len(mapped())
+    watched = []
     header = {
         "descr": "<f8",
         "fortran_order": False,
@@ -39,5 +43,8 @@ def score_file(
         for rows in design.chunks(count, stage):
             chunk = mapped()[rows]
             outputs = design.score(chunk, stage, threads, rows.start)
+            watched.append(design.loudest(chunk, WATCHED_EVENTS * len(chunk) // count + 1))
             (rule(chunk, outputs) if rule else outputs).astype("<f8").tofile(file)
+    for warning in design.clipping(np.concatenate(watched)) if count and stage not in ("float", "quantized") else ():
+        log.warning("%s", warning)
     return count

@@ -32,3 +32,30 @@ def track(items: Iterable[T], doing: str, total: int) -> Iterator[T]:
             left = (now - start) / done * (total - done)
             log.info("  %s: %s of %s, about %.0f s left", doing, f"{done:,}", f"{total:,}", left)
             last = now
+
+
+class HeldWarnings(logging.Filter):
+    """Warnings that were held back."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._records: list[logging.LogRecord] = []
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_progress = record.levelno < logging.WARNING and record.module == "progress"
+        self._records += [] if is_progress else [record]
+        return is_progress
+
+    def release(self) -> None:
+        for record in self._records:
+            log.handle(record)
+
+
+@contextmanager
+def hushed() -> Iterator[HeldWarnings]:
+    """Show only progress, for work whose result may be thrown away."""
+    log.addFilter(held := HeldWarnings())
+    try:
+        yield held
+    finally:
+        log.removeFilter(held)

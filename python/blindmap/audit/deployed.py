@@ -16,6 +16,7 @@ from blindmap.firmware.stored import is_written, open_rtl, stored_graph
 from blindmap.graph import Graph
 from blindmap.hls.settings import identifier
 from blindmap.networks.network import as_network
+from blindmap.trees.project import ConiferProject, is_conifer
 from blindmap.written import read_project
 
 
@@ -30,7 +31,11 @@ class DeployedDesign(WrittenDesign):
         if not is_written(folder / "rtl"):
             raise InputError(f"The deployment in {folder} has lost its RTL. Name {folder / 'hls'} alone.")
         self._built = stored_graph(folder / "rtl")
-        project = read_project(folder / "hls", config, partial(_users_name, self._built))
+        project: Any
+        if self._built and is_conifer(folder / "hls") and not config:
+            project = ConiferProject(folder / "hls", self._built)
+        else:
+            project = read_project(folder / "hls", config, partial(_users_name, self._built))
         style = "folded" if (folder / "rtl" / "engine.json").exists() else "unrolled"
         super().__init__(project, folder.absolute(), None, style, vendor)
         self.summary = read_summary(folder) if (folder / "summary.json").exists() else {}

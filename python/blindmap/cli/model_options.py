@@ -19,7 +19,14 @@ ScoreOption = Annotated[
     typer.Option(help="output:N (counted from 0), squares (their sum) or error (of reconstruction)."),
 ]
 PrecisionOption = Annotated[
-    str | None, typer.Option(help="For values that no quantizer bounds. Default: ap_fixed<16,6>.")
+    list[str] | None,
+    typer.Option(
+        metavar="[NAME=]TYPE",
+        help="For all values that no quantizer bounds, or for `input` or a layer; repeatable. Default: derived.",
+    ),
+]
+ErrorBudgetOption = Annotated[
+    float | None, typer.Option(help="For derived precision: error over an output's spread. Default: 0.003.")
 ]
 ApproximateOption = Annotated[
     bool, typer.Option("--approximate", help="Round quantizer scales that are no powers of two.")

@@ -22,9 +22,17 @@ def operating_points(alphas: Sequence[float], rates: Sequence[str], input_rate: 
     return [*alphas, *(alpha_for_rate(rate, input_rate) for rate in rates)] or list(DEFAULT_ALPHAS)
 
 
-def default_selectors(table: ScoreTable, in_use: Collection[str | None]) -> list[str]:
-    """Every numeric column that has no other job. What is passed over is said."""
+def default_selectors(table: ScoreTable, in_use: Collection[str | None], gated: bool = False) -> list[str]:
+    """Every numeric column that has no other job. What is passed over is said, and for a gate refused."""
     free = [name for name in table.names if name not in in_use and not is_identifier(name)]
+    unread = [name for name in (*free, *table.unreadable) if name not in table.numeric and folded(name) not in OPTION_FOR]
+    if gated and unread:
+        raise InputError(
+            f"The gate would leave {listing(unread)} unread, as not one number an event. Mend that, or name "
+            "the stages to check with --score."
+        )
+    for name in table.unreadable:
+        log.info("The column %r does not have one value an event, so it is not a selector.", name)
     for name in free:
         if folded(name) in OPTION_FOR:
             log.warning("The column %r is not used. To use it, give %s.", name, OPTION_FOR[folded(name)])

@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
+from math import prod
 from pathlib import Path
 
 import numpy as np
 
+from blindmap.data.arrays import map_array, require_small
 from blindmap.data.kinds import Kind
-from blindmap.data.readers import read_file
-from blindmap.data.readers.source import require_few
+from blindmap.data.readers import read_file, require_file
+from blindmap.data.readers.source import Contents, require_few
 from blindmap.errors import InputError
 from blindmap.files import content_key
 
@@ -44,11 +46,14 @@ def shipped_jets(name: str = "qcd_top") -> Path:
     return Path(str(resources.files(__package__) / "samples" / f"{name}.npz"))
 
 
-def load_sample(paths: Sequence[Path], limit: int | None = None) -> Sample:
-    """Classes of one name in several files are joined. `limit` is the most events of a class from a file."""
+def load_sample(paths: Sequence[Path], limit: int | None = None, size: int | None = None) -> Sample:
+    """Classes of one name in several files are joined. `limit` is the most events of a class from a file.
+
+    An .npy whose events have `size` numbers holds a network's own inputs, whatever else its shape could mean.
+    """
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("A data file is given twice, which would put the same events in several splits.")
-    files = [read_file(path, limit) for path in paths or [shipped_jets()]]
+    files = [_own_inputs(path, limit, size) or read_file(path, limit) for path in paths or [shipped_jets()]]
     if len(kinds := sorted({file.kind for file in files})) > 1:
         raise InputError(f"Some data files hold {kinds[0]} and others {kinds[1]}. Give one kind.")
     parts: dict[str, list[np.ndarray]] = {}
@@ -67,6 +72,22 @@ def load_sample(paths: Sequence[Path], limit: int | None = None) -> Sample:
                 f"Class {name!r} has {len(events)} events; splitting needs at least {MIN_EVENTS}."
             )
     return Sample(classes, kinds[0], "; ".join(file.origin for file in files), not paths)
+
+
+def _own_inputs(path: Path, limit: int | None, size: int | None) -> Contents | None:
+    if size is None or path.suffix.lower() != ".npy":
+        return None
+    require_file(path)
+    events = map_array(path)[:limit] if map_array(path).ndim > 2 else None
+    if (
+        events is None
+        or prod(events.shape[1:]) != size
+        or events.dtype.kind not in "biuf"
+        or events.shape[2:] == (3,)
+    ):
+        return None
+    require_small(path, events.nbytes)
+    return Contents({path.stem: events.reshape(-1, size).astype(np.float32)}, Kind.FEATURES, path.name)
 
 
 def split(name: str, events: int, training: bool = True) -> dict[str, np.ndarray]:

@@ -20,6 +20,7 @@ RESULTS = (
     "waves.vcd",
     "model.keras",
     "model.onnx",
+    "model.json",
     "synth",
 )
 

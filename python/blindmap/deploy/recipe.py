@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from blindmap import bundled
+from blindmap.deploy.faithful import FaithLimits
 from blindmap.errors import BlindmapError, InputError
 from blindmap.report import Table
 from blindmap.report.page import framed
@@ -28,9 +29,18 @@ class DeployOptions:
     waves: bool = False
     score: str | None = None
     precision: str | None = None
+    """`TYPE` or `NAME=TYPE`; several are joined by `;`."""
     approximate: bool = False
+    error_budget: float | None = None
+    min_rank_correlation: float | None = None
+    max_changed: float | None = None
     config: Path | None = None
     """For a written project, the TOML that stands for its blindmap.toml."""
+
+    @property
+    def limits(self) -> FaithLimits:
+        given = {name: getattr(self, name) for name in ("min_rank_correlation", "max_changed")}
+        return FaithLimits(**{name: value for name, value in given.items() if value is not None})
 
 
 @dataclass(frozen=True)
@@ -44,7 +54,7 @@ class Deployment:
     findings: Sequence[str]
     """The report's opening sentences."""
     failure: str | None = None
-    """Why the stages do not agree."""
+    """Why the stages do not agree, or the firmware is not faithful to its model."""
     report: Path | None = None
     """Where report.html is."""
 

@@ -22,8 +22,7 @@ from blindmap.files import (
     sole_use,
     write_text,
 )
-from blindmap.graph import Format
-from blindmap.hls.exactness import DEFAULT_PRECISION
+from blindmap.hls.precision import parse_precisions
 from blindmap.networks.network import require_model_file
 from blindmap.toolchain import programs
 from blindmap.toolchain.process import DEFAULT_THREADS
@@ -93,7 +92,8 @@ def _checked_recipe(options: DeployOptions) -> Recipe:
         if options.config:
             raise InputError("--config applies to the folder of a written hls4ml project only.")
     ScoreRule.parse(options.score or "output")
-    Format.parse(options.precision or DEFAULT_PRECISION)
+    parse_precisions(options.precision)
+    options.limits  # noqa: B018  They are checked as they are made.
     for file in options.data:
         if not file.is_file():
             raise InputError(f"There is no data file {file}.")

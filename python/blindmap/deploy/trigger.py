@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from blindmap.data.jets import MAX_CONSTITUENTS
 from blindmap.data.kinds import Kind
 from blindmap.data.panel import SCORED, Panel, make_panel
 from blindmap.data.sample import Sample, load_sample
@@ -21,12 +20,13 @@ from blindmap.discriminant import CHOICES, ScoreRule
 from blindmap.errors import InputError
 from blindmap.firmware.folded import Engine
 from blindmap.graph import Graph
-from blindmap.hls.exactness import DEFAULT_PRECISION
 from blindmap.hls.settings import HlsSettings, Target
+from blindmap.labels import folded
 from blindmap.networks.cached_training import recipe_code, trained
-from blindmap.progress import log
+from blindmap.progress import hushed, log
 
 RANDOM_EVENTS = 3000
+SHIPPED_CLASSES = ("qcd", "top")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +53,7 @@ class _Deployed:
         return rule
 
     def _convert(self, model: Any, options: DeployOptions, **more: Any) -> Design:
+        more = {"error_budget": options.error_budget} | more
         return convert(
             model,
             options.out,
@@ -60,7 +61,7 @@ class _Deployed:
             settings=None if is_project(model) and self.hls_settings == HlsSettings() else self.hls_settings,
             rtl=options.rtl or self.rtl,
             engine=None if options.rtl == "unrolled" else self.engine,
-            precision=options.precision or DEFAULT_PRECISION,
+            precision=options.precision,
             approximate=options.approximate,
             write=False,
             config=options.config,
@@ -71,7 +72,7 @@ class _Deployed:
     def _run(
         self, design: Design, sample: Sample, panel: Panel, options: DeployOptions, float_is: str
     ) -> Deployment:
-        design.require_stage("rtl")
+        design.require_stage("emulator")
         graph = design.graph
         if panel.rows.shape[1] != graph.input_size:
             raise InputError(
@@ -123,7 +124,8 @@ class Trigger(_Deployed):
         sample = load_sample(options.data)
         panel = self.panel(sample, sample.reference(options.reference))
         model, snapshot = self.trained(panel, options.source)
-        design = self._convert(model, options, input_shape=panel.rows.shape[1:], float_model=snapshot)
+        shape = panel.rows.shape[1:]
+        design = self._convert(model, options, input_shape=shape, float_model=snapshot, events=panel.training)
         return self._run(
             design, sample, panel, options, "the snapshot taken before quantizers were turned on"
         )
@@ -138,21 +140,35 @@ class Trained(_Deployed):
     float_model: Any = None
 
     def deploy(self, options: DeployOptions) -> Deployment:
-        design = self._convert(
-            self.model, options, input_shape=self.input_shape, float_model=self.float_model
+        make = partial(
+            self._convert, self.model, options, input_shape=self.input_shape, float_model=self.float_model
         )
-        size, shapes = design.graph.input_size, [port.shape for port in design.graph.inputs]
-        reads_jets = size <= 3 * MAX_CONSTITUENTS and shapes in ([(size // 3 * 3,)], [(size // 3, 3)])
-        # Nothing says that a written project takes jets, or in which units.
-        reads_jets &= not is_project(self.model)
-        sample = load_sample(options.data) if options.data or reads_jets else _random_sample(design)
+        # The model's size says how many constituents of a jet it reads, so it is converted once to be measured.
+        with hushed() as said:
+            design = make(error_budget=None)
+        size = design.graph.input_size
+        wants_jets = not options.data and folded(options.reference or "") in SHIPPED_CLASSES
+        sample = (
+            load_sample(options.data, size=size) if options.data or wants_jets else _random_sample(design)
+        )
         if sample.are_jets and size % 3:
             raise InputError(
                 f"The model takes {size} features an event, and jets give 3 for each constituent."
             )
+        if not options.data:
+            log.warning("No --data was given, so the events are %s.", sample.origin)
         panel = make_panel(sample, sample.reference(options.reference), size // 3, training=False)
+        events = panel.rows[panel.splits == "calibration"] if options.data or wants_jets else None
+        if design.precision and (design.departures or design.precision.formats) or options.error_budget:
+            design = make(events=events)
+        else:
+            said.release()
         given = self.float_model or not design.network
-        float_is = "the model given for it" if given else "the saved weights with quantizers turned off"
+        float_is = (
+            "the model given for it"
+            if given or design.framework_stage == "float"
+            else "the saved weights with quantizers turned off"
+        )
         return self._run(design, sample, panel, options, float_is)
 
 
@@ -164,5 +180,5 @@ def _random_sample(design: Design) -> Sample:
         quantized = design.network and port.name not in unquantized
         draws = rng.normal(0, 2.0**port.format.integer / 4 if quantized else 1, (RANDOM_EVENTS, port.size))
         columns.append(draws if port.format.signed else np.abs(draws))
-    origin = "random numbers, since no --data was given and the model is not known to read jets"
+    origin = "random numbers, which test agreement only. For the shipped jets, give --reference qcd"
     return Sample(classes={"random": np.hstack(columns, dtype=np.float32)}, kind=Kind.FEATURES, origin=origin)

@@ -7,15 +7,17 @@ import numpy as np
 
 from blindmap.data.panel import Panel
 from blindmap.deploy.agreement import RTL_CAVEAT, stage_table
+from blindmap.deploy.faithful import Faithfulness, judge_faithfulness
 from blindmap.deploy.outputs import SUMMARY_FORMAT, write_scores
 from blindmap.deploy.overflows import overflow_json, overflow_table, overflow_warnings
 from blindmap.deploy.recipe import Deployment, DeployOptions
 from blindmap.deploy.trigger_stages import StageResults
-from blindmap.design import Design, WrittenDesign
+from blindmap.design import Design
 from blindmap.errors import CheckFailed
 from blindmap.files import write_json
 from blindmap.hls.exactness import describe
 from blindmap.hls.limits import unroll_warnings
+from blindmap.hls.project import HlsProject
 from blindmap.metrics import Analysis, analyse
 from blindmap.progress import log, step
 from blindmap.report import Page, Section, Table, tables, write_page
@@ -33,8 +35,17 @@ def report_trigger(
     write_scores(options.out, labels | results.scores)
     analysis = _analysis(results, panel)
     warnings = overflow_warnings(results.overflows) + (analysis.warnings if analysis else [])
-    findings = results.failures or [_agreement(design, results)]
-    findings = findings + _departures(design, results)
+    setting = (panel.classes == panel.reference) & (panel.splits == "calibration")
+    alphas = [alpha for alpha in ALPHAS if alpha * setting.sum() >= 1] or [0.5]
+    faith = judge_faithfulness(results.scores, design.framework_stage, setting, alphas, options.limits)
+    if "rtl" not in results.stages and not faith.failures:
+        faith = Faithfulness(
+            {"constant": True}, ["The firmware's output is constant: it depends on no input."]
+        )
+    failures = results.failures + faith.failures
+    findings = failures or [_agreement(design, results)]
+    findings = findings + [faith.finding] * bool(faith.finding) + _departures(design, results)
+    findings += [str(design.precision)] * bool(_formats(design))
     if design.graph.output_size > 1 or results.rule.kind != "output":
         findings.append(
             f"The score is {results.rule}, computed from each stage's outputs outside the firmware."
@@ -47,7 +58,7 @@ def report_trigger(
         log.warning("%s", warning)
     # Logged already, by `convert`.
     logged = (
-        design.hls.stale_weights if isinstance(design, WrittenDesign) else unroll_warnings(design.hls.model)
+        unroll_warnings(design.hls.model) if isinstance(design.hls, HlsProject) else design.hls.stale_weights
     )
 
     stages, overflows = stage_table(results.stages), overflow_table(results.overflows)
@@ -73,6 +84,9 @@ def report_trigger(
         "format": SUMMARY_FORMAT,
         "model": design.name,
         "agree": not results.failures,
+        "faithful": faith.holds,
+        "faithfulness": faith.facts,
+        "precision": design.precision and vars(design.precision) | {"formats": _formats(design)},
         "data": {"origin": origin, "reference": panel.reference, "standardized": panel.standardized},
         "target": {"part": design.target.part, "clock_mhz": design.target.clock_mhz},
         "score": str(results.rule),
@@ -86,7 +100,7 @@ def report_trigger(
     write_json(options.out / "summary.json", summary)
     retention = [*tables.retention_tables(analysis), *tables.drift_tables(analysis)] if analysis else []
     said = [f"Data: {origin}.", *findings, RTL_CAVEAT]
-    return Deployment(summary, [stages, overflows, *retention], said, "\n".join(results.failures) or None)
+    return Deployment(summary, [stages, overflows, *retention], said, "\n".join(failures) or None)
 
 
 def _analysis(results: StageResults, panel: Panel) -> Analysis | None:
@@ -125,6 +139,10 @@ def _departures(design: Design, results: StageResults) -> list[str]:
         f"by at most {hls['largest_difference']:.3g} in an output."
     )
     return [measured, *describe(design.departures)]
+
+
+def _formats(design: Design) -> dict[str, str]:
+    return {name: str(to) for name, to in design.precision.formats.items()} if design.precision else {}
 
 
 def _layer_table(design: Design) -> Table:

@@ -12,6 +12,8 @@ from blindmap.design import Design
 from blindmap.discriminant import ScoreRule
 from blindmap.emulation import OverflowCount, count_overflows
 from blindmap.files import atomic_path
+from blindmap.graph.influence import ignored_inputs
+from blindmap.progress import hushed
 
 TEST_VECTORS = 1000
 
@@ -28,11 +30,16 @@ class StageResults:
 
 def run_stages(design: Design, rows: np.ndarray, rule: ScoreRule, options: DeployOptions) -> StageResults:
     _write(design, options)
+    # The RTL comes before any scoring, so that a design it cannot hold is refused early.
+    if has_logic := len(ignored_inputs(design.graph)) < design.graph.input_size:
+        design.write_rtl()
     comparison = StageComparison(design, threads=options.threads)
-    outputs = comparison.run(rows, design.stages, True, options.out / "waves.vcd" if options.waves else None)
+    stages = [stage for stage in design.stages if stage != "rtl" or has_logic]
+    with hushed():  # The report counts every overflow.
+        outputs = comparison.run(rows, stages, True, options.out / "waves.vcd" if options.waves else None)
     failures, vectors = comparison.failures, spread(len(rows), TEST_VECTORS)
     design.hls.write_test_vectors(rows[vectors], outputs[comparison.against][vectors])
-    for stage in design.stages[design.stages.index("hls") :]:
+    for stage in stages[stages.index("hls") :]:
         facts, got = comparison.stages[stage], outputs[stage]
         if stage != "hls":
             facts["mismatches_against_hls"] = len(differing_events(outputs["hls"], got))
@@ -44,10 +51,8 @@ def run_stages(design: Design, rows: np.ndarray, rule: ScoreRule, options: Deplo
 
 
 def _write(design: Design, options: DeployOptions) -> None:
-    """The RTL comes before any scoring, so that a design it cannot hold is refused early."""
     clear_results(options.out, keep=options.source)
     design.write_hls()
     if design.network and not (saved := options.out / f"model{design.network.suffix}").exists():
         with atomic_path(saved) as partial:
             design.network.save(partial)
-    design.write_rtl()

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from blindmap.emulation import Emulator, trace
+from blindmap.emulation import Emulator, count_overflows, trace
 from blindmap.emulation.emulator import require_threads
 from blindmap.emulation.events import as_batch, require_numbers
 from blindmap.errors import InputError
@@ -19,10 +19,11 @@ from blindmap.firmware.folded.engine import DEFAULT_ENGINE, Engine
 from blindmap.firmware.interface import Rtl
 from blindmap.graph import Graph, Overflow
 from blindmap.hls.exactness import Departure
+from blindmap.hls.precision import ChosenPrecision
 from blindmap.hls.project import HlsProject
 from blindmap.hls.settings import Target
 from blindmap.networks.network import Network, SavedNetwork
-from blindmap.progress import step, track
+from blindmap.progress import log, step, track
 
 STAGES = ("float", "quantized", "hls", "emulator", "rtl")
 RTL_STYLES = ("unrolled", "folded")
@@ -31,6 +32,8 @@ CHUNK_VALUES = 1 << 23
 _UNCOPIED_CHUNKS = 16
 # Any input this many times past its format's range saturates alike.
 _FAR_OUT_OF_RANGE = 16
+_WATCHED_EVENTS = 4096
+_UNCLIP = "Convert it with events like these, or give it a wider precision."
 
 
 class Design:
@@ -46,7 +49,7 @@ class Design:
         hls: HlsProject | Any,
         graph: Graph,
         network: Network | None,
-        float_network: Network | None,
+        float_network: Network | Any | None,
         target: Target,
         rtl_style: str,
         departures: tuple[Departure, ...] = (),
@@ -63,13 +66,20 @@ class Design:
         """The size of the folded engine, if the RTL is folded."""
         self.departures = departures
         """The layers at which firmware cannot equal the framework. With none, four stages are equal."""
-        self._float_network = float_network
+        self.float_network = float_network
+        """What scores the `float` stage, if that is not `network` with its quantizers off."""
+        self.precision: ChosenPrecision | None = None
+        """The formats that were chosen where the model has no quantizer."""
+        self.framework_stage = "quantized" if network else None
+        """The stage that is the user's own model, which the firmware is to follow."""
         self._rtl: Rtl | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        networks = {name: getattr(self, name) for name in ("network", "_float_network")}
-        saved = {name: SavedNetwork(each) for name, each in networks.items() if each}
-        return {k: v for k, v in vars(self).items() if k != "emulator"} | saved | {"_rtl": None}
+        state = {key: value for key, value in vars(self).items() if key not in ("emulator", "_unquantized")}
+        for name in ("network", "float_network"):
+            if getattr(state[name], "suffix", None) in (".keras", ".onnx"):
+                state[name] = SavedNetwork(state[name])
+        return state | {"_rtl": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, folder=scratch_folder())
@@ -87,7 +97,7 @@ class Design:
     @property
     def stages(self) -> tuple[str, ...]:
         """A design made from a ModelGraph has no `quantized`, and `float` only if it came with a model."""
-        return STAGES if self.network else ("float",) * bool(self._float_network) + STAGES[2:]
+        return STAGES if self.network else ("float",) * bool(self.float_network) + STAGES[2:]
 
     @property
     def is_exact(self) -> bool:
@@ -125,7 +135,8 @@ class Design:
     def predict(self, x: Any, stage: str = "emulator", threads: int = 1) -> np.ndarray:
         """Run one stage. Returns float64, shaped (events, *output shape).
 
-        With several inputs, an event is one row of them all, flattened; likewise with several outputs.
+        Several inputs come as a list of arrays, or as one row of them all, flattened. Several outputs come
+        back as such a row.
         """
         self.require_stage(stage)
         require_threads(threads)
@@ -138,6 +149,10 @@ class Design:
         else:
             for rows in self.chunks(len(events), stage):
                 result[rows] = self.score(events[rows], stage, threads, rows.start)
+        # Where a quantizer clips, it was trained to. Any other format is ours, and the model has none.
+        if self.departures and stage in STAGES[2:] and len(events):
+            for warning in self.clipping(events):
+                log.warning("%s", warning)
         return result.reshape(len(events), *self.output_shape)
 
     def as_events(self, x: Any) -> np.ndarray:
@@ -170,9 +185,33 @@ class Design:
             return self.graph.decode(self.rtl.run(self.emulator.encode(rows), threads))
         if self.network and stage == "quantized":
             return self.network.predict(self._clipped(rows, stage))
-        self._float_network = self._float_network or (self.network and self.network.without_quantizers())
-        assert self._float_network
-        return self._float_network.predict(rows.astype(np.float32, copy=False))
+        return (self.float_network or self._unquantized).predict(rows.astype(np.float32, copy=False))
+
+    @cached_property
+    def _unquantized(self) -> Network:
+        assert self.network
+        return self.network.without_quantizers()
+
+    def loudest(self, x: Any, others: int) -> np.ndarray:
+        """As flat rows: the events with each input's extremes, and about `others` from all over."""
+        rows = self.as_events(x).reshape(-1, self.graph.input_size)
+        ports = [rows[:, span] for _, span in self.graph.input_columns]
+        ends = [end(port) // port.shape[1] for port in ports for end in (np.argmax, np.argmin)]
+        return rows[np.union1d(ends, np.arange(0, len(rows), -(-len(rows) // others)))]
+
+    def clipping(self, x: Any) -> list[str]:
+        """A sentence for each input or derived format that these events pass. A long file is sampled."""
+        rows = self.loudest(x, _WATCHED_EVENTS)
+        watched = {port.name for port in self.graph.inputs} | set(
+            self.precision.formats if self.precision else ()
+        )
+        return [
+            f"These events clip: {c.layer!r} {'wraps' if c.wraps else 'saturates'} {c.wraps + c.saturations:,} of "
+            f"{c.values:,} values checked, in {c.format}. "
+            + ("The model's own quantizer does so too." if self.is_exact else _UNCLIP)
+            for c in count_overflows(self.graph, rows)
+            if c.layer in watched and c.wraps + c.saturations
+        ]
 
     def encode(self, x: Any) -> np.ndarray:
         """Events as the integer codes that the RTL's port takes."""

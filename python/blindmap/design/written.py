@@ -44,7 +44,7 @@ class WrittenDesign(Design):
     def stages(self) -> tuple[str, ...]:
         """`hls` always; `emulator` and `rtl` if the C++ could be read; `vendor` if there is such RTL."""
         read = () if self.hls.unread else ("emulator", "rtl")
-        return (*("float",) * bool(self._float_network), "hls", *read, *("vendor",) * self.has_vendor)
+        return (*("float",) * bool(self.float_network), "hls", *read, *("vendor",) * self.has_vendor)
 
     @property
     def rtl_name(self) -> str:

@@ -13,6 +13,10 @@ def as_rows(x: object, graph: Graph) -> np.ndarray:
 
 def as_batch(x: object, graph: Graph) -> np.ndarray:
     """Events along the first axis, flat or in the input's shape. One event may come without that axis."""
+    if isinstance(x, list | tuple) and len(x) == len(graph.inputs) and all(hasattr(e, "shape") for e in x):
+        # One array in a list is one event, unless it has an axis of events itself.
+        if len(x) > 1 or x[0].shape[1:] == graph.inputs[0].shape:
+            return _side_by_side(x, graph)
     try:
         events = np.asarray(x)
     except ValueError as error:
@@ -26,6 +30,20 @@ def as_batch(x: object, graph: Graph) -> np.ndarray:
         return events.reshape(-1, graph.input_size)
     expected = ", ".join(map(str, shape))
     raise InputError(f"The model takes events shaped (events, {expected}), not {events.shape}.")
+
+
+def _side_by_side(arrays: list | tuple, graph: Graph) -> np.ndarray:
+    parts = [np.asarray(each) for each in arrays]
+    for part, port in zip(parts, graph.inputs, strict=True):
+        shapes = [[n for n in shape if n > 1] for shape in (part.shape[1:], port.shape, (port.size,))]
+        if part.shape[:1] != parts[0].shape[:1] or not part.ndim or shapes[0] not in shapes[1:]:
+            raise InputError(
+                f"Input {port.name!r} takes (events, {', '.join(map(str, port.shape))}), with as many events as "
+                f"the others, not {part.shape}."
+            )
+    return as_batch(
+        np.hstack([x.reshape(-1, port.size) for x, port in zip(parts, graph.inputs, strict=True)]), graph
+    )
 
 
 def require_numbers(rows: np.ndarray, graph: Graph, first_row: int = 0) -> None:

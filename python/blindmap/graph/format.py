@@ -54,10 +54,11 @@ class Format:
     def parse(
         cls, text: str, default: tuple[Rounding, Overflow] = (Rounding.RND_CONV, Overflow.SAT)
     ) -> "Format":
-        """`ap_fixed<16,6>`, `ufixed<8,0,RND,SAT>` or `16,6`. Modes that are left out are the `default`."""
+        """`ap_fixed<16,6>`, `ufixed<8,0,RND,SAT>`, `ap_uint<10>` or `16,6`. Modes left out are the `default`."""
+        spelled = re.sub(r"^((?:AP_)?U?)INT<(\d+)>$", r"\1FIXED<\2,\2>", "".join(text.upper().split()))
         found = re.fullmatch(
-            r"(?:(?:AP_)?(U)?FIXED)?<?(\d{1,4}),(-?\d{1,4})(?:,(?:AP_)?(\w+))?(?:,(?:AP_)?(\w+))?>?",
-            "".join(text.upper().split()),
+            r"(?:(?:AP_)?(U)?FIXED)?<?(\d{1,4}),(-?\d{1,4})(?:,(?:AP_)?(\w+))?(?:,(?:AP_)?(\w+))?(?:,0)?>?",
+            spelled,
         )
         if (
             found
@@ -68,7 +69,8 @@ class Format:
             modes = Rounding(found[4] or default[0]), Overflow(found[5] or default[1])
             return cls(signed, integer - signed, width - integer, *modes)
         raise InputError(
-            f"A precision is written like ap_fixed<16,6> or ap_ufixed<8,0,AP_RND,AP_SAT>, not {text!r}."
+            f"A precision is written like ap_fixed<16,6>, ap_ufixed<8,0,AP_RND,AP_SAT> or ap_uint<9>, "
+            f"not {text!r}."
         )
 
     @property

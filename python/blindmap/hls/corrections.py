@@ -13,6 +13,7 @@ from hls4ml.model.optimizer.passes import bit_exact
 from hls4ml.utils.qinterval import QIntervalArray
 
 from blindmap.hls import quantizer
+from blindmap.hls.element_map import ElementMap, ElementMapTemplate, mapped_bits
 from blindmap.hls4ml_private import BITS_RULE, KEEPS_TRANSPOSE, private
 
 _ONE_AT_A_TIME = threading.Lock()
@@ -30,15 +31,26 @@ def corrected() -> Iterator[None]:
         def bits(layer: layers.Layer) -> tuple[np.ndarray, ...]:
             if isinstance(layer, quantizer.Quantizer):
                 return quantizer.declared_bits(layer)
+            if isinstance(layer, ElementMap):
+                return mapped_bits(layer)
             depthwise = isinstance(layer, layers.DepthwiseConv1D | layers.DepthwiseConv2D)
             return _depthwise_bits(layer) if depthwise else stock_bits(layer)
 
         with (
-            patch.dict(layers.layer_map, Quantizer=quantizer.Quantizer, KeptReshape=_KeptReshape),
+            patch.dict(
+                layers.layer_map,
+                Quantizer=quantizer.Quantizer,
+                KeptReshape=_KeptReshape,
+                ElementMap=ElementMap,
+            ),
             patch.dict(optimizer.optimizer_map),
             patch(BITS_RULE.replace(":", "."), bits),
         ):
-            for template in (quantizer.QuantizerConfigTemplate, quantizer.QuantizerFunctionTemplate):
+            for template in (
+                quantizer.QuantizerConfigTemplate,
+                quantizer.QuantizerFunctionTemplate,
+                ElementMapTemplate,
+            ):
                 get_backend(quantizer.BACKEND).register_template(template)
             yield
 

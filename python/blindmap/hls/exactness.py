@@ -1,6 +1,6 @@
 """Where fixed point can equal a framework's float32 arithmetic, and what is done where it cannot."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,17 +8,32 @@ import numpy as np
 from blindmap.graph import Format
 from blindmap.graph.format import fraction_bits
 
+# For an input that no quantizer bounds, if there are no events to measure.
 DEFAULT_PRECISION = "ap_fixed<16,6>"
+DEFAULT_ERROR_BUDGET = 0.003
 # float32 has 24. Weights that use nearly all of them leave none for the product.
 MAX_WEIGHT_BITS = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Approximation:
-    precision: Format = field(default_factory=lambda: Format.parse(DEFAULT_PRECISION))
-    """For values that no quantizer bounds. Weights without a quantizer get as many bits."""
+    precision: Format | None = None
+    """For values that no quantizer bounds; weights without one get as many bits. By default it is derived."""
     scales: bool = False
     """Whether a quantizer's scale that is no power of two is rounded. If not, it is refused."""
+    named: Mapping[str, Format] = field(default_factory=dict)
+    """For an input or a layer's result, by its name."""
+    constants: Mapping[tuple[str, str], Format] = field(default_factory=dict)
+    """By a layer's name, and "weight" or "bias"."""
+    events: np.ndarray | None = None
+    """(events, inputs), from which precision is derived."""
+    budget: float = DEFAULT_ERROR_BUDGET
+    bits: int = 13
+    """How many of a derived value's bits lie below its spread."""
+
+    @property
+    def constant_bits(self) -> int:
+        return self.precision.width if self.precision else self.bits + 3
 
 
 @dataclass(frozen=True)

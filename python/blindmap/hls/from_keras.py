@@ -1,19 +1,28 @@
-"""Keras and QKeras models as hls4ml layer lists.
+"""Keras, QKeras and HGQ2 models as hls4ml layer lists.
 
 hls4ml's own Keras 3 front end knows no QKeras layer, and has no exact types for several of Keras's. Layers
 that are not read here go to the handlers that are registered with it.
 """
 
+import inspect
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from hls4ml.converters.keras_v3_to_hls import resolve_dependency_relation
 
-from blindmap.errors import InputError
-from blindmap.hls import depthvit_layers, nonlinear, spatial
+from blindmap.hls import (
+    composite,
+    depthvit_layers,
+    hgq_layers,
+    keras_operations,
+    keras_sequences,
+    nonlinear,
+    spatial,
+)
 from blindmap.hls.builder import Builder, Tensor
 from blindmap.hls.exactness import Approximation
 from blindmap.hls.keras_activations import activate, quantized, to_numpy
+from blindmap.hls.keras_operations import axis_of
 from blindmap.hls.layer_list import LayerList
 from blindmap.hls.spatial import Window
 from blindmap.hls4ml_private import KERAS_HANDLERS, private
@@ -23,8 +32,10 @@ _MERGES = ("Add", "Subtract", "Multiply", "Maximum", "Minimum")
 _ONLY_IN_TRAINING = ("Dropout", "GaussianNoise", "ActivityRegularization", "Identity")
 
 
-def keras_layer_list(model: Any, approximation: Approximation) -> LayerList:
-    net = Builder(approximation)
+def keras_layer_list(
+    model: Any, approximation: Approximation, free_inputs: Collection[str] = ()
+) -> LayerList:
+    net = Builder(approximation, free_inputs)
     model = getattr(model, "_functional", model)
     ports = [_input(net, tensor) for tensor in model.inputs]
     return net.finish(_graph(net, model, ports))
@@ -32,49 +43,97 @@ def keras_layer_list(model: Any, approximation: Approximation) -> LayerList:
 
 def _input(net: Builder, tensor: Any) -> Tensor:
     with net.making(tensor._keras_history.operation.name):
-        return net.input(tensor.shape[1:])
+        return net.input(tensor.shape[1:] or (1,))
 
 
 def _graph(net: Builder, model: Any, given: list[Tensor]) -> list[Tensor]:
     model = getattr(model, "_functional", model)
-    for operation in model.operations:
-        if not isinstance(operation, keras.Layer):
-            kind = type(operation).__name__
-            raise InputError(f"Layer {operation.name!r} is a bare {kind}. Use a Keras layer for it.")
-    inputs, outputs, calls, tensors = resolve_dependency_relation(model)
-    made = dict(zip(inputs, given, strict=True))
-    while waiting := [call for call in calls if call[2][0] not in made]:
-        name, read, written = next(call for call in waiting if all(tensor in made for tensor in call[1]))
-        layer, operands = model.get_layer(name), [made[tensor] for tensor in read]
-        if isinstance(layer, keras.Model):
-            made |= dict(zip(written, _graph(net, layer, operands), strict=True))
-            continue
-        with net.making(name):
-            call = [tensors[t] for t in read], [tensors[t] for t in written]
-            made[written[0]] = _LayerReader(net, layer, *call).read(*operands)
-    return [made[tensor] for tensor in outputs]
+    made = dict(zip(map(id, model.inputs), given, strict=True))
+    for _, calls in sorted(model._nodes_by_depth.items(), reverse=True):
+        for call in (call for call in calls if not call.is_input):
+            layer = call.operation
+            arguments, named = keras.tree.map_structure(
+                lambda x: made[id(x)] if isinstance(x, keras.KerasTensor) else x,
+                (list(call.arguments.args), dict(call.arguments.kwargs)),
+            )
+            if hasattr(getattr(layer, "_functional", layer), "_nodes_by_depth") and not named.get("training"):
+                results = _graph(net, layer, _tensors(arguments))
+            else:
+                with net.making(layer.name):
+                    results = _call(net, call, arguments, named)
+                    results[0] = net.as_named(results[0])
+            made |= dict(zip(map(id, call.outputs), results, strict=True))
+    return [made[id(tensor)] for tensor in model.outputs]
+
+
+def _tensors(arguments: Any) -> list[Tensor]:
+    return [each for each in keras.tree.flatten(arguments) if isinstance(each, Tensor)]
+
+
+def _call(net: Builder, call: Any, arguments: list[Any], named: dict[str, Any]) -> list[Tensor]:
+    layer, kind = call.operation, _kind(call.operation)
+    if not isinstance(layer, keras.Layer):
+        return keras_operations.read_operation(net, layer, arguments, named)
+    if named.get("training"):
+        raise net.refuse("is called with training=True, so it is random or depends on the other events")
+    given = inspect.signature(layer.call).bind_partial(*arguments, **named).arguments
+    if kind == "MultiHeadAttention":
+        is_quantized = hgq_layers.is_hgq(layer)
+        first, *rest = keras_sequences.attention(
+            net, layer, given, lambda part, x: _read(net, part, [x]), is_quantized
+        )
+        return [hgq_layers.quantized_output(net, layer, first), *rest]
+    operands, states = _tensors(next(iter(given.values()))), _tensors(given.get("initial_state"))
+    is_recurrent = kind in keras_sequences.RECURRENT
+    if len(operands) + len(states) * is_recurrent != len(_tensors((arguments, named))):
+        raise net.refuse("is given a mask or a state, which is not supported. Multiply by a mask instead")
+    if is_recurrent:
+        return keras_sequences.recurrent(net, layer, operands[0], states)
+    if kind == "Bidirectional":
+        return keras_sequences.bidirectional(net, layer, *operands)
+    return [_read(net, layer, operands, call)]
+
+
+def _kind(layer: Any) -> str:
+    """By name, since a subclass may compute something else. Empty for another library's layer."""
+    known = type(layer).__module__.split(".")[0] in ("keras", "qkeras", "hgq")
+    name = type(layer).__name__
+    return "" if not known else name if name == "Quantizer" else name.removeprefix("Q")
+
+
+def _read(net: Builder, layer: Any, operands: list[Tensor], call: Any = None) -> Tensor:
+    if not hgq_layers.is_hgq(layer):
+        return _LayerReader(net, layer, call).read(*operands)
+    y = _LayerReader(net, layer, call).read(*hgq_layers.quantized_inputs(net, layer, operands))
+    return hgq_layers.quantized_output(net, layer, y)
 
 
 class _LayerReader:
-    def __init__(self, net: Builder, layer: Any, inputs: list[Any], outputs: list[Any]) -> None:
-        self.net, self.layer, self.inputs, self.outputs = net, layer, inputs, outputs
-        self.shape = tuple(outputs[0].shape[1:])
+    def __init__(self, net: Builder, layer: Any, call: Any) -> None:
+        """A layer inside another has no `call` of its own in the model."""
+        self.net, self.layer, self.call = net, layer, call
+        self.shape = (tuple(call.outputs[0].shape[1:]) or (1,)) if call else ()
 
     def read(self, x: Tensor, *others: Tensor) -> Tensor:
-        net, layer = self.net, self.layer
-        # By name, since a subclass may compute something else.
-        known = type(layer).__module__.split(".")[0] in ("keras", "qkeras")
-        kind = type(layer).__name__.removeprefix("Q") if known else ""
+        net, layer, kind = self.net, self.layer, _kind(self.layer)
         if getattr(layer, "data_format", None) == "channels_first":
             raise net.refuse("has its channels first. Use channels_last")
-        match kind.removesuffix("1D").removesuffix("2D"):
+        if getattr(layer, "quantization_mode", None):
+            raise net.refuse("is quantized by Keras itself, with scales that follow each event")
+        match kind.replace("1D", "").replace("2D", ""):
             case "Activation":
                 y = x
-            case "Dense" | "DenseBatchnorm":
+            case "Dense" | "DenseBatchnorm" | "BatchNormDense":
                 y = net.dense(x, *self._weights("kernel"))
-            case "Conv" | "Conv2DBatchnorm":
+            case "EinsumDense" | "EinsumDenseBatchnorm":
+                kernel, bias, inexact = self._weights("kernel")
+                equation = composite.for_one_event(net, layer.equation, [len(x.shape)])
+                y = composite.einsum(net, equation, x, kernel, bias=bias, inexact=inexact)
+            case "Conv" | "ConvBatchnorm":
                 y = self._convolve(x, *self._weights("kernel"))
-            case "DepthwiseConv" | "DepthwiseConv2DBatchnorm":
+            case "ConvTranspose":
+                y = self._convolve_transposed(x, *self._weights("kernel"))
+            case "DepthwiseConv" | "DepthwiseConvBatchnorm":
                 y = self._depthwise(x, *self._weights("depthwise"))
             case "SeparableConv":
                 x = self._depthwise(x, *self._weights("depthwise", biased=False))
@@ -85,15 +144,59 @@ class _LayerReader:
                 )
             case "MaxPooling" | "AveragePooling" | "GlobalMaxPooling" | "GlobalAveragePooling":
                 y = self._pool(x, kind)
+            case "Cropping" | "UpSampling" | "ZeroPadding" | "RepeatVector":
+                return keras_operations.move(net, layer, x)[0]
+            case _ if hgq_layers.is_hgq(layer) and (made := self._only_in_hgq(kind, x, *others)):
+                return made
             case _:
                 return self._without_activation(kind, x, *others)
         return activate(net, y, getattr(layer, "activation", None))
+
+    def _only_in_hgq(self, kind: str, x: Tensor, *others: Tensor) -> Tensor | None:
+        net, layer = self.net, self.layer
+        match kind:
+            case "Quantizer":
+                return hgq_layers.quantize(net, x, layer)
+            case "UnaryFunctionLUT":
+                return hgq_layers.table(net, layer, x)
+            case "Softmax":
+                return hgq_layers.softmax(net, layer, x, self._axes(x, layer.axes))
+            case "BatchNormalization":
+                return self._along_axis(x, *map(to_numpy, layer.qscaler_and_qoffset))
+            case "Sum" | "MeanPow2":
+                total = spatial.reduced(net, x, self._axes(x, layer.axes), "sum")
+                return net.reshape(net.affine(total, float(layer.scale)), self.shape)
+            case "AveragePow2":
+                return net.affine(net.merge("add", x, *others), float(layer._scale))
+            case "Einsum" if len(others) == 1:
+                ranks = [len(each.shape) for each in (x, *others)]
+                return composite.einsum(net, composite.for_one_event(net, layer.equation, ranks), x, *others)
+        return None
 
     def _without_activation(self, kind: str, x: Tensor, *others: Tensor) -> Tensor:
         net, layer = self.net, self.layer
         match kind:
             case "BatchNormalization":
                 return self._normalize(x)
+            case "LayerNormalization" if not getattr(layer, "rms_scaling", False):
+                axes = sorted(self._axes(x, layer.axis))
+                along = [n if axis in axes else 1 for axis, n in enumerate(x.shape)]
+                gamma = to_numpy(layer.gamma).reshape(along) if layer.scale else 1
+                beta = to_numpy(layer.beta).reshape(along) if layer.center else 0
+                return net.affine(composite.layer_norm(net, x, axes, layer.epsilon), gamma, beta)
+            case "Rescaling":
+                return net.affine(x, layer.scale, layer.offset)
+            case "Normalization" if not layer.invert:
+                mean, variance = (
+                    np.broadcast_to(to_numpy(e), (1, *x.shape))[0] for e in (layer.mean, layer.variance)
+                )
+                return net.affine(
+                    net.affine(x, shift=-mean), 1 / np.maximum(np.sqrt(variance), keras.config.epsilon())
+                )
+            case "Embedding":
+                return composite.embedding(net, x, net.constants(to_numpy(layer.embeddings), "weights")[0])
+            case "TimeDistributed" if _kind(layer.layer) in ("Dense", "Activation", "ReLU"):
+                return _read(net, layer.layer, [x])
             case "ReLU" if not layer.threshold:
                 x = nonlinear.leaky(net, x, layer.negative_slope) if layer.negative_slope else net.relu(x)
                 return (
@@ -106,39 +209,46 @@ class _LayerReader:
             case "ELU":
                 return nonlinear.table(net, x, "elu", lambda v: to_numpy(keras.ops.elu(v, layer.alpha)))
             case "Softmax" if isinstance(layer.axis, int) and not others:
-                return nonlinear.softmax(net, x, self._axis(x))
+                return nonlinear.softmax(net, x, axis_of(net, x, layer.axis))
             case "Reshape" | "Flatten":
                 return net.reshape(x, self.shape)
             case "Permute":
                 return net.transpose(x, [axis - 1 for axis in layer.dims])
-            case "ZeroPadding1D" | "ZeroPadding2D":
-                return spatial.pad(net, x, np.reshape(layer.padding, (-1, 2)).tolist())
             case "Concatenate":
-                return net.concatenate(self._axis(x), x, *others)
+                return net.concatenate(axis_of(net, x, layer.axis), x, *others)
             case "Average":
                 return net.affine(net.merge("add", x, *others), 1 / (1 + len(others)))
-            case "Dot" if len(x.shape) == len(others[0].shape) == 1 and not layer.normalize:
-                entry = {"class_name": "Dot", "op": "dot1d", "axes": 1}
-                return net.add(entry, self.shape, *map(net.narrow, (x, *others)))
+            case "Dot" if not layer.normalize:
+                return self._dot(x, *others)
             case _ if kind in _MERGES:
                 return net.merge(kind.lower(), x, *others)
             case _ if any(word in kind for word in _ONLY_IN_TRAINING):
                 return x
+        inputs = self.call.input_tensors if self.call else []
         if entry_of := depthvit_layers.ENTRIES.get(type(layer)):
-            entry = entry_of(layer, [tuple(each.shape[1:]) for each in self.inputs], self.shape)
+            entry = entry_of(layer, [tuple(each.shape[1:]) for each in inputs], self.shape)
             return net.add(entry, self.shape, *map(net.narrow, (x, *others)))
         full_name = f"{type(layer).__module__}.{type(layer).__name__}"
         if not kind and (handler := private(KERAS_HANDLERS).get(full_name)):
-            entries = handler(layer, self.inputs, self.outputs)
+            entries = handler(layer, inputs, self.call.outputs)
             if len(entries) == 1:
                 return net.add(entries[0], self.shape, *map(net.narrow, (x, *others)))
         raise net.refuse(f"is a {type(layer).__name__}, which is not supported in this form")
 
-    def _axis(self, x: Tensor) -> int:
-        (axis,) = np.ravel(self.layer.axis)
-        if axis % (len(x.shape) + 1) == 0:
-            raise self.net.refuse("works across events")
-        return int(axis % (len(x.shape) + 1) - 1)
+    def _dot(self, a: Tensor, b: Tensor) -> Tensor:
+        net = self.net
+        if len(a.shape) == len(b.shape) == 1:
+            entry = {"class_name": "Dot", "op": "dot1d", "axes": 1}
+            return net.add(entry, self.shape, *map(net.narrow, (a, b)), inexact=a.inexact or b.inexact)
+        i, j = (axis_of(net, x, axis) for x, axis in zip((a, b), np.resize(self.layer.axes, 2), strict=True))
+        left, right = (
+            "".join(names[:at] + "z" + names[at + 1 : len(x.shape)])
+            for names, at, x in (("abcd", i, a), ("efgh", j, b))
+        )
+        return composite.einsum(net, f"{left},{right}->{(left + right).replace('z', '')}", a, b)
+
+    def _axes(self, x: Tensor, axes: Any) -> list[int]:
+        return [axis_of(self.net, x, axis) for axis in np.ravel(axes)]
 
     def _quantizer(self, role: str) -> Any:
         return getattr(self.layer, f"{role}_quantizer_internal", None)
@@ -146,10 +256,19 @@ class _LayerReader:
     def _weights(self, role: str, biased: bool = True) -> tuple[np.ndarray, np.ndarray | None, bool]:
         """The kernel and bias that the forward pass uses, and whether the kernel had to be rounded."""
         layer, name = self.layer, f"{role}_kernel" if hasattr(self.layer, f"{role}_kernel") else "kernel"
+        if hgq_layers.is_hgq(layer):
+            bias = (
+                None if layer.qbias is None else self.net.constants(to_numpy(layer.qbias), "biases", True)[0]
+            )
+            kernel, inexact = self.net.constants(to_numpy(layer.qkernel), "weights", True)
+            return kernel, bias, inexact
         if hasattr(layer, "get_folded_weights"):
             kernel, bias = layer.get_folded_weights()
         else:
-            kernel, bias = getattr(layer, name), layer.bias if layer.use_bias and biased else None
+            kernel, bias = (
+                getattr(layer, name),
+                layer.bias if getattr(layer, "use_bias", True) and biased else None,
+            )
             kernel = layer._apply_pruning(name, kernel) if hasattr(layer, "_apply_pruning") else kernel
         kernel = quantized(kernel, self._quantizer(role))
         if (mask := getattr(layer, "_mask", None)) is not None:
@@ -164,6 +283,20 @@ class _LayerReader:
         kernel = spatial.dilated(kernel, self.layer.dilation_rate)
         window = Window.padded(x.shape[:-1], kernel.shape[:-2], self.layer.strides, self.layer.padding)
         return spatial.convolve(self.net, x, kernel, bias, window, inexact)
+
+    def _convolve_transposed(
+        self, x: Tensor, kernel: np.ndarray, bias: np.ndarray | None, inexact: bool
+    ) -> Tensor:
+        layer, pixels = self.layer, self.shape[:-1]
+        kernel = spatial.dilated(kernel.swapaxes(-1, -2), layer.dilation_rate)
+        # It is the gradient of the convolution that takes its output to its input.
+        margins = Window.padded(pixels, kernel.shape[:-2], layer.strides, layer.padding).margins
+        if layer.output_padding is not None and layer.padding == "same":
+            margins = tuple((size // 2, 0) for size in kernel.shape[:-2])
+        cropped = [before for before, _ in margins]
+        return spatial.convolve_transposed(
+            self.net, x, kernel, layer.strides, cropped, pixels, bias=bias, inexact=inexact
+        )
 
     def _depthwise(self, x: Tensor, kernel: np.ndarray, bias: np.ndarray | None, inexact: bool) -> Tensor:
         return self._convolve(x, kernel.reshape(*kernel.shape[:-2], 1, -1), bias, inexact)
@@ -192,5 +325,9 @@ class _LayerReader:
         scale = quantized(
             1 / np.sqrt(variance + np.float32(layer.epsilon)) * gamma, self._quantizer("inverse")
         )
-        along = [-1] + [1] * (len(x.shape) - 1 - self._axis(x))
-        return self.net.affine(x, scale.reshape(along), (beta - mean * scale).reshape(along))
+        return self._along_axis(x, scale, beta - mean * scale)
+
+    def _along_axis(self, x: Tensor, scale: np.ndarray, shift: np.ndarray) -> Tensor:
+        (axis,) = self._axes(x, self.layer.axis)
+        along = [-1] + [1] * (len(x.shape) - 1 - axis)
+        return self.net.affine(x, scale.reshape(along), shift.reshape(along))

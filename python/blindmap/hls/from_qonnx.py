@@ -4,22 +4,25 @@ hls4ml's own ONNX front end renames layers, has no ReduceSum, and silently appro
 power of two. This one keeps users' names, and says where it is not exact.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from math import prod
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 from onnx.helper import get_attribute_value
 from onnx.reference import ReferenceEvaluator
 from qonnx.transformation.fold_constants import FoldConstants
 
 from blindmap.graph import Format, Overflow, Rounding
-from blindmap.hls import nonlinear, spatial
+from blindmap.graph.read.layer import places
+from blindmap.hls import composite, nonlinear, spatial
 from blindmap.hls.builder import Builder, Tensor
 from blindmap.hls.exactness import Approximation, are_powers_of_two
 from blindmap.hls.layer_list import LayerList
+from blindmap.hls.qonnx_recurrent import read_recurrent
 from blindmap.hls.spatial import Window
-from blindmap.networks.qonnx_network import QUANTIZERS
+from blindmap.networks.qonnx_network import QUANTIZERS, input_names
 
 _ROUNDING = {
     "ROUND": Rounding.RND_CONV,
@@ -52,25 +55,35 @@ _TABLES = (
     "Softsign",
     "Tanh",
 )
+_MOVES = ("Slice", "Split", "Pad", "Gather", "Resize", "Upsample", "Expand", "Tile", "DepthToSpace")
+_RECURRENT = ("GRU", "LSTM", "RNN")
 _RESHAPES = ("Reshape", "Flatten", "Identity", "Squeeze", "Unsqueeze", "Dropout")
 
 
-def qonnx_layer_list(model: Any, approximation: Approximation) -> LayerList:
+def qonnx_layer_list(
+    model: Any, approximation: Approximation, free_inputs: Collection[str] = ()
+) -> LayerList:
     quantized: set[str] = set()
     for node in model.graph.node:
         if node.op_type in QUANTIZERS or (node.input[:1] and node.input[0] in quantized):
             quantized.update(node.output)
     # This runs the weights' quantizers too, which leaves weights as the plain numbers that multiply.
     model = model.transform(FoldConstants(exclude_op_types=[]))
-    net = Builder(approximation)
-    (port,) = (x.name for x in model.graph.input if model.get_initializer(x.name) is None)
-    with net.making("input"):
-        made = {port: net.input(model.get_tensor_shape(port)[1:])}
+    net, made, ports = Builder(approximation, free_inputs), {}, input_names(model)
+    for number, port in enumerate(ports):
+        with net.making("input" if len(ports) == 1 else f"input_{number}"):
+            made[port] = net.input(model.get_tensor_shape(port)[1:] or [1])
     for node in model.graph.node:
         with net.making(node.name):
             operands = [made[tensor] for tensor in node.input if tensor in made]
-            made[node.output[0]] = _NodeReader(net, model, node, quantized).read(*operands)
-    return net.finish([made[model.graph.output[0].name]])
+            results = _NodeReader(net, model, node, quantized).read_all(*operands)
+            made |= dict(zip(node.output, [net.as_named(results[0]), *results[1:]], strict=False))
+    return net.finish([made[port.name] for port in model.graph.output])
+
+
+def _event_shape(shape: Any) -> tuple[int, ...]:
+    """The model runs one event. A tensor that has lost that axis, or moved it, is all of one event."""
+    return tuple(shape[1:] if list(shape[:1]) == [1] else shape) or (1,)
 
 
 class _NodeReader:
@@ -79,12 +92,46 @@ class _NodeReader:
         self.settings = {setting.name: get_attribute_value(setting) for setting in node.attribute}
         self.constants = [model.get_initializer(tensor) for tensor in node.input]
         self.quantized = [tensor in quantized for tensor in node.input]
-        self.shape = tuple((model.get_tensor_shape(node.output[0]) or [])[1:]) or (1,)
+        self.given = [tuple(model.get_tensor_shape(tensor) or ()) for tensor in node.input]
+        self.shape = _event_shape(model.get_tensor_shape(next(filter(None, node.output))) or [])
         self.opset = next(o.version for o in model.model.opset_import if o.domain in ("", "ai.onnx"))
+
+    def read_all(self, *operands: Tensor) -> list[Tensor]:
+        if self.kind in _RECURRENT:
+            return read_recurrent(self.net, self.kind, self.settings, self.constants, self.given, *operands)
+        if self.kind in _MOVES and len(operands) == 1 and self.constants[0] is None:
+            return composite.moved(self.net, operands[0], self._move)
+        y = self.read(*operands)
+        return [y if y.shape == self.shape else self.net.reshape(y, self.shape)]
+
+    def _move(self, numbers: np.ndarray) -> list[np.ndarray]:
+        feeds = dict(zip(self.node.input, [numbers.reshape(self.given[0]), *self.constants[1:]], strict=True))
+        results = ReferenceEvaluator(self.node, opsets={"": self.opset}).run(None, feeds)
+        return [each.reshape(_event_shape(each.shape)) for each in results]
+
+    def _tensors(self, operands: tuple[Tensor, ...]) -> list[Tensor]:
+        """Every input, constants too, in the shape that ONNX gives it."""
+        net, rest = self.net, iter(operands)
+        every = [next(rest) if c is None else net.constant(c, operands[0]) for c in self.constants]
+        return [net.gather(x, places(shape or (1,))) for x, shape in zip(every, self.given, strict=True)]
 
     def read(self, *operands: Tensor) -> Tensor:
         net, settings = self.net, self.settings
         match self.kind, operands, self.constants:
+            case "Trunc", [x], [None, scale, zero, *rest] if not zero.any():
+                return self._truncate(x, scale, *rest)
+            case "Gather", [x], [np.ndarray() as weights, None] if weights.ndim == 2 and not settings.get(
+                "axis"
+            ):
+                return composite.embedding(net, x, net.constants(weights, "weights", self.quantized[0])[0])
+            case "MatMul", [_, *_], [_, None] if min(map(len, self.given)) > 1:
+                return composite.matmul(net, *self._tensors(operands))
+            case "ConvTranspose", [x], [None, kernel, *_] if settings.get("group", 1) == 1:
+                return self._by_pixels(x, lambda x: self._convolve_transposed(x, kernel))
+            case "LayerNormalization", [x], [None, gamma, *beta]:
+                axes = range(self._axis(x, settings.get("axis", -1)), len(x.shape))
+                y = composite.layer_norm(net, x, axes, settings.get("epsilon", 1e-5))
+                return net.affine(y, gamma, beta[0] if beta and beta[0] is not None else 0)
             case "Quant" | "IntQuant", [x], [None, scale, zero, bits]:
                 return self._quantize(x, scale, zero, bits)
             case "BipolarQuant", [x], [None, scale]:
@@ -104,18 +151,33 @@ class _NodeReader:
                 return net.affine(x, scale.reshape(along), (beta - mean * scale).reshape(along))
             case "Softmax", [x], _ if self.opset >= 13 or len(x.shape) == 1:
                 return nonlinear.softmax(net, x, self._axis(x, settings.get("axis", -1)))
-            case "Transpose", [x], _ if settings.get("perm", [-1])[0] == 0:
+            case "Transpose", [x], _ if settings.get("perm", [-1])[0] == 0 and self.given[0][0] == 1:
                 return net.transpose(x, [axis - 1 for axis in settings["perm"][1:]])
-            case "Concat", [x, *others], _ if len(operands) == len(self.constants):
+            case "Transpose", [x], _:
+                return net.gather(
+                    x, places(self.given[0], settings.get("perm") or range(len(self.given[0]))[::-1])
+                )
+            case "Concat", [x, *others], _ if len(operands) == len(self.constants) and settings["axis"]:
                 return net.concatenate(self._axis(x, settings["axis"]), x, *others)
-            case "ReduceSum" | "ReduceMean" | "ReduceMax", [x], _:
-                return self._reduce(x)
+            case "Concat", _, _:
+                return net.concatenate(settings["axis"] % len(self.given[0]), *self._tensors(operands))
+            case "ReduceSum" | "ReduceMean" | "ReduceMax" | "ReduceMin", [x], [_, *given]:
+                axes = np.ravel(given[0] if given else settings.get("axes", [0]))
+                return spatial.reduced(
+                    net, x, [self._axis(x, axis) for axis in axes], self.kind[6:].lower()
+                )
             case kind, [x], _ if kind in _RESHAPES and prod(x.shape) == prod(self.shape):
                 return net.reshape(x, self.shape)
             case kind, [_, _, *_], _ if kind in _MERGES and len(operands) == len(self.constants):
                 return net.merge(_MERGES[kind], *operands)
+            case "Max" | "Min", _, _:
+                return net.merge(_MERGES[self.kind], *self._tensors(operands))
+            case "Div", [a, b], _ if b.values.bounds.min() >= 0:
+                return net.merge("multiply", a, self._positive(b, "Reciprocal"))
             case _, [x], _ if prod(x.shape) == prod(self.shape):
-                return self._elementwise(x)
+                return self._elementwise(x if x.shape == self.shape else net.reshape(x, self.shape))
+            case "Add" | "Sub" | "Mul", [x], _:
+                return self._elementwise(net.broadcast(x, self.shape))
         raise self._unsupported()
 
     def _elementwise(self, x: Tensor) -> Tensor:
@@ -136,6 +198,10 @@ class _NodeReader:
                 given = zip([*constants[1:], None, None], (("min", -np.inf), ("max", np.inf)), strict=False)
                 low, high = (settings.get(*side) if value is None else value.item(0) for value, side in given)
                 return nonlinear.clip(net, x, low, high)
+            case "Sqrt", _:
+                return self._positive(x, "Sqrt")
+            case "Cast", _ if settings["to"] in (TensorProto.FLOAT, TensorProto.DOUBLE):
+                return x
             case "Neg", _:
                 return net.affine(x, -1)
             case "Abs", _:
@@ -159,6 +225,38 @@ class _NodeReader:
                 return nonlinear.table(net, x, kind.lower(), lambda v: run(None, {self.node.input[0]: v})[0])
         raise self._unsupported()
 
+    def _positive(self, x: Tensor, name: str) -> Tensor:
+        function = np.sqrt if name == "Sqrt" else np.reciprocal
+        return nonlinear.table(self.net, x, name.lower(), function, positive=True)
+
+    def _truncate(self, x: Tensor, scale: np.ndarray, given_bits: np.ndarray, *rest: np.ndarray) -> Tensor:
+        """QONNX's Trunc: to the nearest of the input's steps, then down to fewer bits."""
+        if not are_powers_of_two(scale) or np.ptp(scale):
+            raise self.net.refuse(
+                f"truncates with the scale {scale.item(0):g}. Pool over 2, 4 or 8 pixels a side"
+            )
+        net, fraction, bits = self.net, -int(np.log2(scale.item(0))), int(rest[-1].max())
+        x = net.quantize(
+            x, Format(True, int(given_bits.max()) + 8 - fraction, fraction, Rounding.RND_CONV, Overflow.SAT)
+        )
+        if len(rest) == 2:
+            return self._quantize(x, rest[0], np.zeros(1), rest[1], b"FLOOR")
+        # The first version keeps the input's scale.
+        self.settings |= {"signed": 1, "narrow": 0}
+        shifted = net.affine(x, 2.0 ** (bits - given_bits.max()))
+        return self._quantize(shifted, scale, np.zeros(1), np.array(bits + 8), b"FLOOR")
+
+    def _convolve_transposed(self, x: Tensor, kernel: np.ndarray) -> Tensor:
+        settings, axes = self.settings, kernel.ndim - 2
+        if "output_shape" in settings or settings.get("auto_pad", b"NOTSET") != b"NOTSET":
+            raise self._unsupported()
+        kernel, bias, loose = self._weights(np.moveaxis(kernel, (0, 1), (-2, -1)))
+        kernel = spatial.dilated(kernel, settings.get("dilations", [1] * axes))
+        strides, cropped = settings.get("strides", [1] * axes), settings.get("pads", [0] * axes)[:axes]
+        return spatial.convolve_transposed(
+            self.net, x, kernel, strides, cropped, self.shape[1:], bias=bias, inexact=loose
+        )
+
     def _power(self, x: np.ndarray, power: float) -> np.ndarray:
         """Clipped where the next quantizer saturates anyway, so that a pole fits in a table."""
         readers, limit = self.model.find_consumers(self.node.output[0]), np.inf
@@ -175,9 +273,10 @@ class _NodeReader:
         return np.broadcast_to(constant.astype(np.float64), (1, *x.shape))[0]
 
     def _axis(self, x: Tensor, axis: int) -> int:
-        if axis % (len(x.shape) + 1) == 0:
+        rank = len(self.given[0])
+        if (own := axis % rank - (rank - len(x.shape))) < 0:
             raise self.net.refuse("works across events")
-        return int(axis % (len(x.shape) + 1) - 1)
+        return int(own)
 
     def _require_scale(self, scale: np.ndarray) -> None:
         if not are_powers_of_two(scale):
@@ -187,14 +286,19 @@ class _NodeReader:
         self._require_scale(scale)
         return nonlinear.binary(self.net, x, -self._for_one_event(scale, x), self._for_one_event(scale, x))
 
-    def _quantize(self, x: Tensor, scale: np.ndarray, zero: np.ndarray, bits: np.ndarray) -> Tensor:
+    def _quantize(
+        self, x: Tensor, scale: np.ndarray, zero: np.ndarray, bits: np.ndarray, default: bytes = b"ROUND"
+    ) -> Tensor:
         net, width = self.net, int(bits.max())
-        signed, narrow = bool(self.settings["signed"]), bool(self.settings["narrow"])
-        rounding = self.settings.get("rounding_mode", b"ROUND").decode().upper()
-        if np.any(bits != width) or rounding not in _ROUNDING or (narrow and not signed):
-            raise net.refuse(
-                f"has a narrow unsigned range, mixed widths or a rounding ({rounding}) that no fixed-point "
-                "format has"
+        signed, narrow = bool(self.settings.get("signed", 1)), bool(self.settings.get("narrow", 0))
+        rounding = self.settings.get("rounding_mode", default).decode().upper()
+        if np.any(bits != width) or rounding not in _ROUNDING:
+            raise net.refuse(f"has mixed widths, or a rounding ({rounding}) that no fixed-point format has")
+        if narrow and not signed:
+            self.settings["narrow"] = 0
+            top = self._for_one_event((2**width - 2 - zero) * scale, x)
+            return net.merge(
+                "minimum", y := self._quantize(x, scale, zero, bits, default), net.constant(top, y)
             )
         self._require_scale(scale)
         modes = _ROUNDING[rounding], Overflow.SAT_SYM if narrow else Overflow.SAT
@@ -248,21 +352,3 @@ class _NodeReader:
         if "Max" in self.kind:
             return spatial.maximum(self.net, x, window)
         return spatial.average(self.net, x, window, bool(self.settings.get("count_include_pad")))
-
-    def _reduce(self, x: Tensor) -> Tensor:
-        net, given = (
-            self.net,
-            self.constants[1] if len(self.constants) > 1 else self.settings.get("axes", [0]),
-        )
-        axes = sorted(self._axis(x, axis) for axis in np.ravel(given))
-        kept = [axis for axis in range(len(x.shape)) if axis not in axes]
-        terms = prod(x.shape[axis] for axis in axes)
-        if self.kind != "ReduceMax" and len(x.shape) == 1:
-            total = net.dense(x, np.ones((terms, 1)), None)
-            return total if self.kind == "ReduceSum" else net.affine(total, 1 / terms)
-        x = net.reshape(net.transpose(x, [*axes, *kept]), (terms, prod(self.shape)))
-        if self.kind == "ReduceMax":
-            return net.reshape(spatial.maximum(net, x, Window.whole(x)), self.shape)
-        return net.reshape(
-            spatial.average(net, x, Window.whole(x), factor=self.kind == "ReduceSum"), self.shape
-        )

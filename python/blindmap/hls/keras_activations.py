@@ -24,7 +24,14 @@ def to_numpy(values: Any) -> np.ndarray:
 def quantized(variable: Any, quantizer: Any) -> np.ndarray:
     """A weight as the forward pass sees it. `quantizer` may be None."""
     values = keras.ops.convert_to_tensor(variable)
-    return to_numpy(quantizer(values) if quantizer else values)
+    if not quantizer:
+        return to_numpy(values)
+    first, again = to_numpy(quantizer(values)), to_numpy(quantizer(values))
+    if not np.array_equal(first, again, equal_nan=True):
+        raise ValueError(
+            "its weights are rounded stochastically at inference; turn use_stochastic_rounding off"
+        )
+    return first
 
 
 def activate(net: Builder, x: Tensor, activation: Any) -> Tensor:
@@ -32,7 +39,8 @@ def activate(net: Builder, x: Tensor, activation: Any) -> Tensor:
     noise = float(to_numpy(getattr(activation, "qnoise_factor", 1)))
     if getattr(activation, "use_stochastic_rounding", False) or noise != 1:
         raise net.refuse(
-            "rounds stochastically, or only in part (qnoise_factor), which no firmware can equal"
+            "rounds stochastically, or only in part, which no firmware can equal. Set "
+            "use_stochastic_rounding=False and qnoise_factor=1"
         )
     hard = qkeras.quantizers._sigmoid is qkeras.quantizers.hard_sigmoid
     match name:

@@ -1,16 +1,19 @@
 """From either front end's layer list to an hls4ml ModelGraph whose precisions are all inferred."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from hls4ml.model import ModelGraph
 from hls4ml.utils.config import create_config
 
-from blindmap.errors import InputError
+from blindmap.errors import InputError, brief
+from blindmap.graph import Format
 from blindmap.hls.corrections import corrected
 from blindmap.hls.exactness import Departure
-from blindmap.hls.quantizer import BACKEND
+from blindmap.hls.precision import ChosenPrecision
+from blindmap.hls.quantizer import BACKEND, precision
 from blindmap.hls.settings import HlsSettings, identifier
 
 
@@ -22,6 +25,11 @@ class LayerList:
     inputs: list[str]
     outputs: list[str]
     departures: tuple[Departure, ...] = ()
+    free_inputs: tuple[str, ...] = ()
+    """Those that no quantizer bounds, and that have no format of their own yet."""
+    seen: np.ndarray | None = None
+    """(events, outputs) on the user's events."""
+    precision: ChosenPrecision = field(default_factory=ChosenPrecision)
 
 
 def dense_entry(weights: np.ndarray, bias: np.ndarray | None, shape: tuple[int, ...]) -> dict[str, Any]:
@@ -55,6 +63,7 @@ def build_model_graph(source: LayerList, name: str, settings: HlsSettings) -> Mo
             "inputs": [safe[i] for i in layer.get("inputs", [])],
         }
         options[safe[own]] = dict(settings.layers.get(layer.get("options_of", own), {}))
+        options[safe[own]].pop("Precision", None)
         if own in ports:
             options[safe[own]]["Precision"] = {"result": str(layer["format"])}
             renamed["trusted"] = True
@@ -69,14 +78,31 @@ def build_model_graph(source: LayerList, name: str, settings: HlsSettings) -> Mo
     config["HLSConfig"] = {"Model": model_options, "LayerName": options}
     try:
         with corrected():
-            return ModelGraph.from_layer_list(
+            model = ModelGraph.from_layer_list(
                 config,
                 layers,
                 [safe[port] for port in source.inputs],
                 [safe[port] for port in source.outputs],
             )
-    except NotImplementedError as error:
-        raise InputError(f"hls4ml cannot make the model bit-exact: {error}") from error
+    except Exception as error:  # hls4ml refuses by assertions and by bare Exceptions.
+        raise InputError(f"hls4ml cannot make the model bit-exact: {brief(error)}") from error
+    for name, to in settings.precisions("accum").items():
+        _set_accumulator(model, name, to)
+    return model
+
+
+def _set_accumulator(model: ModelGraph, name: str, to: Format) -> None:
+    """After the bit-exact flow, which overwrites whatever the configuration says."""
+    sums = [
+        x for x in model.get_layers() if x.get_attr("options_of") == name and x.get_attr("weight") is not None
+    ]
+    if not sums:
+        raise InputError(f"An accum precision is given for {name!r}, which adds up no products.")
+    for layer in sums:
+        named = layer.get_attr("accum_t")
+        named.precision = copy(named.precision)
+        for key in ("width", "integer", "signed", "rounding_mode", "saturation_mode"):
+            setattr(named.precision, key, getattr(precision(to), key))
 
 
 def project_name(name: str) -> str:

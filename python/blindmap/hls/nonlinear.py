@@ -8,14 +8,18 @@ import numpy as np
 from hls4ml.model.types import NamedType
 
 from blindmap.graph import Format, Overflow, Rounding
+from blindmap.hls import spatial
 from blindmap.hls.builder import Builder, Tensor
-from blindmap.hls.exactness import grid_step, is_fixed_point, rounded_to_odd
+from blindmap.hls.exactness import MAX_WEIGHT_BITS, grid_step, is_fixed_point, rounded_to_odd
+from blindmap.hls.precision import derived_format
 from blindmap.hls.quantizer import precision
 from blindmap.hls4ml_private import EXACT_SOFTMAX
 
 TABLE_BITS = 10
 MAX_EXACT_TABLE_BITS = 12
 THRESHOLD_FRACTION = 20
+# Integer bits past which ELU, GELU and their like are straight.
+_LINEAR_FROM = 4
 _NEAREST = Rounding.RND_CONV, Overflow.SAT
 
 
@@ -52,31 +56,67 @@ def ternary(net: Builder, x: Tensor, threshold: float) -> Tensor:
     return net.merge("subtract", *sides)
 
 
-def table(net: Builder, x: Tensor, name: str, function: Callable[[np.ndarray], np.ndarray]) -> Tensor:
-    """Exact if a narrow quantizer comes before, and the values are fixed-point or a quantizer comes after."""
-    bits = net.approximation.precision.width - 1
+def table(
+    net: Builder,
+    x: Tensor,
+    name: str,
+    function: Callable[[np.ndarray], np.ndarray],
+    positive: bool = False,
+    exact_bits: int = MAX_EXACT_TABLE_BITS,
+) -> Tensor:
+    """Exact if a narrow quantizer comes before, and the values are fixed-point or a quantizer comes after.
+
+    With `positive`, the function need not be defined below 0, and a pole at 0 takes its neighbour's value.
+    """
+    approximation = net.approximation
 
     def values_of(of: Format) -> np.ndarray:
-        codes = np.arange(1 << of.width) - (of.signed << (of.width - 1))
-        values = np.asarray(function((codes * of.step).astype(np.float32)), np.float64)
+        reals = (np.arange(1 << of.width) - (of.signed << (of.width - 1))) * of.step
+        with np.errstate(all="ignore"):
+            values = np.array(function((np.abs(reals) if positive else reals).astype(np.float32)), np.float64)
+        if positive and not np.isfinite(values[zero := int(np.argmax(reals == 0))]):
+            values[zero] = values[(zero + 1) % len(values)]
         if not np.isfinite(values).all():
             raise net.refuse(f"applies {name}, which is not finite on all of {of}")
         return values
 
-    index = x.format
-    if index is None or index.width > MAX_EXACT_TABLE_BITS:
-        index = _table_input(values_of, net.approximation.precision.integer)
-        net.depart(f"{name} is a table, whose input is rounded to {index}")
-    values = values_of(index)
-    exact, step = is_fixed_point(values[:, None], bits), grid_step(values, bits)
-    values = values if exact else rounded_to_odd(values, step)
-    # hls4ml indexes by the raw bits, so negative codes come last.
-    entry = {"class_name": "UnaryLUT", "activation": "unary_lut"}
-    y = net.add(
-        entry | {"table_data": np.roll(values, index.signed * len(values) // 2)},
-        x.shape,
-        net.quantize(x, index),
-    )
+    if x.format and x.format.width <= exact_bits:
+        return _rounded_table(net, x, x.format, values_of(x.format), name)
+    whole = derived_format(x.values, approximation)
+    is_smooth = not (approximation.precision or name.startswith("quantized"))
+    if is_smooth and not positive and whole.integer > _LINEAR_FROM and (slope := _far_slope(function)):
+        # Such as a GELU: a table of what it adds to a ReLU need not span a large input.
+        near = net.quantize(
+            x, Format(True, _LINEAR_FROM, MAX_EXACT_TABLE_BITS + approximation.bits, *_NEAREST)
+        )
+        rest = table(net, near, name, lambda v: function(v) - slope * np.maximum(v, 0))
+        return net.merge("add", net.affine(net.relu(x), slope), rest)
+    interpolates = is_smooth and approximation.events is not None and approximation.bits > TABLE_BITS
+    bits = MAX_EXACT_TABLE_BITS if interpolates and approximation.bits > 14 else TABLE_BITS
+    index = Format(False, whole.integer, bits - whole.integer, *_NEAREST)
+    index = index if positive else _table_input(values_of, whole.integer, bits)
+    net.depart(f"{name} is a table of {1 << bits:,} values" + ", with straight lines between" * interpolates)
+    if not interpolates:
+        return _rounded_table(net, x, index, values_of(index), name)
+    fine = net.quantize(x, replace(index, fraction=index.fraction + approximation.bits - 4))
+    floor, values = replace(index, rounding=Rounding.TRN), values_of(index)
+    slopes = np.append(np.diff(values), 0) / index.step
+    start, slope_there = (_rounded_table(net, fine, floor, each, name) for each in (values, slopes))
+    along = net.merge("multiply", slope_there, net.merge("subtract", fine, net.quantize(fine, floor)))
+    return replace(net.merge("add", start, along), inexact=True)
+
+
+def _far_slope(function: Callable[[np.ndarray], np.ndarray]) -> float:
+    """Of a function that ends as a straight line to the right, and else 0."""
+    with np.errstate(all="ignore"):
+        near, far = np.diff(function(np.float32([32, 48, 64]))) / 16
+    return float(far) if abs(far) > 0.01 and np.isfinite(far) and np.isclose(near, far) else 0
+
+
+def _rounded_table(net: Builder, x: Tensor, index: Format, values: np.ndarray, name: str) -> Tensor:
+    bits = net.approximation.constant_bits - 1
+    exact, step = is_fixed_point(values[:, None], max(bits, MAX_WEIGHT_BITS)), grid_step(values, bits)
+    y = look_up(net, net.quantize(x, index), values if exact else rounded_to_odd(values, step))
     if not exact:
         net.depart(
             f"{name} is a table, whose values are rounded to {bits + 1} bits", y, round(-np.log2(step)) - 1
@@ -84,11 +124,20 @@ def table(net: Builder, x: Tensor, name: str, function: Callable[[np.ndarray], n
     return y
 
 
-def _table_input(values_of: Callable[[Format], np.ndarray], most_integer_bits: int) -> Format:
+def look_up(net: Builder, x: Tensor, values: np.ndarray) -> Tensor:
+    """`values` are for each code of `x`, a quantizer's result, from the least."""
+    assert x.format
+    entry = {"class_name": "UnaryLUT", "activation": "unary_lut", "index": x.format}
+    # hls4ml indexes by the raw bits, so negative codes come last.
+    return net.add(entry | {"table_data": np.roll(values, x.format.signed * len(values) // 2)}, x.shape, x)
+
+
+def _table_input(values_of: Callable[[Format], np.ndarray], most_integer_bits: int, bits: int) -> Format:
     """Over the shortest range outside which the function is flat."""
-    formats = [Format(True, i, TABLE_BITS - 1 - i, *_NEAREST) for i in range(max(most_integer_bits, 0) + 1)]
+    integers = range(min(most_integer_bits, 0), most_integer_bits + 1)
+    formats = [Format(True, i, bits - 1 - i, *_NEAREST) for i in integers]
     widest = values_of(formats[-1])
-    tolerance = np.ptp(widest) / 2**TABLE_BITS
+    tolerance = np.ptp(widest) / 2**bits
     return next(f for f in formats if np.allclose(values_of(f)[[0, -1]], widest[[0, -1]], 0, tolerance))
 
 
@@ -96,6 +145,8 @@ def softmax(net: Builder, x: Tensor, axis: int) -> Tensor:
     """hls4ml reads its tables by their inputs' top bits, so each input is cut to the range that matters."""
     net.depart("a softmax is approximated with tables")
     axis %= len(x.shape)
+    if net.approximation.events is not None and net.approximation.bits > MAX_EXACT_TABLE_BITS:
+        return _fine_softmax(net, x, axis)
     sum_integer = x.shape[axis].bit_length()
     values = Format(False, 1, 17, *_NEAREST)
     types = {
@@ -114,4 +165,13 @@ def softmax(net: Builder, x: Tensor, axis: int) -> Tensor:
     entry |= {"n_outer": int(np.prod(x.shape[:axis])), "n_inner": int(np.prod(x.shape[axis + 1 :]))}
     entry |= {"axis": axis + 1, "inv_table_size": 1 << MAX_EXACT_TABLE_BITS}
     shares = net.add(entry, x.shape, net.narrow(x))
-    return net.quantize(shares, replace(values, fraction=net.approximation.precision.width - 1))
+    return net.quantize(shares, replace(values, fraction=net.approximation.constant_bits - 1))
+
+
+def _fine_softmax(net: Builder, x: Tensor, axis: int) -> Tensor:
+    """From tables with straight lines between their values, where hls4ml's are too coarse."""
+    x, bits = net.narrow(x), net.approximation.bits
+    below = net.merge("subtract", spatial.reduced(net, x, [axis], "max"), x)
+    powers = table(net, net.quantize(below, Format(False, 4, bits + 2, *_NEAREST)), "exp", lambda v: np.exp(-v), True)
+    total = spatial.reduced(net, powers, [axis], "sum")
+    return replace(net.merge("multiply", powers, table(net, total, "1 / x", lambda v: 1 / np.maximum(v, 0.5), True)), inexact=True)

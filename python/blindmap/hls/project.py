@@ -9,6 +9,7 @@ import sys
 import tempfile
 import weakref
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,16 +29,13 @@ from blindmap.toolchain.batches import run_batches
 _FLAGS = ("-std=c++17", "-w", "-I.", "-Ifirmware/ap_types", '-DWEIGHTS_DIR="firmware/weights"')
 
 
-class HlsProject:
-    """Pickled, it carries its files in place of the ModelGraph, which hls4ml cannot pickle."""
+class CarriesFiles(ABC):
+    """Pickled, a project carries its files, and not the ModelGraph, which hls4ml cannot pickle."""
 
-    def __init__(self, model: Any, folder: Path) -> None:
-        self.model = model
-        self.folder = folder.absolute()
-        self.name: str = model.config.get_project_name()
-        self._traced = {layer_name(x): (x.name, _output_size(x)) for x in self._computing_layers()}
-        self._outputs = self._size(model.get_output_variables())
-        self._header, self._operations = self._entry_header(), self._count_operations()
+    folder: Path
+
+    @abstractmethod
+    def write(self) -> None: ...
 
     def __getstate__(self) -> dict[str, Any]:
         if not self.folder.exists():
@@ -51,6 +49,16 @@ class HlsProject:
         for name, packed in vars(self).pop("files").items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_bytes(zlib.decompress(packed))
+
+
+class HlsProject(CarriesFiles):
+    def __init__(self, model: Any, folder: Path) -> None:
+        self.model = model
+        self.folder = folder.absolute()
+        self.name: str = model.config.get_project_name()
+        self._traced = {layer_name(x): (x.name, _output_size(x)) for x in self._computing_layers()}
+        self._outputs = self._size(model.get_output_variables())
+        self._header, self._operations = self._entry_header(), self._count_operations()
 
     def write(self) -> None:
         with quietly(), _without_loading_keras():

@@ -1,4 +1,4 @@
-"""The choices that go into an HLS project. Precisions are not among them: they follow from the quantizers."""
+"""The choices that go into an HLS project."""
 
 import re
 import tomllib
@@ -9,6 +9,7 @@ from typing import Any
 
 from blindmap import bundled
 from blindmap.errors import InputError
+from blindmap.graph import Format, Overflow, Rounding
 
 _FAMILIES = {r"x[acq]7": "xc7", r"x[acq][kv]u\d{3}": "xcu", r"x[acq]([akvz]?u|k2)\d": "xcup"}
 
@@ -78,6 +79,23 @@ class HlsSettings:
     target: Target = field(default_factory=lambda: Target.named("vu9p"))
     layers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """hls4ml's options by layer name, such as {"dense": {"Strategy": "Resource", "ReuseFactor": 56}}."""
+
+    def precisions(self, role: str) -> dict[str, Format]:
+        """By layer, its `Precision` for "result", "weight", "bias" or "accum", with hls4ml's default modes."""
+        found = {}
+        for name, options in self.layers.items():
+            given = options.get("Precision", {})
+            given = {"default": given} if isinstance(given, str) else given
+            if unknown := given.keys() - {"default", "result", "weight", "bias", "accum"}:
+                raise InputError(
+                    f"The Precision of {name!r} takes result, weight, bias and accum, not {unknown}."
+                )
+            # Sums stay exact unless `accum` itself is given.
+            if (
+                text := given.get(role, "auto" if role == "accum" else given.get("default", "auto"))
+            ) != "auto":
+                found[name] = Format.parse(text, (Rounding.TRN, Overflow.WRAP))
+        return found
 
 
 def identifier(text: str) -> str:

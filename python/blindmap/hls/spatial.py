@@ -1,5 +1,6 @@
-"""Convolution and pooling as hls4ml layers. Tensors have one or two axes of pixels, then their channels."""
+"""Convolutions, pools and sums as hls4ml layers. Tensors have one or two axes of pixels, then their channels."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from blindmap.graph.read.layer import places
 from blindmap.hls.builder import Builder, Tensor
 
 _AXES = (("height", "top", "bottom"), ("width", "left", "right"))
@@ -90,9 +92,26 @@ def convolve(
     return net.add(entry | settings | {"bias_data": bias}, shape, net.narrow(x), part="sum", inexact=inexact)
 
 
-def pad(net: Builder, x: Tensor, margins: Any) -> Tensor:
-    ones = (1,) * len(margins)
-    return _summed(net, x, Window(ones, ones, tuple(map(tuple, margins))))
+def convolve_transposed(
+    net: Builder, x: Tensor, kernel: np.ndarray, strides: Any, cropped: Any, pixels: Any, **more: Any
+) -> Tensor:
+    """A convolution of the input with zeros between its pixels. `kernel` is (*window, inputs, outputs).
+
+    The result loses `cropped` pixels at the start of each axis, and has `pixels`. `more` is for `convolve`.
+    """
+    sizes, ones = kernel.shape[:-2], (1,) * len(strides)
+    wanted = [
+        np.arange(n + size - 1) - (size - 1 - cut)
+        for n, size, cut in zip(pixels, sizes, cropped, strict=True)
+    ]
+    rows = [
+        np.where((each >= 0) & (each % stride == 0) & (each // stride < n), each // stride, n)
+        for each, stride, n in zip(wanted, strides, x.shape, strict=False)
+    ]
+    padded = np.pad(places(x.shape), [*[(0, 1)] * len(sizes), (0, 0)], constant_values=-1)
+    spread = net.gather(net.narrow(x), padded[np.ix_(*rows)])
+    window = Window.padded(spread.shape[:-1], sizes, ones, "valid")
+    return convolve(net, spread, np.flip(kernel, tuple(range(len(sizes)))), window=window, **more)
 
 
 def _summed(net: Builder, x: Tensor, window: Window) -> Tensor:
@@ -120,3 +139,22 @@ def maximum(net: Builder, x: Tensor, window: Window) -> Tensor:
         return replace(net.add(entry, shape, x), format=x.format, inexact=x.inexact)
     # hls4ml's padding is the least value only of a signed type, and x - 1 has one.
     return net.affine(net.add(entry, shape, net.affine(net.narrow(x), shift=-1)), shift=1)
+
+
+def reduced(net: Builder, x: Tensor, axes: Iterable[int], kind: str) -> Tensor:
+    """The "sum", "mean", "max" or "min" over `axes`, which keep a length of 1."""
+    axes = sorted(axes)
+    kept = [axis for axis in range(len(x.shape)) if axis not in axes]
+    shape, terms = [1 if a in axes else n for a, n in enumerate(x.shape)], prod(x.shape[a] for a in axes)
+    if kind == "min":
+        return net.affine(reduced(net, net.affine(x, -1), axes, "max"), -1)
+    if kind == "max":
+        x = net.reshape(net.transpose(x, [*axes, *kept]), (terms, prod(shape)))
+        return net.reshape(maximum(net, x, Window.whole(x)), shape)
+    x = (
+        net.reshape(net.transpose(x, [*kept, *axes]), (prod(shape), terms))
+        if kept
+        else net.reshape(x, [terms])
+    )
+    total = net.dense(x, np.ones((terms, 1)), None)
+    return net.reshape(net.affine(total, 1 / terms) if kind == "mean" else total, shape)

@@ -1,10 +1,12 @@
-"""A release gate on drift."""
+"""A release gate on drift and on rate."""
 
 from dataclasses import dataclass
 from enum import StrEnum
 
 from blindmap.errors import InputError
 from blindmap.metrics.results import Analysis
+
+DEFAULT_RATE_FACTOR = 1.5
 
 
 class ThresholdMode(StrEnum):
@@ -27,6 +29,29 @@ class Breach:
             f"{self.selector} loses {self.drift:.4g} [{self.drift_ci[0]:.4g}, {self.drift_ci[1]:.4g}] of "
             f"{self.partner} at alpha = {self.alpha:g} ({self.reading} threshold)"
         )
+
+
+@dataclass(frozen=True)
+class RateBreach:
+    selector: str
+    alpha: float
+    fixed_alpha: float
+    rate_hz: float | None
+
+    def __str__(self) -> str:
+        factor = self.fixed_alpha / self.alpha
+        rates = f"{self.alpha:g} to {self.fixed_alpha:.3g} of the reference"
+        rates = f"{self.rate_hz:,.0f} to {self.rate_hz * factor:,.0f} Hz" if self.rate_hz else rates
+        return f"{self.selector}'s rate at the kept threshold rises {factor:,.1f}-fold, from {rates}"
+
+
+def rate_breaches(analysis: Analysis, factor: float = DEFAULT_RATE_FACTOR) -> list[RateBreach]:
+    """The stages whose rate at the baseline's threshold is over `factor` times the budget, and not by chance."""
+    if not factor >= 1:
+        raise InputError(f"The limit on the rate is a factor of 1 or more, not {factor:g}.")
+    rates = {point.alpha: point.rate_hz for point in analysis.operating_points}
+    over = (row for row in analysis.drift if row.fixed_alpha > factor * row.alpha and row.fixed_alpha.ci[0] > row.alpha)
+    return list(dict.fromkeys(RateBreach(r.selector, r.alpha, float(r.fixed_alpha), rates[r.alpha]) for r in over))
 
 
 def drift_breaches(

@@ -51,7 +51,9 @@ def as_weights(weights: ArrayLike | None, events: int, what: str) -> np.ndarray 
             f"{what} is {array[unusable[0]]:g} at index {unusable[0]}. Weights must be finite and not "
             "negative: with negative ones, a rate no longer fixes one threshold."
         )
-    return array
+    # Only their ratios count, and the squares of huge or tiny ones would overflow. A power of two is exact.
+    exponent = int(np.frexp(array.max(initial=0))[1])
+    return array if abs(exponent) < 64 else np.ldexp(array, -exponent)
 
 
 class ScoreSample:

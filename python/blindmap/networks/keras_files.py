@@ -1,13 +1,16 @@
 """Saved Keras models: .keras, Keras 2's .h5, and JSON with its weights beside it. Loading runs no code."""
 
 import json
+import re
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import h5py
 
-from blindmap.errors import InputError
+from blindmap.errors import BlindmapError, InputError, brief
 from blindmap.networks.frameworks import keras, qkeras
+from blindmap.networks.hgq_support import load_hgq
 from blindmap.quiet import quietly
 
 # After `frameworks`, which loads Keras quietly.
@@ -29,16 +32,33 @@ def load_keras(path: Path) -> Any:
     try:
         with quietly():
             if path.suffix.lower() == ".keras":
+                _load_plugins(_from_archive(path))
                 return keras.saving.load_model(path, compile=False, safe_mode=True)
             description, weights = _from_json(path) if path.suffix.lower() == ".json" else _from_hdf5(path)
+            _load_plugins(description)
             model = _built(json.loads(description))
             _load_weights(model, weights)
             return model
-    except InputError:
+    except BlindmapError:
         raise
     except Exception as error:  # Keras raises whatever its parts do
-        reason = (str(error).strip() or type(error).__name__).splitlines()[0][:300]
-        raise InputError(f"Keras cannot load {path}: {reason}") from error
+        raise InputError(f"Keras cannot load {path}: {brief(error)}") from error
+
+
+def _from_archive(path: Path) -> bytes:
+    """Keras would call a damaged file "not found"."""
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open("config.json") as file:
+            return file.read(MAX_JSON_BYTES)
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise InputError(
+            f"{path} is not a whole .keras file. It is truncated or of another kind: copy or save it again."
+        ) from error
+
+
+def _load_plugins(description: str | bytes) -> None:
+    if re.search(r'"(module|registered_name)": "hgq', str(description)):
+        load_hgq()
 
 
 def _from_json(path: Path) -> tuple[bytes, Path]:
@@ -89,6 +109,7 @@ def _for_inference(part: Any) -> Any:
     if part.get("class_name") in ("Lambda", "TFOpLambda"):
         name = part["config"]["name"]
         raise InputError(f"Layer {name!r} is a Lambda, which holds code. Use a Keras layer for it.")
+    part = part | {"class_name": part["class_name"].removeprefix("qkeras>")} if "class_name" in part else part
     kept = {
         key: _for_inference(value)
         for key, value in part.items()
@@ -99,7 +120,7 @@ def _for_inference(part: Any) -> Any:
     for key, value in kept.items():
         # QKeras would look for these where Keras 3 keeps its own objects, and not find them.
         if (key == "activation" or key.endswith("_quantizer")) and isinstance(value, dict):
-            kept[key] = qkeras.quantizer_registry.lookup_quantizer(value["class_name"]).from_config(
+            kept[key] = qkeras.quantizer_registry.lookup_quantizer(value["class_name"].rpartition(">")[2]).from_config(
                 value["config"]
             )
     return kept

@@ -49,12 +49,16 @@ class KerasNetwork:
         return KerasNetwork(without_quantizers(self.model))
 
     def _forward(self, model: Any, rows: np.ndarray) -> list[np.ndarray]:
+        model = getattr(model, "_functional", model)
         shapes = [tensor.shape[1:] for tensor in model.inputs]
         parts = np.split(rows, np.cumsum([prod(shape) for shape in shapes])[:-1], axis=1)
-        inputs = [part.reshape(-1, *shape) for part, shape in zip(parts, shapes, strict=True)]
+        inputs = [
+            x.reshape(-1, *port.shape[1:]).astype(port.dtype)
+            for x, port in zip(parts, model.inputs, strict=True)
+        ]
         # Eagerly, since a graph compiler may reorder the float arithmetic inside a quantizer.
         with quietly():
-            outputs = model(inputs if len(inputs) > 1 else inputs[0], training=False)
+            outputs = model(keras.tree.pack_sequence_as(model._inputs_struct, inputs), training=False)
         return [keras.ops.convert_to_numpy(y).reshape(len(rows), -1) for y in keras.tree.flatten(outputs)]
 
 
@@ -63,12 +67,19 @@ def without_quantizers(model: Any) -> Any:
     with quietly():
         twin = keras.models.clone_model(model, clone_function=_unquantized_layer, recursive=True)
     twin.set_weights(model.get_weights())
+    for layer in twin._flatten_layers():
+        if type(layer).__module__ == "hgq.quantizer.quantizer":
+            layer.call = lambda inputs, training=None: inputs
     return twin
 
 
 def _unquantized_layer(layer: Any) -> Any:
     if hasattr(layer, "without_quantizers"):
         return layer.without_quantizers()
+    if type(layer).__module__.split(".")[0] != "qkeras" and not hasattr(
+        getattr(layer, "activation", 0), "bits"
+    ):
+        return type(layer).from_config(layer.get_config())
     if isinstance(layer, qkeras.QActivation):
         return keras.layers.Activation(_unquantized(layer.activation), name=layer.name)
     if isinstance(layer, qkeras.QDense) and not hasattr(layer, "get_folded_weights"):

@@ -84,7 +84,7 @@ def as_network(model: Any, input_shape: tuple[int, ...] | None = None) -> Networ
 
         return BrevitasNetwork(model, input_shape)
     raise InputError(
-        f"Cannot convert a {type(model).__name__}. Give a Keras or Brevitas model, a saved one, "
+        f"Cannot convert a {type(model).__name__}. Give a Keras, Brevitas or tree model, a saved one, "
         "or an hls4ml ModelGraph."
     )
 
@@ -108,6 +108,6 @@ def _load(path: Path) -> Network:
 
         return QonnxNetwork.load(path)
     raise InputError(
-        f"{path} is not a .keras, .h5, .json or QONNX .onnx file. Save a Brevitas model with export_qonnx: "
-        "torch's own files can run code when they load."
+        f"{path} is not a .keras, .h5, .json, .ubj or QONNX .onnx file. Pickles and torch's own files can run "
+        "code when they load: save a Brevitas model with export_qonnx, and trees with XGBoost or conifer."
     )

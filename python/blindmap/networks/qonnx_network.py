@@ -1,21 +1,28 @@
 """A QONNX model, run by qonnx's own executor."""
 
+import copy
+from functools import cached_property
 from itertools import count
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+from onnx.helper import make_node
 from qonnx.core.modelwrapper import ModelWrapper
 from qonnx.core.onnx_exec import execute_onnx
 from qonnx.transformation.change_batchsize import ChangeBatchSize
+from qonnx.transformation.fold_constants import FoldConstants
 from qonnx.transformation.general import GiveUniqueParameterTensors
 from qonnx.transformation.infer_shapes import InferShapes
 
-from blindmap.errors import InputError
-from blindmap.quiet import quietly
+from blindmap.errors import InputError, brief
+from blindmap.quiet import natively_quiet, quietly
 
-QUANTIZERS = ("Quant", "IntQuant", "BipolarQuant")
+QUANTIZERS = ("Quant", "IntQuant", "BipolarQuant", "Trunc")
+# Before this, every weight had to be an input too.
+OLDEST_IR = 4
 BATCH_EVENTS = 8192
 # Scopes that Brevitas adds under the module that the user wrote.
 _INNER_SCOPES = ("act_quant", "export_handler", "activation_impl")
@@ -26,7 +33,9 @@ class QonnxNetwork:
 
     def __init__(self, proto: Any, name: str) -> None:
         self.name = name
+        proto.ir_version = max(proto.ir_version, OLDEST_IR)
         _name_after_modules(proto.graph.node)
+        _to_channels_first(proto.graph)
         for node in proto.graph.node:
             # qonnx imports the Python module that a domain names, so none comes from the file.
             if node.op_type in QUANTIZERS:
@@ -38,11 +47,16 @@ class QonnxNetwork:
                 )
             elif node.domain not in ("", "ai.onnx"):
                 raise InputError(f"Layer {node.name!r} is a {node.op_type}, which is not supported.")
-        with quietly():
-            self.model = ModelWrapper(proto).transform(GiveUniqueParameterTensors())
-            if len(self.model.graph.output) != 1 or len(self._inputs()) != 1:
-                raise InputError("A Brevitas or QONNX model must have one input and one output.")
-            self.model = self._batched(1)
+        try:
+            with quietly():
+                self.model = _batched(ModelWrapper(proto).transform(GiveUniqueParameterTensors()), 1)
+                # Shapes can hang on constants that the graph computes, such as torch's padding.
+                if not self.model.check_all_tensor_shapes_specified():
+                    self.model = self.model.transform(FoldConstants(exclude_op_types=list(QUANTIZERS)))
+        except Exception as error:  # onnx, qonnx and onnxruntime each have their own.
+            raise InputError(
+                f"The shapes in the ONNX model {name!r} cannot be worked out: {brief(error)}"
+            ) from error
 
     @classmethod
     def load(cls, path: Path) -> "QonnxNetwork":
@@ -60,14 +74,14 @@ class QonnxNetwork:
         onnx.save(self.model.model, path)
 
     def predict(self, rows: np.ndarray) -> np.ndarray:
-        batches = np.array_split(rows, -(-len(rows) // BATCH_EVENTS))
-        output = self.model.graph.output[0].name
-        return np.concatenate([self._execute(batch)[output].reshape(len(batch), -1) for batch in batches])
+        size, outputs = BATCH_EVENTS if self._takes_batches else 1, [x.name for x in self.model.graph.output]
+        made = (self._execute(rows[first : first + size], outputs) for first in range(0, len(rows), size))
+        return np.concatenate([np.hstack(list(each.values())) for each in made])
 
     def trace(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        tensors = self._execute(rows)
-        made = {node.name: tensors[node.output[0]] for node in self.model.graph.node}
-        return {name: y.reshape(len(rows), -1) for name, y in made.items() if y.shape[:1] == (len(rows),)}
+        names = {node.output[0]: node.name for node in self.model.graph.node if node.output[0]}
+        made = [self._execute(row[None], list(names)) for row in rows]
+        return {name: np.concatenate([each[tensor] for each in made]) for tensor, name in names.items()}
 
     def without_quantizers(self) -> "QonnxNetwork":
         proto = onnx.ModelProto()
@@ -78,21 +92,83 @@ class QonnxNetwork:
                 node.CopyFrom(onnx.helper.make_node("Identity", node.input[:1], node.output, node.name))
         return QonnxNetwork(proto, self.name)
 
-    def _inputs(self) -> list[str]:
-        return [x.name for x in self.model.graph.input if self.model.get_initializer(x.name) is None]
+    @cached_property
+    def _takes_batches(self) -> bool:
+        """An export may have its one event built into its shapes."""
+        size = sum(prod(self.model.get_tensor_shape(port)) for port in input_names(self.model))
+        rows, outputs = (
+            np.random.default_rng(0).uniform(0, 2, (3, size)),
+            [x.name for x in self.model.graph.output],
+        )
+        try:
+            with natively_quiet():
+                together, alone = self._execute(rows, outputs), self._execute(rows[1:2], outputs)
+            return all(np.allclose(together[name][1:2], alone[name], 1e-4, 1e-6) for name in outputs)
+        except Exception:
+            return False
 
-    def _batched(self, events: int) -> Any:
-        return self.model.transform(ChangeBatchSize(events)).transform(InferShapes())
-
-    def _execute(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+    def _execute(self, rows: np.ndarray, wanted: list[str]) -> dict[str, np.ndarray]:
         with quietly():
-            model, (port,) = self._batched(len(rows)), self._inputs()
-            return execute_onnx(model, {port: rows.reshape(model.get_tensor_shape(port))}, True)
+            model, feeds, first = self.model if len(rows) == 1 else _batched(self.model, len(rows)), {}, 0
+            for port in input_names(model):
+                shape, kind = model.get_tensor_shape(port), model.get_tensor_valueinfo(port).type.tensor_type
+                values = rows[:, first : (first := first + prod(shape[1:]))]
+                feeds[port] = values.reshape(shape).astype(
+                    onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)
+                )
+            tensors = execute_onnx(model, feeds, True)
+        return {name: tensors[name].reshape(len(rows), -1) for name in wanted}
+
+
+def input_names(model: Any) -> list[str]:
+    return [x.name for x in model.graph.input if model.get_initializer(x.name) is None]
+
+
+def _batched(model: Any, events: int) -> Any:
+    if any(model.get_tensor_shape(port, True)[:1] != [events] for port in input_names(model)):
+        model = model.transform(ChangeBatchSize(events))
+    return model.transform(InferShapes())
+
+
+def _to_channels_first(graph: Any) -> None:
+    """Puts ONNX's own layer, between transposes, in place of each of qonnx's channels-last ones."""
+    shapes = {x.name: len(x.type.tensor_type.shape.dim) for x in (*graph.input, *graph.value_info)}
+    nodes = []
+    for node in graph.node:
+        before, after = [], []
+        if node.domain == "qonnx.custom_op.channels_last":
+            last, node.domain = shapes.get(node.input[0], 4) - 1, ""
+            for place in range(1 + (node.op_type == "Conv")):
+                source, node.input[place] = node.input[place], f"{node.name}:first{place}"
+                before += [
+                    make_node(
+                        "Transpose",
+                        [source],
+                        [node.input[place]],
+                        node.input[place],
+                        perm=[0, last, *range(1, last)],
+                    )
+                ]
+            result, node.output[0] = node.output[0], f"{node.name}:made"
+            after = [
+                make_node(
+                    "Transpose",
+                    node.output[:1],
+                    [result],
+                    f"{node.name}:last",
+                    perm=[0, *range(2, last + 1), 1],
+                )
+            ]
+        nodes += [*before, node, *after]
+    if len(nodes) > len(graph.node):
+        nodes = [copy.deepcopy(node) for node in nodes]
+        del graph.node[:]
+        graph.node.extend(nodes)
 
 
 def _name_after_modules(nodes: Any) -> None:
     """Rename /encoder/encoder.1/act_quant/export_handler/Quant to encoder.1, as torch would call it."""
-    taken = {"input"}
+    taken = {"input", *(f"input_{n}" for n in range(64))}
     for node in nodes:
         *scopes, leaf = (node.name or node.op_type).strip("/").split("/")
         scopes = [scope for scope in scopes if scope not in _INNER_SCOPES]

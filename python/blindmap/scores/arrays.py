@@ -23,6 +23,8 @@ class ArrayTable(ScoreTable):
         numeric = [name for name, each in flat.items() if each.dtype.kind in "iuf"]
         super().__init__(path, list(flat), numeric, max(each.shape[0] for each in flat.values()))
         self._load = load
+        lengths = {each.shape[0] for each in flat.values()}
+        self.unreadable = [n for n, each in headers.items() if n not in flat and set(each.shape[:1]) & lengths]
 
     def _read_numbers(self, name: str) -> np.ndarray:
         values = np.ravel(self._load(name))
@@ -75,6 +77,7 @@ def open_hdf5(path: Path, group: str | None, files: ExitStack) -> ArrayTable:
 
 def open_root(path: Path, tree: str | None, files: ExitStack) -> ArrayTable:
     """A TTree or an RNTuple."""
+    import awkward
     import uproot
 
     # An open file, because uproot would read a colon in a name as a path inside it, or as a URL.
@@ -91,4 +94,7 @@ def open_root(path: Path, tree: str | None, files: ExitStack) -> ArrayTable:
             headers[name] = ArrayHeader((events.num_entries,), np.dtype(object))
         elif kind.startswith(("float", "double", "int", "uint")) and "[" not in kind:
             headers[name] = ArrayHeader((events.num_entries,), np.dtype(float))
+        else:
+            counts = np.ravel(awkward.to_list(awkward.num(x, axis=1))) if (x := events[name].array(entry_stop=1)).ndim == 2 else [0]
+            headers[name] = ArrayHeader((events.num_entries, *counts), np.dtype(float))
     return ArrayTable(path, headers, lambda name: np.asarray(events[name].array()))

@@ -22,6 +22,8 @@ LINES_SAMPLED = 200
 MINUS = "\N{MINUS SIGN}"
 _MISSING = r"(?i)^(|na|n/a|#n/a|nan|null|none)$"
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
+# How a list, array or tensor of one number prints: [0.5], tensor(0.5, grad_fn=<Sum>), np.float32(0.5).
+_WRAPPED = r"^(?:[A-Za-z][\w.]*\(|\[)[\[\s]*([^\s,\[\]()]+)[\]\s]*(?:,\s*\w+=.*)?[\])]$"
 _LIKE_A_NUMBER = re.compile(rf"(?i)[-+({MINUS}']?([.,]?\d[-+\d.,e\s'%)]*|inf|infinity|nan)")
 
 
@@ -103,7 +105,8 @@ class DelimitedTable(ScoreTable):
         try:
             return written.cast(pa.float64()).to_numpy()
         except pa.ArrowInvalid:
-            text = pc.replace_substring_regex(pc.replace_substring(written, MINUS, "-"), _MISSING, "nan")
+            bare = pc.replace_substring_regex(written, _WRAPPED, r"\1")
+            text = pc.replace_substring_regex(pc.replace_substring(bare, MINUS, "-"), _MISSING, "nan")
         text = _without_thousands(text)
         with_comma = text.filter(pc.match_substring(text, ","))
         if len(with_comma) and not pc.any(pc.match_substring(text, ".")).as_py():
@@ -141,5 +144,5 @@ def _without_thousands(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _is_numeric(cells: list[list[str]]) -> bool:
     """A few numbers are enough, so that a score column with bad cells is refused and not passed over."""
-    filled = [cell[0].strip() for cell in cells if cell and not re.match(_MISSING, cell[0].strip())]
+    filled = [re.sub(_WRAPPED, r"\1", cell[0].strip()) for cell in cells if cell and not re.match(_MISSING, cell[0].strip())]
     return 4 * sum(_LIKE_A_NUMBER.fullmatch(cell) is not None for cell in filled) >= len(filled)

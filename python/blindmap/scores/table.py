@@ -44,6 +44,8 @@ class ScoreTable(ABC):
         self.path = path
         self.names = [name for name in names if name]
         self.numeric = [name for name in numeric if name]
+        self.unreadable: list[str] = []
+        """Columns with several values an event."""
 
     @abstractmethod
     def _read_numbers(self, name: str) -> np.ndarray:

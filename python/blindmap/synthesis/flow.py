@@ -38,7 +38,7 @@ def synthesise(design: Deployed, only: Collection[str], timeout: float) -> Synth
 
     def why_skipped(*choices: str, vitis: bool = False, vivado: bool = False) -> str | None:
         if vitis and not design.hls_top:
-            return "The project has no project.tcl, so Vitis cannot be run on it."
+            return "The project has no project.tcl of hls4ml's. Run Vitis on it with its own scripts."
         if vitis and not vitis_command:
             return _NO_VITIS
         if vivado and not vivado_command:

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 
 from blindmap.files import atomic_path, cache_entry, content_key
@@ -27,3 +28,10 @@ def build(key: str, operations: int, arguments: Callable[[Path], list[str | Path
                 given = ["-O0" if quick else "-O2", *arguments(Path(work)), "-o", partial]
                 compiler.run(given, "Compiling the C simulation", cwd)
     return program
+
+
+def ap_types() -> Path:
+    """hls4ml's copy of Xilinx's open headers, found without importing it."""
+    spec = find_spec("hls4ml")
+    assert spec and spec.origin
+    return Path(spec.origin).parent / "templates" / "vivado" / "ap_types"

@@ -128,6 +128,17 @@ def _unary_table(layer: CalledLayer, data: Any, result: Any, table: Any) -> None
     _elementwise(layer, "UnaryLUT", data, result)
 
 
+def _embedding(layer: CalledLayer, data: Any, result: Any, embeddings: Any) -> None:
+    layer.hold(embeddings=embeddings)
+    _run(
+        layer,
+        "Embedding",
+        [_shaped(data.tensor(), (layer["n_in"],))],
+        result,
+        (layer["n_in"], layer["n_out"]),
+    )
+
+
 def _softmax(layer: CalledLayer, data: Any, result: Any) -> None:
     x = data.tensor()
     if not layer.template_says("inp_norm_t", "softmax_stable"):
@@ -235,6 +246,7 @@ _LAYERS: dict[str, Callable[..., None]] = {
     "normalize_(binary|ternary)_tanh": _thresholds,
     f"{_PLAIN}|elu|leaky_relu|thresholded_relu|prelu": _activation,
     "unary_lut": _unary_table,
+    "embedding": _embedding,
     "softmax(_multidim)?": _softmax,
     "(global_)?pooling[12]d_cl": _pooling,
     "(zeropad|cropping)[12]d_cl": _border,

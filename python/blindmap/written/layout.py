@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
 from blindmap import bundled
 from blindmap.errors import InputError
 from blindmap.labels import listing
+from blindmap.toolchain import csim
 from blindmap.written.settings import ProjectSettings
 
 MAX_DEPTH = 3
@@ -41,11 +41,8 @@ class ProjectLayout:
     @property
     def include_folders(self) -> list[Path]:
         """The project's own come first. CMS's have no ap_types, and no base class for their wrappers."""
-        spec = find_spec("hls4ml")
-        assert spec and spec.origin
-        stock = Path(spec.origin).parent / "templates" / "vivado" / "ap_types"
         firmware = self.network.parent
-        return [firmware, self.folder, firmware / "ap_types", stock, bundled.folder("hls")]
+        return [firmware, self.folder, firmware / "ap_types", csim.ap_types(), bundled.folder("hls")]
 
 
 def find_projects(folder: Path) -> list[Path]:

@@ -7,6 +7,7 @@ from blindmap.cli.model_options import (
     RUNS_CODE,
     ApproximateOption,
     ConfigOption,
+    ErrorBudgetOption,
     PrecisionOption,
     RtlStyle,
     ScoreOption,
@@ -38,6 +39,15 @@ def deploy(
     json: JsonOption = False,
     force: ForceOption = False,
     config: ConfigOption = None,
+    error_budget: ErrorBudgetOption = None,
+    min_rank_correlation: Annotated[
+        float | None,
+        typer.Option(help="The least at which firmware is faithful to its model. Default: 0.99."),
+    ] = None,
+    max_changed: Annotated[
+        float | None,
+        typer.Option(help="The most of the kept events whose decision may change. Default: 0.1."),
+    ] = None,
 ) -> None:
     """Take a model through every stage, prove that they agree, and measure what it keeps."""
     from blindmap.deploy.run import deploy_model
@@ -52,7 +62,10 @@ def deploy(
         threads=threads,
         waves=waves,
         score=score,
-        precision=precision,
+        precision=";".join(precision or ()) or None,
+        error_budget=error_budget,
+        min_rank_correlation=min_rank_correlation,
+        max_changed=max_changed,
         approximate=approximate,
         config=config,
     )

@@ -8,6 +8,7 @@ from blindmap.cli.model_options import (
     RUNS_CODE,
     ApproximateOption,
     ConfigOption,
+    ErrorBudgetOption,
     PrecisionOption,
     RtlStyle,
     ScoreOption,
@@ -41,29 +42,33 @@ def predict(
     threads: ThreadsOption = 1,
     json: JsonOption = False,
     config: ConfigOption = None,
+    error_budget: ErrorBudgetOption = None,
     vendor: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="RTL from Vitis. Default: the project's own.")
     ] = None,
 ) -> None:
     """Write one stage's outputs as real numbers, one row for each event."""
+    import numpy as np
+
     from blindmap.data.arrays import map_array
     from blindmap.deploy.recipe import load_recipe
     from blindmap.design import convert
     from blindmap.discriminant import ScoreRule
     from blindmap.files import require_writable
-    from blindmap.hls.exactness import DEFAULT_PRECISION
     from blindmap.predict_file import score_file
 
     require_writable(out)
     if vendor and stage is not Stage.vendor:
         raise InputError("--vendor names the RTL that --stage vendor runs. Add that, or leave it out.")
-    map_array(events)  # A bad file is refused before a framework takes seconds to load.
+    rows = np.atleast_2d(map_array(events))  # A bad file is refused before a framework takes seconds to load.
     rule = ScoreRule.parse(score) if score else None
     given = _trained(load_recipe(model)) if model.suffix == ".py" and model.is_file() else {"model": model}
     design = convert(
         **given,
         rtl=rtl.value,
-        precision=precision or DEFAULT_PRECISION,
+        precision=precision,
+        events=rows if len(rows) else None,
+        error_budget=error_budget,
         approximate=approximate,
         config=config,
         vendor=vendor,

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from blindmap.cli.output import ForceOption, JsonOption, print_json, print_line
-from blindmap.errors import CheckFailed, InputError
+from blindmap.cli.output import ForceOption, JsonOption, conclude, print_json, print_line
+from blindmap.errors import InputError
 from blindmap.progress import log, step
 
 
@@ -57,6 +57,9 @@ def retention(
     seed: Annotated[int, typer.Option(min=0, help="Seeds the resampling; moves the intervals only.")] = 0,
     json: JsonOption = False,
     force: ForceOption = False,
+    max_rate_rise: Annotated[
+        float | None, _option("FACTOR", "With --gate-on fixed or both: the most that the rate may grow. [default: 1.5]")
+    ] = None,
 ) -> None:
     """Compare selectors at matched rates, from a table of their scores."""
     from blindmap.cli import retention_options as options
@@ -67,6 +70,10 @@ def retention(
     from blindmap.scores import open_table
 
     alphas = options.operating_points(alpha or [], rate or [], input_rate)
+    if max_drift is None and (gate_on != "recalibrated" or max_rate_rise is not None):
+        raise InputError("--gate-on and --max-rate-rise belong to a gate. Give --max-drift too.")
+    if gate_on == "recalibrated" and max_rate_rise is not None:
+        raise InputError("A recalibrated threshold holds the rate. For --max-rate-rise, give --gate-on both.")
     if report is not None:
         with forcing(force):
             require_page(report)
@@ -78,7 +85,7 @@ def retention(
             columns, reverse or [], partner or options.other_classes(classes, reference)
         )
         in_use = [columns.find(name) for name in (class_column, weight, split, seed_column, *edges) if name]
-        picked = score or options.default_selectors(columns, in_use)
+        picked = score or options.default_selectors(columns, in_use, max_drift is not None)
         implied = [baseline, first, *(low or []), *(name for name, _ in reversals), *reversals.values()]
         names = list(dict.fromkeys(columns.find(name) for name in (*picked, *implied) if name))
         if baseline is None and columns.optional("float") in names:
@@ -111,28 +118,33 @@ def retention(
     for warning in analysis.warnings:
         log.warning("%s", warning)
 
-    document, breaches = analysis.to_json(), []
+    document, breaches, rises = analysis.to_json(), [], []
     if max_drift is not None:
         breaches = gate.drift_breaches(analysis, max_drift, gate.ThresholdMode(gate_on))
+        if gate_on != "recalibrated":
+            rises = gate.rate_breaches(analysis, gate.DEFAULT_RATE_FACTOR if max_rate_rise is None else max_rate_rise)
         document["gate"] = {
             "max_drift": max_drift,
-            "passed": not breaches,
+            "passed": not (breaches or rises),
+            "rate_breaches": [*map(asdict, rises)],
             "breaches": [*map(asdict, breaches)],
         }
     if json:
         print_json(document)
     else:
         print_analysis(analysis)
-        if max_drift is not None and not breaches:
+        if max_drift is not None and not (breaches or rises):
             print_line(f"\nGate passed: no stage loses more than {max_drift:g} of any class.")
     if report is not None:
         from blindmap.report.retention import retention_page
 
         with step(f"Writing {report}"), forcing(force):
             write_page(retention_page(analysis, f"Retention in {table.name}"), report)
-    if breaches:
-        lines = "".join(f"\n  {breach}" for breach in breaches)
-        raise CheckFailed(f"The drift from {analysis.baseline} is above the limit of {max_drift:g}:{lines}")
+    headings = {
+        f"The drift from {analysis.baseline} is above the limit of {max_drift or 0:g}:": breaches,
+        f"The rate at {analysis.baseline}'s threshold is above its limit:": rises,
+    }
+    conclude([], ["\n  ".join([heading, *map(str, found)]) for heading, found in headings.items() if found])
 
 
 def register(app: typer.Typer) -> None:

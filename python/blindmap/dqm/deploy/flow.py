@@ -72,6 +72,7 @@ def run_flow(
         "drift": measures.drift_rows(outcomes),
         "overflows": {m.scaling: overflow_json(count_overflows(m.graph, m.rows(clean))) for m in members},
         "agree": not failure,
+        "faithful": not failure,
     }
     write_scores(options.out, measures.score_columns(outcomes, sample))
     with step("Writing the report"):

@@ -15,7 +15,7 @@ from blindmap.graph.format import SIGN_TEST, Format, Overflow
 from blindmap.graph.model import Node
 
 
-def _holding(*formats: Format) -> Format:
+def holding(*formats: Format) -> Format:
     """Holds every value of each."""
     signed, integer, fraction = (max(bits) for bits in zip(*map(_bits, formats), strict=True))
     return Format(bool(signed), integer, fraction)
@@ -65,13 +65,13 @@ class NodeMaker:
         return self.part(ops.Gather(index.ravel()), (x,), index.size, x.format)
 
     def joined(self, a: Node, b: Node) -> Node:
-        return self.part(ops.Concat(), self._aligned(a, b), a.size + b.size, _holding(a.format, b.format))
+        return self.part(ops.Concat(), self._aligned(a, b), a.size + b.size, holding(a.format, b.format))
 
     def extreme(self, a: Node, b: Node, largest: bool = True) -> Node:
-        return self.part(ops.Extreme(largest), self._aligned(a, b), a.size, _holding(a.format, b.format))
+        return self.part(ops.Extreme(largest), self._aligned(a, b), a.size, holding(a.format, b.format))
 
     def add(self, a: Node, b: Node, subtract: bool = False, to: Format | None = None) -> Node:
-        both = _holding(a.format, b.format)
+        both = holding(a.format, b.format)
         exact = Format(both.signed or subtract, both.integer + 1, both.fraction)
         return self.part(ops.Add(subtract), (a, b), a.size, to or exact)
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from blindmap.errors import InputError
 from blindmap.graph import ops
 from blindmap.graph.format import Rounding
 from blindmap.graph.model import Node
@@ -18,6 +19,12 @@ def _pool(layer: LayerReader, x: Node) -> Node:
     accumulator, largest = layer.format("accum_t"), layer["pool_op"] == "Max"
     if layer.streamed and (seen < 0).any():
         raise layer.refuse("is streamed and padded")
+    steps = [(layer[f"pool_{axis}"], layer[f"stride_{axis}"]) for axis in ("height", "width")]
+    if layer.streamed and len(x.shape) == 3 and not whole and any(size != stride for size, stride in steps):
+        raise InputError(
+            f"Layer {layer.name!r} is a streamed 2-D pool whose stride is not its size, on which hls4ml's own "
+            "C++ aborts. Make them equal, or use io_parallel."
+        )
     # hls4ml pads a maximum with the top bit alone, which is mid-range if the type has no sign.
     top_bit = (-1 if x.format.signed else 1) << (x.format.width - 1)
     pools, columns = layer.gathered(x, seen, top_bit if largest else 0), places(seen.shape)

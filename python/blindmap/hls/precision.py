@@ -1,0 +1,156 @@
+"""Formats for values that no quantizer bounds: as the user gave them, or derived.
+
+Integer bits come from range analysis, or from the user's events with a margin, whichever is fewer. Fraction
+bits are the fewest that keep the outputs inside the error budget on those events.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import numpy as np
+
+from blindmap.errors import InputError
+from blindmap.graph import Format, Overflow, Rounding
+from blindmap.graph.format import fraction_bits
+from blindmap.graph.model import MAX_PORT_WIDTH
+from blindmap.hls.exactness import DEFAULT_PRECISION, Approximation
+from blindmap.hls.values import Values
+
+Precisions = str | Iterable[str] | Mapping[str, str] | None
+EVERY_INPUT = "input"
+INPUT_MARGIN, LAYER_MARGIN = 2, 4
+MAX_DERIVED_WIDTH = 48
+SAMPLED_EVENTS = 1024
+# The error budget holds for this share of the outputs. A later quantizer turns a few tiny errors into a step.
+BUDGETED_SHARE = 0.95
+# Significant bits to try. The last few pass what RTL takes, so they serve only where the others are far out.
+USUAL_BITS, WIDE_BITS = (8, 10, 12, 14, 16, 18, 20), (24, 30, 36)
+FAR_OUT = 10
+_NEAREST = Rounding.RND_CONV, Overflow.SAT
+Built = TypeVar("Built")
+
+
+@dataclass(frozen=True)
+class ChosenPrecision:
+    """The formats that conversion chose or was given, where the model has no quantizer."""
+
+    formats: Mapping[str, Format] = field(default_factory=dict)
+    """By the name of the input or layer."""
+    constant_bits: int = 0
+    """Of weights that have no quantizer."""
+    basis: str = ""
+    """Where they come from, in words."""
+    error: float | None = None
+    """On the events: what 95% of the outputs stay within, as a share of each output's standard deviation."""
+
+    def __str__(self) -> str:
+        shown = [f"{name} {str(to).partition(',AP')[0]}>" for name, to in list(self.formats.items())[:12]]
+        shown += [f"{len(self.formats) - 12:,} more"] * (len(self.formats) > 12)
+        shown += [f"unquantized weights {self.constant_bits} bits"] * bool(self.constant_bits)
+        error = "" if self.error is None else f" 95% of outputs are within {self.error:.2g} of their spread."
+        return f"Precision {self.basis}: {', '.join(shown)}.{error}"
+
+
+def parse_precisions(given: Precisions) -> tuple[Format | None, dict[str, Format]]:
+    """`TYPE` for every such value, and `NAME=TYPE` for an input or a layer. Several may be joined by `;`."""
+    if isinstance(given, Mapping):
+        return None, {name: Format.parse(text) for name, text in given.items()}
+    texts = [given] if isinstance(given, str) else given or ()
+    parts = [part.rpartition("=") for text in texts for part in text.split(";")]
+    named = {name.strip(): Format.parse(text) for name, _, text in parts}
+    if len(named) < len(parts):
+        raise InputError("Two precisions are given for the same values. Write NAME=TYPE for a layer's own.")
+    return named.pop("", None), named
+
+
+def sample_events(rows: np.ndarray) -> np.ndarray:
+    """(events, inputs) float64: some from all over `rows`, and those in which an input is most extreme."""
+    if not len(rows) or rows.dtype.kind not in "biuf":
+        raise InputError("Precision is derived from events, so they must be real numbers, and at least one.")
+    size, found = max(1, (1 << 22) // rows[0].size), np.zeros((0, rows[0].size))
+    for first in range(0, len(rows), size):
+        block = np.vstack(
+            [found, np.asarray(rows[first : first + size], np.float64).reshape(-1, found.shape[1])]
+        )
+        block = block[np.isfinite(block).all(axis=1)]
+        loudest = np.argsort(-np.abs(block).max(axis=0, initial=0))[: SAMPLED_EVENTS // 4]
+        found = block[np.unique(np.abs(block[:, loudest]).argmax(axis=0))] if len(block) else found
+    some = np.asarray(rows[:: -(-len(rows) // SAMPLED_EVENTS)], np.float64).reshape(-1, found.shape[1])
+    if not len(found):
+        raise InputError("Every event holds a NaN or an infinity.")
+    return np.vstack([some[np.isfinite(some).all(axis=1)], found]).astype(np.float32).astype(np.float64)
+
+
+def integer_bits(magnitude: float) -> int:
+    return int(np.frexp(magnitude)[1])
+
+
+def derived_format(values: Values, approximation: Approximation, is_input: bool = False) -> Format:
+    if approximation.precision:
+        return approximation.precision
+    default, seen = (
+        Format.parse(DEFAULT_PRECISION),
+        values.seen.reshape(len(values.seen), values.bounds[0].size),
+    )
+    if not seen.size or not np.isfinite(seen).all() or not seen.any():
+        if not np.isfinite(values.magnitude):
+            return default
+        integer = int(np.clip(integer_bits(values.magnitude), 0, MAX_DERIVED_WIDTH - 1 - default.fraction))
+        return replace(default, integer=integer)
+    largest = np.abs(seen).max()
+    integer = integer_bits(min(values.magnitude, largest * (INPUT_MARGIN if is_input else LAYER_MARGIN)))
+    # Spreads under float32's own rounding are none.
+    spreads = seen.std(axis=0)
+    spreads = spreads[spreads > np.abs(seen).max(axis=0) * 2.0**-23]
+    fraction = approximation.bits - integer_bits(np.median(spreads) if spreads.size else largest)
+    # Counts need no fraction. A few events could be whole by chance.
+    if is_input and len(seen) >= 32:
+        fraction = min(fraction, max(fraction_bits(seen), 0))
+    return Format(
+        True, integer, int(np.clip(fraction, 1 - integer, MAX_DERIVED_WIDTH - 1 - integer)), *_NEAREST
+    )
+
+
+def covering_format(formats: Sequence[Format]) -> Format | None:
+    """A port after which each of these quantizers gives what it would for the float32 itself."""
+    if len(set(formats)) == 1:
+        return formats[0]
+    roundings, wraps = (
+        {each.rounding for each in formats},
+        {each.overflow is Overflow.WRAP for each in formats},
+    )
+    # One more bit settles a tie that goes up. Other ties need all of float32's.
+    extra = 0 if roundings == {Rounding.TRN} else 1 if roundings <= {Rounding.TRN, Rounding.RND} else 24
+    integer, fraction = max(each.integer for each in formats), max(each.fraction for each in formats) + extra
+    if len(wraps) > 1 or integer + fraction + 2 > MAX_PORT_WIDTH:
+        return None
+    overflow = Overflow.WRAP if True in wraps else Overflow.SAT
+    return Format(True, integer + (False in wraps), fraction, Rounding.TRN, overflow)
+
+
+def output_error(got: np.ndarray, expected: np.ndarray) -> float:
+    """The largest, over outputs, of the budgeted quantile of the error, in that output's standard deviations."""
+    floor = max(0.05 * expected.std(), np.abs(expected).max() * 2.0**-14, np.finfo(float).tiny)
+    errors = np.quantile(np.abs(got - expected), BUDGETED_SHARE, axis=0) / np.maximum(
+        expected.std(axis=0), floor
+    )
+    return float(errors.max())
+
+
+def fewest_bits(
+    build: Callable[[int], tuple[Built, np.ndarray]], expected: np.ndarray, budget: float
+) -> tuple[Built, float]:
+    """`build(bits)` gives a design and its outputs. Takes the first inside the budget, or else near the best."""
+    if not np.isfinite(expected).all():
+        raise InputError("The model gives NaN or infinity on these events, so no precision can follow it.")
+    tried: list[tuple[Built, float]] = []
+    for bits in (*USUAL_BITS, *WIDE_BITS):
+        if bits in WIDE_BITS and tried[-1][1] <= FAR_OUT * budget:
+            break
+        built, outputs = build(bits)
+        tried.append((built, output_error(outputs, expected)))
+        if tried[-1][1] <= budget:
+            return tried[-1]
+    best = min(error for _, error in tried)
+    return next((each for each in tried if each[1] <= 1.5 * best), tried[len(USUAL_BITS) // 2 + 1])
