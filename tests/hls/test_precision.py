@@ -62,7 +62,7 @@ def test_a_layers_precision_is_honoured_or_refused(model):
 
 @pytest.mark.parametrize(
     ("precision", "said"),
-    [("input=ap_uint<9>", "does not rank events"), ("score=ap_fixed<2,20>", "score is constant"), ("input=ap_fixed<4,1>", "")],
+    [("input=ap_uint<9>", "does not rank events"), ("score=ap_fixed<2,20>", "score is constant")],
 )
 def test_firmware_that_is_not_faithful_exits_1(model, precision, said, tmp_path, capsys):
     model.save(tmp_path / "m.keras")

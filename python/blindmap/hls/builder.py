@@ -21,7 +21,7 @@ from blindmap.hls.exactness import (
     is_fixed_point,
     rounded,
 )
-from blindmap.hls.layer_list import LayerList, dense_entry
+from blindmap.hls.layer_list import LayerList, dense_entry, rounds_to
 from blindmap.hls.precision import EVERY_INPUT, ChosenPrecision, covering_format, derived_format
 from blindmap.hls.quantizer import quantizer_entry
 from blindmap.hls.values import Values, propagate, quantized_values, rounded_to
@@ -324,27 +324,22 @@ class Builder:
         return [entry for entry in self._entries if any(source is read for read in entry["inputs"])]
 
     def _is_rounded(self, x: Tensor, fraction: int) -> bool:
-        formats = [_formats(entry) for entry in self._readers(x.entry)]
+        formats = [rounds_to(entry) for entry in self._readers(x.entry)]
         return all(each and max(to.fraction for to in each) < fraction for each in formats)
 
     def _formats_reading(self, entry: dict[str, Any], results: list[dict[str, Any]]) -> list[Format] | None:
         """Of the quantizers that an entry's values reach by moves alone. None if anything else reads them."""
         found: list[Format] = []
         for reader in self._readers(entry):
-            is_move = reader["class_name"] in _MOVES and not _formats(reader)
+            is_move = reader["class_name"] in _MOVES and not rounds_to(reader)
             if reader.get("groups") == []:
                 continue
             if (
-                more := self._formats_reading(reader, results) if is_move else _formats(reader) or None
+                more := self._formats_reading(reader, results) if is_move else rounds_to(reader) or None
             ) is None:
                 return None
             found += more
         return None if any(entry is result for result in results) else found
-
-
-def _formats(entry: dict[str, Any]) -> list[Format]:
-    """Those to which a quantizer rounds."""
-    return [entry["format"]] if "format" in entry else [to for to, _, _ in entry.get("groups", ()) if to]
 
 
 def _place(x: Tensor) -> dict[str, Any]:

@@ -102,7 +102,7 @@ def masked(net: Builder, scores: Tensor, mask: Tensor | np.ndarray) -> Tensor:
     depth = 2.0 ** (max(scores.format.integer, 0) + 2) * MASKED_SCORE
     if isinstance(mask, Tensor):
         flags = net.quantize(mask, FLAG)
-        return net.merge("add", scores, net.affine(flags, depth, -depth))
+        return net.merge("add", net.merge("multiply", scores, flags), net.affine(flags, depth, -depth))
     return net.affine(scores, shift=depth * (mask - 1.0))
 
 

@@ -43,7 +43,7 @@ def move(net: Builder, operation: Any, x: Tensor, *settings: Any, **named: Any) 
         # A second event, all negative, shows whether events stay apart.
         made = operation.call(keras.ops.convert_to_tensor(np.stack([numbers, -numbers])), *settings, **named)
         results = [to_numpy(each) for each in keras.tree.flatten(made)]
-        if any(each.shape[:1] != (2,) or (each[0] != -each[1]).any() for each in results):
+        if any(each.shape[:1] != (2,) or (each[0] != -each[1]).any() or each[0].min(initial=0) < 0 for each in results):
             raise net.refuse("works across events, or pads with a value other than 0")
         return [each[0] for each in results]
 

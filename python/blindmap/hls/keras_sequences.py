@@ -83,8 +83,8 @@ def attention(
         if is_quantized
         else replace(nonlinear.softmax(net, scores, -1), inexact=True)
     )
-    if isinstance(mask, Tensor):
-        # As in Keras, a token that may see nothing gives zeros.
+    if isinstance(mask, Tensor) and (layer._dropout or call.get("return_attention_scores")):
+        # In these cases Keras gives zeros for a token that may see nothing, and otherwise the mean of all.
         shares = net.merge("multiply", shares, net.quantize(mask, composite.FLAG))
     output = part(layer._output_dense, composite.einsum(net, "hqk,khd->qhd", shares, v))
     return [output, *[shares] * bool(call.get("return_attention_scores"))]

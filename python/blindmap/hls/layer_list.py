@@ -1,7 +1,8 @@
 """From either front end's layer list to an hls4ml ModelGraph whose precisions are all inferred."""
 
+from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from blindmap.graph import Format
 from blindmap.hls.corrections import corrected
 from blindmap.hls.exactness import Departure
 from blindmap.hls.precision import ChosenPrecision
-from blindmap.hls.quantizer import BACKEND, precision
+from blindmap.hls.quantizer import BACKEND, precision, quantizer_entry
 from blindmap.hls.settings import HlsSettings, identifier
 
 
@@ -86,9 +87,32 @@ def build_model_graph(source: LayerList, name: str, settings: HlsSettings) -> Mo
             )
     except Exception as error:  # hls4ml refuses by assertions and by bare Exceptions.
         raise InputError(f"hls4ml cannot make the model bit-exact: {brief(error)}") from error
+    if widened := _widened(source, model):
+        return build_model_graph(widened, name, settings)
     for name, to in settings.precisions("accum").items():
         _set_accumulator(model, name, to)
     return model
+
+
+def _widened(source: LayerList, model: ModelGraph) -> LayerList | None:
+    """ap_fixed aborts if it must round at a bit above its source's highest. Such a source is widened first."""
+    given = {x.get_attr("source_name"): x.get_input_variable() for x in model.get_layers() if rounds_to(x.attributes)}
+    layers = []
+    for entry in source.layers:
+        if entry["name"] in given:
+            held = given[entry["name"]].type.precision
+            if (needed := -min(to.fraction for to in rounds_to(entry))) >= held.integer:
+                wide = quantizer_entry(Format(True, needed + 1, held.fractional))
+                layers.append(wide | {"name": f"{entry['name']}:widened", "inputs": entry["inputs"]})
+                entry = entry | {"inputs": [layers[-1]["name"]]}
+        layers.append(entry)
+    return replace(source, layers=layers) if len(layers) > len(source.layers) else None
+
+
+def rounds_to(entry: Mapping[str, Any]) -> list[Format]:
+    """The formats of a quantizer's entry. Empty for any other."""
+    is_quantizer = entry.get("class_name") == "Quantizer"
+    return [entry["format"]] if is_quantizer else [to for to, _, _ in entry.get("groups", ()) if to]
 
 
 def _set_accumulator(model: ModelGraph, name: str, to: Format) -> None:

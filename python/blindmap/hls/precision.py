@@ -20,10 +20,11 @@ from blindmap.hls.values import Values
 Precisions = str | Iterable[str] | Mapping[str, str] | None
 EVERY_INPUT = "input"
 INPUT_MARGIN, LAYER_MARGIN = 2, 4
-MAX_DERIVED_WIDTH = 48
+MAX_DERIVED_WIDTH, COUNT_BITS = 48, 24
 SAMPLED_EVENTS = 1024
-# The error budget holds for this share of the outputs. A later quantizer turns a few tiny errors into a step.
-BUDGETED_SHARE = 0.95
+# The budget holds for the first share of outputs, and FAR_OUT times it for the second: a later quantizer
+# turns a few tiny errors into a whole step.
+BUDGETED_SHARE, RARE_SHARE = 0.95, 0.995
 # Significant bits to try. The last few pass what RTL takes, so they serve only where the others are far out.
 USUAL_BITS, WIDE_BITS = (8, 10, 12, 14, 16, 18, 20), (24, 30, 36)
 FAR_OUT = 10
@@ -104,9 +105,10 @@ def derived_format(values: Values, approximation: Approximation, is_input: bool 
     spreads = seen.std(axis=0)
     spreads = spreads[spreads > np.abs(seen).max(axis=0) * 2.0**-23]
     fraction = approximation.bits - integer_bits(np.median(spreads) if spreads.size else largest)
-    # Counts need no fraction. A few events could be whole by chance.
+    # Counts are kept whole. A few events could be whole by chance.
     if is_input and len(seen) >= 32:
-        fraction = min(fraction, max(fraction_bits(seen), 0))
+        exact = max(fraction_bits(seen), 0)
+        fraction = 0 if not exact and integer < COUNT_BITS else min(fraction, exact)
     return Format(
         True, integer, int(np.clip(fraction, 1 - integer, MAX_DERIVED_WIDTH - 1 - integer)), *_NEAREST
     )
@@ -130,12 +132,11 @@ def covering_format(formats: Sequence[Format]) -> Format | None:
 
 
 def output_error(got: np.ndarray, expected: np.ndarray) -> float:
-    """The largest, over outputs, of the budgeted quantile of the error, in that output's standard deviations."""
+    """The least budget that every output keeps to, in its own standard deviations."""
     floor = max(0.05 * expected.std(), np.abs(expected).max() * 2.0**-14, np.finfo(float).tiny)
-    errors = np.quantile(np.abs(got - expected), BUDGETED_SHARE, axis=0) / np.maximum(
-        expected.std(axis=0), floor
-    )
-    return float(errors.max())
+    spreads = np.maximum(expected.std(axis=0), floor)
+    usual, rare = np.quantile(np.abs(got - expected), [BUDGETED_SHARE, RARE_SHARE], axis=0, method="lower") / spreads
+    return float(max(usual.max(), rare.max() / FAR_OUT))
 
 
 def fewest_bits(

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx.helper import make_node
+from onnx.reference import ReferenceEvaluator
 from qonnx.core.modelwrapper import ModelWrapper
 from qonnx.core.onnx_exec import execute_onnx
 from qonnx.transformation.change_batchsize import ChangeBatchSize
-from qonnx.transformation.fold_constants import FoldConstants
 from qonnx.transformation.general import GiveUniqueParameterTensors
 from qonnx.transformation.infer_shapes import InferShapes
 
@@ -51,8 +51,8 @@ class QonnxNetwork:
             with quietly():
                 self.model = _batched(ModelWrapper(proto).transform(GiveUniqueParameterTensors()), 1)
                 # Shapes can hang on constants that the graph computes, such as torch's padding.
-                if not self.model.check_all_tensor_shapes_specified():
-                    self.model = self.model.transform(FoldConstants(exclude_op_types=list(QUANTIZERS)))
+                if not all(map(_is_sized, self.model.graph.value_info)):
+                    self.model = _folded(self.model)
         except Exception as error:  # onnx, qonnx and onnxruntime each have their own.
             raise InputError(
                 f"The shapes in the ONNX model {name!r} cannot be worked out: {brief(error)}"
@@ -122,6 +122,28 @@ class QonnxNetwork:
 
 def input_names(model: Any) -> list[str]:
     return [x.name for x in model.graph.input if model.get_initializer(x.name) is None]
+
+
+def _is_sized(tensor: Any) -> bool:
+    kind = tensor.type.tensor_type
+    return kind.HasField("shape") and all(axis.dim_value for axis in kind.shape.dim)
+
+
+def _folded(model: Any) -> Any:
+    """With what follows from constants and shapes computed. qonnx's own pass needs the shapes beforehand."""
+    opsets = {each.domain: each.version for each in model.model.opset_import}
+    for name in [node.output[0] for node in model.graph.node if node.op_type not in QUANTIZERS and node.output[0]]:
+        node = model.find_producer(name)
+        given = {tensor: model.get_initializer(tensor) for tensor in node.input if tensor}
+        if node.op_type == "Shape":
+            model = model.transform(InferShapes(), make_deepcopy=False, cleanup=False)
+            given[node.input[0]] = np.broadcast_to(0, model.get_tensor_shape(node.input[0]))
+        if len(node.output) == 1 and all(each is not None for each in given.values()):
+            model.set_initializer(name, np.asarray(ReferenceEvaluator(node, opsets=opsets).run(None, given)[0]))
+            model.graph.node.remove(model.find_producer(name))
+        for each in [x for x in model.graph.value_info if not _is_sized(x)]:
+            model.graph.value_info.remove(each)
+    return model.transform(InferShapes())
 
 
 def _batched(model: Any, events: int) -> Any:

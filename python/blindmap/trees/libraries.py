@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -89,9 +90,7 @@ def _from_xgboost(name: str, model: Any) -> TreeModel:
         )
         by_output.setdefault(output, []).append(made)
 
-    def run(rows: np.ndarray) -> np.ndarray:
-        return booster.inplace_predict(rows, predict_type="margin", validate_features=False)
-
+    run = partial(booster.inplace_predict, predict_type="margin", validate_features=False)
     return _started(
         name, list(map(list, zip(*by_output.values(), strict=True))), booster.num_features(), False, run
     )
@@ -119,13 +118,17 @@ def _from_sklearn(name: str, model: Any) -> TreeModel:
         members, classes = getattr(model, "estimators_", [model]), len(getattr(model, "classes_", [0]))
         kept = range(classes == 2, classes)
         trees = [[plain(e, e.tree_.value[:, 0, c] / len(members)) for c in kept] for e in members]
-        run = (lambda rows: model.predict_proba(rows)[:, kept]) if hasattr(model, "classes_") else run
+        run = partial(_probabilities, model, kept) if hasattr(model, "classes_") else run
     else:
         raise InputError(
             f"Cannot convert a {name}. Of scikit-learn, gradient boosting, random forests, extra trees and "
             "single trees convert."
         )
     return _started(name, trees, features, True, run)
+
+
+def _probabilities(model: Any, classes: range, rows: np.ndarray) -> np.ndarray:
+    return model.predict_proba(rows)[:, classes]
 
 
 def _started(
@@ -144,8 +147,6 @@ def _started(
 
 
 def _from_conifer(name: str, said: Mapping[str, Any]) -> TreeModel:
-    from conifer.model import ModelBase
-
     keys = ("feature", "threshold", "value", "children_left", "children_right")
     for tree in (tree for each in said["trees"] for tree in each):
         splits = np.array(tree["children_left"]) != LEAF
@@ -171,7 +172,13 @@ def _from_conifer(name: str, said: Mapping[str, Any]) -> TreeModel:
         for r, t in zip(_ROLES, texts, strict=True)
         if is_fixed
     }
-    return TreeModel(name, ensemble, ModelBase(conifer_dictionary(ensemble)).decision_function, formats)
+    return TreeModel(name, ensemble, partial(_by_conifer, ensemble), formats)
+
+
+def _by_conifer(ensemble: TreeEnsemble, rows: np.ndarray) -> np.ndarray:
+    from conifer.model import ModelBase
+
+    return ModelBase(conifer_dictionary(ensemble)).decision_function(rows)
 
 
 def conifer_dictionary(ensemble: TreeEnsemble) -> dict[str, Any]:

@@ -139,13 +139,16 @@ def _operation(graph: Graph, node: Node, bounds: Bounds, operands: list[np.ndarr
 
 
 def _dense(op: ops.Dense, x: np.ndarray) -> np.ndarray:
-    rows = x.reshape(*op.bias.shape[:2], -1)
-    weights = op.weights * 2.0**-op.weight_fraction
+    # alkaid packs one-bit inputs into tables, and takes each to start at 0.
+    lows = np.array([value.low * (value.high - value.low == value.step) for value in x])
+    rows = np.array([value - low if low else value for value, low in zip(x, lows, strict=True)])
+    rows, weights = rows.reshape(*op.bias.shape[:2], -1), op.weights * 2.0**-op.weight_fraction
+    bias = op.bias * 2.0**-op.bias_fraction + lows.reshape(rows.shape) @ weights
     sums = [
         _symbols(row, x[0]) @ matrix for group, matrix in zip(rows, weights, strict=True) for row in group
     ]
     flat = np.asarray(_symbols(np.concatenate([np.asarray(row) for row in sums]), x[0]))
-    return flat + (op.bias * 2.0**-op.bias_fraction).ravel().astype(object)
+    return flat + bias.ravel().astype(object)
 
 
 def _stepwise_sum(op: ops.Dense | ops.Dot, operands: list[np.ndarray]) -> np.ndarray:
