@@ -30,5 +30,7 @@ class ToolError(CheckFailed):
 def brief(error: BaseException) -> str:
     """The first line of another library's error that says something."""
     lines = re.sub(r"\x1b\[\d+m", "", str(error)).split("\n")
-    said = (line.strip() for line in lines if line.strip() and not line.startswith("Exception encountered when"))
+    said = (
+        line.strip() for line in lines if line.strip() and not line.startswith("Exception encountered when")
+    )
     return next(said, type(error).__name__)[:300]

@@ -45,6 +45,8 @@ def score_file(
             outputs = design.score(chunk, stage, threads, rows.start)
             watched.append(design.loudest(chunk, WATCHED_EVENTS * len(chunk) // count + 1))
             (rule(chunk, outputs) if rule else outputs).astype("<f8").tofile(file)
-    for warning in design.clipping(np.concatenate(watched)) if count and stage not in ("float", "quantized") else ():
+    for warning in (
+        design.clipping(np.concatenate(watched)) if count and stage not in ("float", "quantized") else ()
+    ):
         log.warning("%s", warning)
     return count

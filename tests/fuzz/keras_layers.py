@@ -1,4 +1,4 @@
-"""Random Keras layers. Each maker takes a generator and a tensor, and gives None if the shape does not fit."""
+"""Random Keras layers. A maker takes a generator and a tensor, and gives None if they do not fit."""
 
 import numpy as np
 
@@ -47,7 +47,9 @@ MOVES = {
     "crop": lambda rng, x: layers.Cropping1D((1, 0))(x) if len(x.shape) == 3 and x.shape[1] > 1 else None,
     "max pool": plain("MaxPooling", window),
     "global max": plain("GlobalMaxPooling"),
-    "concatenate": lambda rng, x: layers.Concatenate(int(rng.integers(1, len(x.shape))))([x, layers.ReLU()(x)]),
+    "concatenate": lambda rng, x: layers.Concatenate(int(rng.integers(1, len(x.shape))))(
+        [x, layers.ReLU()(x)]
+    ),
     "broadcast": lambda rng, x: pick(rng, layers.Add, layers.Maximum, layers.Minimum)()([x, x[..., :1]]),
     "sum": lambda rng, x: keras.ops.sum(x, axis=1) if len(x.shape) > 2 else None,
     "dropout": lambda rng, x: layers.Dropout(0.5)(x),
@@ -86,7 +88,9 @@ QKERAS = MOVES | {
 
 FLOAT = MOVES | {
     "dense": lambda rng, x: layers.Dense(int(rng.integers(1, 6)), pick(rng, None, "relu"))(x),
-    "activation": lambda rng, x: layers.Activation(pick(rng, "sigmoid", "tanh", "gelu", "elu", "silu", "softplus"))(x),
+    "activation": lambda rng, x: layers.Activation(
+        pick(rng, "sigmoid", "tanh", "gelu", "elu", "silu", "softplus")
+    )(x),
     "leaky": lambda rng, x: pick(rng, layers.LeakyReLU(0.1), layers.PReLU("ones"), layers.ReLU(2.0))(x),
     "softmax": lambda rng, x: layers.Softmax()(x),
     "batch norm": lambda rng, x: layers.BatchNormalization()(x),
@@ -95,7 +99,9 @@ FLOAT = MOVES | {
     "depthwise": plain("DepthwiseConv", window),
     "separable": plain("SeparableConv", lambda rng: window(rng, 2)),
     "transposed": lambda rng, x: (
-        getattr(layers, f"Conv{len(x.shape) - 2}DTranspose")(2, pick(rng, 1, 2, 3), pick(rng, 1, 2), pick(rng, "valid", "same"))(x)
+        getattr(layers, f"Conv{len(x.shape) - 2}DTranspose")(
+            2, pick(rng, 1, 2, 3), pick(rng, 1, 2), pick(rng, "valid", "same")
+        )(x)
         if len(x.shape) > 2
         else None
     ),
@@ -103,13 +109,17 @@ FLOAT = MOVES | {
     "global average": plain("GlobalAveragePooling"),
     "gate": lambda rng, x: x * layers.Dense(1, "sigmoid")(x),
     "dot": tokens(lambda rng, x: layers.Dot(int(rng.integers(1, 3)))([x, x])),
-    "attention": tokens(lambda rng, x: layers.MultiHeadAttention(2, 2)(x, x, use_causal_mask=pick(rng, False, True))),
+    "attention": tokens(
+        lambda rng, x: layers.MultiHeadAttention(2, 2)(x, x, use_causal_mask=pick(rng, False, True))
+    ),
     "recurrent": tokens(
         lambda rng, x: pick(rng, layers.GRU, layers.LSTM, layers.SimpleRNN)(
             2, return_sequences=pick(rng, False, True), go_backwards=pick(rng, False, True)
         )(x[:, :3])
     ),
-    "bidirectional": tokens(lambda rng, x: layers.Bidirectional(layers.GRU(2, reset_after=False, return_sequences=True))(x[:, :2])),
+    "bidirectional": tokens(
+        lambda rng, x: layers.Bidirectional(layers.GRU(2, reset_after=False, return_sequences=True))(x[:, :2])
+    ),
 }
 
 
@@ -119,7 +129,9 @@ def hgq():
 
 HGQ = {name: MOVES[name] for name in ("flatten", "permute", "slice", "pad", "max pool")} | {
     "dense": lambda rng, x: hgq().QDense(int(rng.integers(1, 6)), pick(rng, None, "relu"))(x),
-    "einsum dense": tokens(lambda rng, x: hgq().QEinsumDense("bnc,nm->bmc", (2, x.shape[2]), bias_axes="m")(x)),
+    "einsum dense": tokens(
+        lambda rng, x: hgq().QEinsumDense("bnc,nm->bmc", (2, x.shape[2]), bias_axes="m")(x)
+    ),
     "convolution": spatial("QConv", hgq, lambda rng: window(rng, 2)),
     "batch norm": lambda rng, x: hgq().QBatchNormalization()(x),
     "add": lambda rng, x: pick(rng, hgq().QAdd, hgq().QMultiply, hgq().QMaximum)()([x, x]),
@@ -133,8 +145,14 @@ HGQ = {name: MOVES[name] for name in ("flatten", "permute", "slice", "pad", "max
 def set_widths(model, rng):
     """As training leaves them: a width for each weight and activation, and some with none."""
     for layer in model._flatten_layers():
-        for variable in layer._trainable_variables + layer._non_trainable_variables if hasattr(layer, "kif") else ():
-            ranges = {"f": (-1, 5) if variable.shape and np.prod(variable.shape) > 1 else (3, 6), "i": (1, 4), "b": (0, 6)}
+        for variable in (
+            layer._trainable_variables + layer._non_trainable_variables if hasattr(layer, "kif") else ()
+        ):
+            ranges = {
+                "f": (-1, 5) if variable.shape and np.prod(variable.shape) > 1 else (3, 6),
+                "i": (1, 4),
+                "b": (0, 6),
+            }
             if variable.name in ranges and (variable.name != "b" or np.prod(variable.shape) > 1):
                 variable.assign(rng.integers(*ranges[variable.name], variable.shape).astype(np.float32))
 
@@ -145,9 +163,15 @@ def build(case, x):
     # As a trained model would, it brings its inputs to about 1 first.
     y = layers.Rescaling(2.0 ** (1 - size))(port)
     if case.framework == "qkeras":
-        y = layers.Rescaling(2.0 ** (1 - size))(qkeras.QActivation(qkeras.quantized_bits(8, max(size, 0), alpha=1))(port))
+        y = layers.Rescaling(2.0 ** (1 - size))(
+            qkeras.QActivation(qkeras.quantized_bits(8, max(size, 0), alpha=1))(port)
+        )
     if case.framework == "hgq":
-        y = hgq().Quantizer(q_type="kif", place="datalane", k0=1)(port) if 0.1 <= case.scale <= 100 else hgq().QDense(3)(y)
+        y = (
+            hgq().Quantizer(q_type="kif", place="datalane", k0=1)(port)
+            if 0.1 <= case.scale <= 100
+            else hgq().QDense(3)(y)
+        )
     for kind, seed in case.layers:
         table = {"qkeras": QKERAS, "keras": FLOAT, "hgq": HGQ}[case.framework]
         made = table[kind](np.random.default_rng(seed), y)

@@ -47,7 +47,13 @@ def draw(seed):
 def fault(case, stages=("emulator",)):
     """What is wrong with this model's conversion, or None."""
     x = (case.scale * np.random.default_rng(0).normal(size=(EVENTS, *case.shape))).astype(np.float32)
-    maker = tree_models if case.framework == "trees" else torch_layers if case.framework in ("brevitas", "torch") else keras_layers
+    maker = (
+        tree_models
+        if case.framework == "trees"
+        else torch_layers
+        if case.framework in ("brevitas", "torch")
+        else keras_layers
+    )
     model, options = maker.build(case, x)
     logging.disable(logging.WARNING)
     try:
@@ -72,6 +78,10 @@ def shrink(case, fails):
     """The fewest layers, smallest shape and plainest scale for which `fails` still holds."""
     smaller = [replace(case, layers=case.layers[:i] + case.layers[i + 1 :]) for i in range(len(case.layers))]
     smaller = [each for each in smaller if each.layers]
-    smaller += [replace(case, shape=(*case.shape[:i], n - 1, *case.shape[i + 1 :])) for i, n in enumerate(case.shape) if n > 2]
+    smaller += [
+        replace(case, shape=(*case.shape[:i], n - 1, *case.shape[i + 1 :]))
+        for i, n in enumerate(case.shape)
+        if n > 2
+    ]
     smaller += [replace(case, scale=1.0)] * (case.scale != 1)
     return next((shrink(each, fails) for each in smaller if fails(each)), case)

@@ -16,12 +16,18 @@ def main():
     parser.add_argument("--rtl-every", type=int, default=1, help="simulate the RTL of one network in so many")
     parser.add_argument("--keep-going", action="store_true", help="list the failures, and shrink none")
     options = parser.parse_args()
-    end, passed, failed = time.monotonic() + 60 * options.minutes, dict.fromkeys(("emulator", "hls", "rtl"), 0), 0
+    end, passed, failed = (
+        time.monotonic() + 60 * options.minutes,
+        dict.fromkeys(("emulator", "hls", "rtl"), 0),
+        0,
+    )
     for seed in range(options.first, options.first + options.networks):
         every = {"emulator": 1, "hls": options.hls_every, "rtl": options.rtl_every}
         case, stages = draw(seed), [stage for stage in every if seed % every[stage] == 0]
         if found := fault(case, stages):
-            case = case if options.keep_going else shrink(case, lambda each, stages=stages: fault(each, stages))
+            case = (
+                case if options.keep_going else shrink(case, lambda each, stages=stages: fault(each, stages))
+            )
             failed += 1
             sys.stdout.write(f"Seed {seed}: {found}\n  {case}\n")
         for stage in stages * (not found):

@@ -25,17 +25,25 @@ def pick(rng, *choices):
 
 
 def quantizer(kind=qnn.QuantIdentity, limit=4.0, **options):
-    return kind(act_quant=Int8ActPerTensorFixedPoint, scaling_impl_type="const", scaling_init=limit, **options)
+    return kind(
+        act_quant=Int8ActPerTensorFixedPoint, scaling_impl_type="const", scaling_init=limit, **options
+    )
 
 
 def activation(rng, shape):
     kind, bits = pick(rng, qnn.QuantIdentity, qnn.QuantReLU), int(rng.integers(1, 8))
     signed = kind is qnn.QuantIdentity
-    return quantizer(kind, 2.0, bit_width=bits, signed=signed, narrow_range=bits > 2 and pick(rng, False, True))
+    return quantizer(
+        kind, 2.0, bit_width=bits, signed=signed, narrow_range=bits > 2 and pick(rng, False, True)
+    )
 
 
 def weighted(rng):
-    return {"bias": False, "weight_quant": Int8WeightPerTensorFixedPoint, "weight_bit_width": int(rng.integers(2, 8))}
+    return {
+        "bias": False,
+        "weight_quant": Int8WeightPerTensorFixedPoint,
+        "weight_bit_width": int(rng.integers(2, 8)),
+    }
 
 
 def spatial(source, name, arguments):
@@ -58,7 +66,9 @@ def tokens(make):
 MOVES = {
     "flatten": lambda rng, shape: nn.Flatten(),
     "transpose": lambda rng, shape: Wired(lambda x: x.transpose(1, -1)),
-    "slice": lambda rng, shape: Wired(pick(rng, lambda x: x[:, ::2], lambda x: x[..., :2], lambda x: x[:, -1:])),
+    "slice": lambda rng, shape: Wired(
+        pick(rng, lambda x: x[:, ::2], lambda x: x[..., :2], lambda x: x[:, -1:])
+    ),
     "pad": lambda rng, shape: Wired(lambda x: nn.functional.pad(x, (1, 2))),
     "upsample": lambda rng, shape: nn.Upsample(scale_factor=2) if len(shape) > 1 else None,
     "max pool": spatial(nn, "MaxPool", lambda rng, channels: window(rng)),
@@ -67,10 +77,14 @@ MOVES = {
     "sum": lambda rng, shape: Wired(lambda x: x.sum(-1)) if len(shape) > 1 else None,
 }
 BREVITAS = MOVES | {
-    "linear": lambda rng, shape: nn.Sequential(qnn.QuantLinear(shape[-1], 3, **weighted(rng)), activation(rng, shape)),
+    "linear": lambda rng, shape: nn.Sequential(
+        qnn.QuantLinear(shape[-1], 3, **weighted(rng)), activation(rng, shape)
+    ),
     "bare linear": lambda rng, shape: qnn.QuantLinear(shape[-1], 2, **weighted(rng)),
     "convolution": spatial(qnn, "QuantConv", lambda rng, n: window(rng, n, 2, **weighted(rng))),
-    "transposed": spatial(qnn, "QuantConvTranspose", lambda rng, n: ((n, 2, 3), {"stride": 2, **weighted(rng)})),
+    "transposed": spatial(
+        qnn, "QuantConvTranspose", lambda rng, n: ((n, 2, 3), {"stride": 2, **weighted(rng)})
+    ),
     "quantizer": activation,
     "square": lambda rng, shape: Wired(lambda q, x: (y := q(x)) * y, activation(rng, shape)),
     "truncating pool": lambda rng, shape: (
@@ -81,14 +95,18 @@ BREVITAS = MOVES | {
 }
 FLOAT = MOVES | {
     "linear": lambda rng, shape: nn.Linear(shape[-1], int(rng.integers(1, 6))),
-    "activation": lambda rng, shape: pick(rng, nn.Sigmoid, nn.Tanh, nn.ELU, nn.ReLU, nn.LeakyReLU, nn.Hardtanh, nn.GELU)(),
+    "activation": lambda rng, shape: pick(
+        rng, nn.Sigmoid, nn.Tanh, nn.ELU, nn.ReLU, nn.LeakyReLU, nn.Hardtanh, nn.GELU
+    )(),
     "softmax": lambda rng, shape: nn.Softmax(-1),
     "batch norm": lambda rng, shape: (nn.BatchNorm2d if len(shape) == 3 else nn.BatchNorm1d)(shape[0]),
     "layer norm": lambda rng, shape: nn.Sequential(nn.Linear(shape[-1], 5), nn.LayerNorm(5)),
     "convolution": spatial(nn, "Conv", lambda rng, n: window(rng, n, 2)),
     "transposed": spatial(nn, "ConvTranspose", lambda rng, n: window(rng, n, 2)),
     "average pool": spatial(nn, "AvgPool", lambda rng, n: window(rng)),
-    "attention": tokens(lambda rng, n: Wired(lambda a, x: a(x, x, x)[0], nn.MultiheadAttention(n, 1, batch_first=True))),
+    "attention": tokens(
+        lambda rng, n: Wired(lambda a, x: a(x, x, x)[0], nn.MultiheadAttention(n, 1, batch_first=True))
+    ),
     "recurrent": tokens(
         lambda rng, n: Wired(
             lambda cell, x: cell(x[:, :3])[0],
@@ -105,7 +123,9 @@ def build(case, x):
     with torch.no_grad(), quietly():
         y = nn.Sequential(*parts).eval()(torch.from_numpy(x[:2]))
         for kind, seed in case.layers:
-            part = (BREVITAS if case.framework == "brevitas" else FLOAT)[kind](np.random.default_rng(seed), y.shape[1:])
+            part = (BREVITAS if case.framework == "brevitas" else FLOAT)[kind](
+                np.random.default_rng(seed), y.shape[1:]
+            )
             if part is not None and (made := part.eval()(y))[0].numel() <= 200:
                 y, parts = made, [*parts, part]
     return nn.Sequential(*parts).eval(), {"input_shape": case.shape}

@@ -41,5 +41,8 @@ def test_hls4mls_own_graph_with_zero_width_channels(tmp_path):
         graph = hls4ml.converters.convert_from_keras_model(model, output_dir=str(tmp_path), backend="Vitis")
     expected = np.asarray(model(x))
     assert len(np.unique(expected)) > 20
-    for design, stages in ((blindmap.convert(graph), ("hls", "emulator")), (blindmap.convert(model), ("emulator",))):
+    for design, stages in (
+        (blindmap.convert(graph), ("hls", "emulator")),
+        (blindmap.convert(model), ("emulator",)),
+    ):
         assert all(np.array_equal(design.predict(x, stage), expected) for stage in stages)

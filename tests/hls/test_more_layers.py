@@ -20,7 +20,9 @@ RNG, layers = np.random.default_rng(0), keras.layers
 def test_a_deep_set_with_a_mask_and_two_outputs_that_share_a_layer():
     x, mask = keras.Input((5, 3)), keras.Input((5, 1))
     masked = layers.Multiply()([qkeras.QActivation(fixed(8, 2))(each) for each in (x, mask)])
-    design = blindmap.convert(keras.Model([x, mask], [masked, layers.Flatten()(masked), keras.ops.sum(masked, 1)]))
+    design = blindmap.convert(
+        keras.Model([x, mask], [masked, layers.Flatten()(masked), keras.ops.sum(masked, 1)])
+    )
     events = [RNG.normal(size=(30, 5, 3)), RNG.integers(0, 2, (30, 5, 1))]
     assert assert_exact(design, events, ("hls", "emulator", "rtl")).shape == (30, 33)
     with pytest.raises(InputError, match="as many events"):
@@ -35,7 +37,9 @@ def test_embedded_tokens_under_masked_attention():
     events = [RNG.integers(0, 9, (60, 3)), RNG.integers(0, 2, (60, 3, 3))]
     design, expected = blindmap.convert(model, events=events), np.asarray(model(events))
     got = design.predict(events, "hls")
-    assert np.array_equal(got, design.predict(events)) and np.abs(got - expected).max() < 0.02 * expected.std()
+    assert (
+        np.array_equal(got, design.predict(events)) and np.abs(got - expected).max() < 0.02 * expected.std()
+    )
 
 
 def test_an_old_onnx_file_with_two_inputs_and_two_outputs(tmp_path):
@@ -48,7 +52,9 @@ def test_an_old_onnx_file_with_two_inputs_and_two_outputs(tmp_path):
     proto = onnx.load(path)
     proto.ir_version = 3
     onnx.save(proto, path)
-    assert np.array_equal(assert_exact(blindmap.convert(path), events, ("emulator",)), assert_exact(design, events))
+    assert np.array_equal(
+        assert_exact(blindmap.convert(path), events, ("emulator",)), assert_exact(design, events)
+    )
 
 
 def test_channels_last_qonnx(tmp_path):
@@ -66,7 +72,9 @@ def test_keras_3s_h5_and_a_truncated_file(tmp_path):
     model, x = tiny_trigger(), RNG.normal(size=(20, 4))
     for name in ("m.h5", "m.keras"):
         model.save(tmp_path / name)
-    assert np.array_equal(blindmap.convert(tmp_path / "m.h5", write=False).predict(x), model(x.astype(np.float32)))
+    assert np.array_equal(
+        blindmap.convert(tmp_path / "m.h5", write=False).predict(x), model(x.astype(np.float32))
+    )
     (tmp_path / "m.keras").write_bytes((tmp_path / "m.keras").read_bytes()[:-99])
     with pytest.raises(InputError, match="truncated"):
         blindmap.convert(tmp_path / "m.keras")
@@ -101,8 +109,20 @@ def test_an_export_that_differs_from_the_forward_pass_is_refused():
 
 
 def test_a_streamed_pool_on_which_hls4mls_cpp_aborts_is_not_read(tmp_path):
-    sizes = {"in_height": 4, "in_width": 4, "out_height": 3, "out_width": 3, "n_filt": 1, "pool_height": 2, "pool_width": 2}
-    sizes |= {"stride_height": 1, "stride_width": 1, **{f"pad_{side}": 0 for side in ("top", "bottom", "left", "right")}}
+    sizes = {
+        "in_height": 4,
+        "in_width": 4,
+        "out_height": 3,
+        "out_width": 3,
+        "n_filt": 1,
+        "pool_height": 2,
+        "pool_width": 2,
+    }
+    sizes |= {
+        "stride_height": 1,
+        "stride_width": 1,
+        **{f"pad_{side}": 0 for side in ("top", "bottom", "left", "right")},
+    }
     pool = {"class_name": "MaxPooling2D", "name": "pool", "data_format": "channels_last", **sizes}
     design = blindmap.convert(write_project(tmp_path, [port(4, 4, 1), pool], io_type="io_stream"))
     assert "stride is not its size" in design.hls.unread

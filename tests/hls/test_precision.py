@@ -27,9 +27,14 @@ def error(design, model):
 
 
 def test_events_set_the_range_and_the_budget_the_fraction(model):
-    coarse, fine = (blindmap.convert(model, events=COUNTS, error_budget=each, write=False) for each in (0.01, 1e-4))
+    coarse, fine = (
+        blindmap.convert(model, events=COUNTS, error_budget=each, write=False) for each in (0.01, 1e-4)
+    )
     assert 1e-4 < error(coarse, model) <= 0.01 and error(fine, model) <= 1e-4
-    assert (coarse.precision.formats["counts"].integer, coarse.precision.formats["counts"].fraction) == (11, 0)
+    assert (coarse.precision.formats["counts"].integer, coarse.precision.formats["counts"].fraction) == (
+        11,
+        0,
+    )
     assert not coarse.clipping(COUNTS) and "'counts' saturates" in coarse.clipping(5 * COUNTS)[0]
 
 
@@ -42,7 +47,11 @@ def test_without_events_range_analysis_sizes_the_layers_and_clipping_is_said(mod
 
 @pytest.mark.parametrize(
     ("text", "expected"),
-    [("ap_uint<10>", (False, 10, 0)), ("ap_int< 8 >", (True, 7, 0)), ("ap_ufixed<8, -2, AP_TRN, AP_WRAP, 0>", (False, -2, 10))],
+    [
+        ("ap_uint<10>", (False, 10, 0)),
+        ("ap_int< 8 >", (True, 7, 0)),
+        ("ap_ufixed<8, -2, AP_TRN, AP_WRAP, 0>", (False, -2, 10)),
+    ],
 )
 def test_every_spelling_of_a_type(text, expected):
     to = Format.parse(text)
@@ -51,11 +60,15 @@ def test_every_spelling_of_a_type(text, expected):
 
 def test_a_layers_precision_is_honoured_or_refused(model):
     given = {"result": "ap_ufixed<6,9>", "weight": "ap_fixed<4,1>", "accum": "ap_fixed<12,11>"}
-    design = blindmap.convert(model, events=COUNTS, settings=HlsSettings(layers={"hidden": {"Precision": given}}))
+    design = blindmap.convert(
+        model, events=COUNTS, settings=HlsSettings(layers={"hidden": {"Precision": given}})
+    )
     weights = np.floor(model.get_weights()[0] * 8) / 8
     sums = np.floor(COUNTS[:, :, None] * weights * 2).sum(axis=1) / 2
     expected = np.maximum((sums + 1024) % 2048 - 1024, 0) // 8 * 8 % 512
-    assert all(np.array_equal(design.trace(COUNTS, stage)["hidden"], expected) for stage in ("hls", "emulator"))
+    assert all(
+        np.array_equal(design.trace(COUNTS, stage)["hidden"], expected) for stage in ("hls", "emulator")
+    )
     with pytest.raises(InputError, match="Did you mean 'hidden'"):
         blindmap.convert(model, precision="hiden=ap_int<8>")
 
@@ -67,7 +80,14 @@ def test_a_layers_precision_is_honoured_or_refused(model):
 def test_firmware_that_is_not_faithful_exits_1(model, precision, said, tmp_path, capsys):
     model.save(tmp_path / "m.keras")
     np.save(tmp_path / "x.npy", COUNTS + 1)
-    command = ["deploy", str(tmp_path / "m.keras"), "--data", str(tmp_path / "x.npy"), "--out", str(tmp_path / "out")]
+    command = [
+        "deploy",
+        str(tmp_path / "m.keras"),
+        "--data",
+        str(tmp_path / "x.npy"),
+        "--out",
+        str(tmp_path / "out"),
+    ]
     assert cli.run([*command, "--precision", precision, "--json"]) == 1
     printed = capsys.readouterr()
     summary = json.loads(printed.out)

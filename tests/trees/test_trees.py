@@ -14,7 +14,9 @@ from blindmap import InputError, cli
 from support.projects import edit
 
 RNG = np.random.default_rng(0)
-X = np.column_stack([RNG.normal(size=600), RNG.integers(0, 900, 600), RNG.integers(0, 4, 600) / 10]).astype(np.float32)
+X = np.column_stack([RNG.normal(size=600), RNG.integers(0, 900, 600), RNG.integers(0, 4, 600) / 10]).astype(
+    np.float32
+)
 Y = (X[:, 0] + X[:, 1] / 400 + 3 * X[:, 2] + RNG.normal(0, 0.3, 600) > 1.5).astype(int)
 
 
@@ -25,7 +27,10 @@ def test_an_xgboost_file_is_deployed_and_a_changed_leaf_is_caught(tmp_path, caps
     for label, file in enumerate(data):
         np.save(file, X[label == Y])
     out = tmp_path / "out"
-    assert cli.run(["deploy", str(tmp_path / "m.json"), "--data", *map(str, data), "--out", str(out), "--json"]) == 0
+    assert (
+        cli.run(["deploy", str(tmp_path / "m.json"), "--data", *map(str, data), "--out", str(out), "--json"])
+        == 0
+    )
     summary = json.loads(capsys.readouterr().out)
     assert summary["faithful"] and summary["faithfulness"]["against"] == "float"
     assert [summary["stages"][stage]["mismatches"] for stage in ("hls", "emulator", "rtl")] == [0, 0, 0]
@@ -38,13 +43,17 @@ def test_an_xgboost_file_is_deployed_and_a_changed_leaf_is_caught(tmp_path, caps
 
 
 def test_a_conifer_model_keeps_its_own_narrow_types(tmp_path):
-    source = GradientBoostingClassifier(n_estimators=7, learning_rate=1).fit(X / [1, 100, 1], Y + (X[:, 0] > 1))
+    source = GradientBoostingClassifier(n_estimators=7, learning_rate=1).fit(
+        X / [1, 100, 1], Y + (X[:, 0] > 1)
+    )
     config = conifer.backends.xilinxhls.auto_config() | {"Precision": "ap_fixed<8,3,AP_RND,AP_SAT>"}
     model = conifer.converters.convert_from_sklearn(source, config | {"OutputDir": str(tmp_path)})
     design = pickle.loads(pickle.dumps(blindmap.convert(model)))
     assert design.graph.outputs[0].format.width == 8
     got = [design.predict(X / [1, 100, 1], stage) for stage in ("quantized", "hls", "emulator")]
-    assert got[0].shape == (600, 3) and got[0].min() == -4 and all(np.array_equal(got[0], each) for each in got)
+    assert (
+        got[0].shape == (600, 3) and got[0].min() == -4 and all(np.array_equal(got[0], each) for each in got)
+    )
 
 
 def test_a_forest_gives_the_second_classs_probability():

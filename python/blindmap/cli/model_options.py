@@ -22,7 +22,7 @@ PrecisionOption = Annotated[
     list[str] | None,
     typer.Option(
         metavar="[NAME=]TYPE",
-        help="For all values that no quantizer bounds, or for `input` or a layer; repeatable. Default: derived.",
+        help="For all unquantized values, or for `input` or a layer; repeatable. Default: derived.",
     ),
 ]
 ErrorBudgetOption = Annotated[

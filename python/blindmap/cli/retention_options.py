@@ -25,7 +25,11 @@ def operating_points(alphas: Sequence[float], rates: Sequence[str], input_rate: 
 def default_selectors(table: ScoreTable, in_use: Collection[str | None], gated: bool = False) -> list[str]:
     """Every numeric column that has no other job. What is passed over is said, and for a gate refused."""
     free = [name for name in table.names if name not in in_use and not is_identifier(name)]
-    unread = [name for name in (*free, *table.unreadable) if name not in table.numeric and folded(name) not in OPTION_FOR]
+    unread = [
+        name
+        for name in (*free, *table.unreadable)
+        if name not in table.numeric and folded(name) not in OPTION_FOR
+    ]
     if gated and unread:
         raise InputError(
             f"The gate would leave {listing(unread)} unread, as not one number an event. Mend that, or name "

@@ -1,4 +1,4 @@
-"""Does the firmware still do what the framework's model does? Stages can agree with each other and all be wrong."""
+"""Does the firmware do what the framework's model does? Stages can agree and all be wrong."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -74,8 +74,9 @@ def judge_faithfulness(
         points.append({"alpha": alpha, "threshold": cut, "changed": changed, "kept_by_either": kept})
         if changed >= FEWEST_CHANGED and changed > limits.max_changed * kept:
             failures.append(
-                f"At the {framework} model's threshold for alpha = {alpha:g}, the firmware decides {changed:,} of "
-                f"the {kept:,} events that either keeps differently, over {limits.max_changed:.0%} (--max-changed)."
+                f"At the {framework} model's threshold for alpha = {alpha:g}, the firmware changes "
+                f"{changed:,} of the {kept:,} decisions to keep an event, over {limits.max_changed:.0%} "
+                "(--max-changed)."
             )
     changes = "".join(
         f", and changes {p['changed']:,} of {p['kept_by_either']:,} decisions at alpha = {p['alpha']:g}"

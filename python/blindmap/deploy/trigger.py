@@ -143,7 +143,7 @@ class Trained(_Deployed):
         make = partial(
             self._convert, self.model, options, input_shape=self.input_shape, float_model=self.float_model
         )
-        # The model's size says how many constituents of a jet it reads, so it is converted once to be measured.
+        # The events depend on the model's size, and its precision on the events, so it may convert twice.
         with hushed() as said:
             design = make(error_budget=None)
         size = design.graph.input_size
@@ -159,7 +159,7 @@ class Trained(_Deployed):
             log.warning("No --data was given, so the events are %s.", sample.origin)
         panel = make_panel(sample, sample.reference(options.reference), size // 3, training=False)
         events = panel.rows[panel.splits == "calibration"] if options.data or wants_jets else None
-        if design.precision and (design.departures or design.precision.formats) or options.error_budget:
+        if (design.precision and (design.departures or design.precision.formats)) or options.error_budget:
             design = make(events=events)
         else:
             said.release()

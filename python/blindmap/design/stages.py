@@ -206,8 +206,8 @@ class Design:
             self.precision.formats if self.precision else ()
         )
         return [
-            f"These events clip: {c.layer!r} {'wraps' if c.wraps else 'saturates'} {c.wraps + c.saturations:,} of "
-            f"{c.values:,} values checked, in {c.format}. "
+            f"These events clip: {c.layer!r} {'wraps' if c.wraps else 'saturates'} "
+            f"{c.wraps + c.saturations:,} of {c.values:,} values checked, in {c.format}. "
             + ("The model's own quantizer does so too." if self.is_exact else _UNCLIP)
             for c in count_overflows(self.graph, rows)
             if c.layer in watched and c.wraps + c.saturations

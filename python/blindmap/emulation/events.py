@@ -1,5 +1,7 @@
 """Checks on the events that users hand to any stage."""
 
+from typing import Any
+
 import numpy as np
 
 from blindmap.errors import InputError
@@ -13,10 +15,10 @@ def as_rows(x: object, graph: Graph) -> np.ndarray:
 
 def as_batch(x: object, graph: Graph) -> np.ndarray:
     """Events along the first axis, flat or in the input's shape. One event may come without that axis."""
-    if isinstance(x, list | tuple) and len(x) == len(graph.inputs) and all(hasattr(e, "shape") for e in x):
-        # One array in a list is one event, unless it has an axis of events itself.
-        if len(x) > 1 or x[0].shape[1:] == graph.inputs[0].shape:
-            return _side_by_side(x, graph)
+    arrays: Any = x if isinstance(x, list | tuple) and all(hasattr(each, "shape") for each in x) else ()
+    # One array in a list is one event, unless it has an axis of events itself.
+    if len(arrays) == len(graph.inputs) and (len(arrays) > 1 or arrays[0].shape[1:] == graph.inputs[0].shape):
+        return _side_by_side(arrays, graph)
     try:
         events = np.asarray(x)
     except ValueError as error:
@@ -38,8 +40,8 @@ def _side_by_side(arrays: list | tuple, graph: Graph) -> np.ndarray:
         shapes = [[n for n in shape if n > 1] for shape in (part.shape[1:], port.shape, (port.size,))]
         if part.shape[:1] != parts[0].shape[:1] or not part.ndim or shapes[0] not in shapes[1:]:
             raise InputError(
-                f"Input {port.name!r} takes (events, {', '.join(map(str, port.shape))}), with as many events as "
-                f"the others, not {part.shape}."
+                f"Input {port.name!r} takes (events, {', '.join(map(str, port.shape))}), with as many "
+                f"events as the others, not {part.shape}."
             )
     return as_batch(
         np.hstack([x.reshape(-1, port.size) for x, port in zip(parts, graph.inputs, strict=True)]), graph

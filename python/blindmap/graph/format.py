@@ -54,7 +54,7 @@ class Format:
     def parse(
         cls, text: str, default: tuple[Rounding, Overflow] = (Rounding.RND_CONV, Overflow.SAT)
     ) -> "Format":
-        """`ap_fixed<16,6>`, `ufixed<8,0,RND,SAT>`, `ap_uint<10>` or `16,6`. Modes left out are the `default`."""
+        """`ap_fixed<16,6>`, `ufixed<8,0,RND,SAT>`, `ap_uint<10>` or `16,6`. `default` has its modes."""
         spelled = re.sub(r"^((?:AP_)?U?)INT<(\d+)>$", r"\1FIXED<\2,\2>", "".join(text.upper().split()))
         found = re.fullmatch(
             r"(?:(?:AP_)?(U)?FIXED)?<?(\d{1,4}),(-?\d{1,4})(?:,(?:AP_)?(\w+))?(?:,(?:AP_)?(\w+))?(?:,0)?>?",

@@ -29,6 +29,7 @@ from blindmap.labels import find
 
 # A float that happens to be this short is as good as quantized.
 SHORT_BITS = 12
+MAX_RTL_WEIGHT_BITS = 24
 # QKeras gives x + (q - x), which in float32 can miss q by this much.
 STRAIGHT_THROUGH_ERROR = 2.0**-22
 _MOVES = ("Reshape", "KeptReshape", "Transpose", "Concatenate", "ElementMap")
@@ -57,7 +58,7 @@ class Builder:
         self._narrowed: dict[int, Tensor] = {}
         self._departures: list[tuple[Departure, Tensor | None, int]] = []
         self._chosen: list[dict[str, Any]] = []
-        self._layers, self._columns, self._rounds_constants = {EVERY_INPUT}, 0, False
+        self._layers, self._columns, self._constant_bits = {EVERY_INPUT}, 0, 0
         self._honoured: set[tuple[str, str]] = set()
 
     @contextmanager
@@ -117,8 +118,13 @@ class Builder:
                 self.depart(f"{what} too small to count in the framework's float32 sums are 0")
                 return rounded(values, MAX_WEIGHT_BITS + 3), False
             self.require_rounded_scales(f"has {what} whose quantizer's scale is no power of two")
-        self.depart(f"constants with no quantizer, or no fixed-point one, are rounded to {bits} bits")
-        self._rounds_constants = True
+        self.depart("constants with no quantizer, or no fixed-point one, are rounded")
+        if not self.approximation.precision:
+            # A few large ones, such as the factors of dead channels, must not round the others away.
+            sizes = np.abs(values[values != 0])
+            least = sizes.min() if what == "factors" else np.median(sizes)
+            bits = max(bits, min(bits + int(np.log2(sizes.max() / least)), MAX_RTL_WEIGHT_BITS))
+        self._constant_bits = max(self._constant_bits, bits)
         return rounded(values, bits - 1), True
 
     def add(
@@ -285,7 +291,7 @@ class Builder:
             entry["name"] = next(name for name in names if name not in taken)
             taken.add(entry["name"])
         layers = [entry | {"inputs": _names(entry["inputs"])} for entry in self._entries]
-        formats = {entry["name"]: entry["format"] for entry in self._chosen if id(entry) in needed}
+        chosen = {entry["name"]: entry["format"] for entry in self._chosen if id(entry) in needed}
         return LayerList(
             layers,
             _names(self._inputs),
@@ -293,7 +299,7 @@ class Builder:
             tuple(dict.fromkeys(departures)),
             tuple(free),
             np.hstack([x.values.seen.reshape(-1, prod(x.shape)) for x in finals]),
-            ChosenPrecision(formats, self.approximation.constant_bits * self._rounds_constants),
+            ChosenPrecision(chosen, self._constant_bits),
         )
 
     def _own_output(self, x: Tensor, outputs: list[Tensor]) -> Tensor:

@@ -32,11 +32,11 @@ def moved(net: Builder, x: Tensor, move: Callable[[np.ndarray], Sequence[np.ndar
 
 
 def einsum(net: Builder, equation: str, first: Tensor, second: Tensor | np.ndarray, **more: Any) -> Tensor:
-    """`equation` is for one event. With weights in place of `second`, `more` may have `bias` and `inexact`."""
+    """`equation` is for one event. If `second` is weights, `more` may have `bias` and `inexact`."""
     given, _, result = equation.partition("->")
     lengths = dict(zip(given.replace(",", ""), (*first.shape, *second.shape), strict=True))
     shape = tuple(lengths[axis] for axis in result)
-    entry = {"equation": equation, "out_shape": shape}
+    entry: dict[str, Any] = {"equation": equation, "out_shape": shape}
     if isinstance(second, Tensor):
         entry |= {"class_name": "Einsum", "inp0_shape": first.shape, "inp1_shape": second.shape}
         return net.add(

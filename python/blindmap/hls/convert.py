@@ -35,11 +35,16 @@ def to_layer_list(network: Network, settings: HlsSettings, approximation: Approx
         (name, role): to for role in ("weight", "bias") for name, to in settings.precisions(role).items()
     }
     named = settings.precisions("result") | dict(approximation.named)
-    given, approximation = approximation.events, replace(approximation, named=named, constants=constants, events=None)
+    given, approximation = (
+        approximation.events,
+        replace(approximation, named=named, constants=constants, events=None),
+    )
     with quietly():
         first = read(network.model, approximation)
         layers, error = first, None
-        is_derived = given is not None and not approximation.precision and (first.departures or first.free_inputs)
+        is_derived = (
+            given is not None and not approximation.precision and (first.departures or first.free_inputs)
+        )
         events = sample_events(given) if given is not None and is_derived else None
 
         def build(bits: int) -> tuple[LayerList, np.ndarray]:
@@ -48,8 +53,16 @@ def to_layer_list(network: Network, settings: HlsSettings, approximation: Approx
             return made, made.seen
 
         if events is not None:
-            if events.shape[1] != (size := sum(prod(each.get("input_shape", [0])) for each in first.layers if each["name"] in first.inputs)):
-                raise InputError(f"The model takes {size:,} features an event, and the data give {events.shape[1]:,}.")
+            if events.shape[1] != (
+                size := sum(
+                    prod(each.get("input_shape", [0]))
+                    for each in first.layers
+                    if each["name"] in first.inputs
+                )
+            ):
+                raise InputError(
+                    f"The model takes {size:,} features an event, and the data give {events.shape[1]:,}."
+                )
             layers, error = fewest_bits(
                 build, network.predict(events.astype(np.float32)), approximation.budget
             )

@@ -23,7 +23,8 @@ class ElementMap(Layer):
         lines += ["    #pragma HLS INLINE"]
         for n, (to, targets, sources) in enumerate([*groups, *[(None, zeros, None)] * bool(zeros.size)]):
             value = "0" if sources is None else f"{to or ''}(data[from{n}[i]])"
-            for name, places in ((f"to{n}", targets), (f"from{n}", sources))[: 1 + (sources is not None)]:
+            tables = {f"to{n}": targets} | ({} if sources is None else {f"from{n}": sources})
+            for name, places in tables.items():
                 lines += [f"    static const int {name}[{len(places)}] = {{{', '.join(map(str, places))}}};"]
             lines += [f"    for (int i = 0; i < {len(targets)}; i++) {{", "        #pragma HLS UNROLL"]
             lines += [f"        res[to{n}[i]] = {value};", "    }"]

@@ -53,7 +53,7 @@ def _graph(net: Builder, model: Any, given: list[Tensor]) -> list[Tensor]:
         for call in (call for call in calls if not call.is_input):
             layer = call.operation
             arguments, named = keras.tree.map_structure(
-                lambda x: made[id(x)] if isinstance(x, keras.KerasTensor) else x,
+                lambda x, made=made: made[id(x)] if isinstance(x, keras.KerasTensor) else x,
                 (list(call.arguments.args), dict(call.arguments.kwargs)),
             )
             if hasattr(getattr(layer, "_functional", layer), "_nodes_by_depth") and not named.get("training"):

@@ -129,8 +129,8 @@ class _NodeReader:
             case "ConvTranspose", [x], [None, kernel, *_] if settings.get("group", 1) == 1:
                 return self._by_pixels(x, lambda x: self._convolve_transposed(x, kernel))
             case "LayerNormalization", [x], [None, gamma, *beta]:
-                axes = range(self._axis(x, settings.get("axis", -1)), len(x.shape))
-                y = composite.layer_norm(net, x, axes, settings.get("epsilon", 1e-5))
+                last = range(self._axis(x, settings.get("axis", -1)), len(x.shape))
+                y = composite.layer_norm(net, x, last, settings.get("epsilon", 1e-5))
                 return net.affine(y, gamma, beta[0] if beta and beta[0] is not None else 0)
             case "Quant" | "IntQuant", [x], [None, scale, zero, bits]:
                 return self._quantize(x, scale, zero, bits)
@@ -163,9 +163,7 @@ class _NodeReader:
                 return net.concatenate(settings["axis"] % len(self.given[0]), *self._tensors(operands))
             case "ReduceSum" | "ReduceMean" | "ReduceMax" | "ReduceMin", [x], [_, *given]:
                 axes = np.ravel(given[0] if given else settings.get("axes", [0]))
-                return spatial.reduced(
-                    net, x, [self._axis(x, axis) for axis in axes], self.kind[6:].lower()
-                )
+                return spatial.reduced(net, x, [self._axis(x, axis) for axis in axes], self.kind[6:].lower())
             case kind, [x], _ if kind in _RESHAPES and prod(x.shape) == prod(self.shape):
                 return net.reshape(x, self.shape)
             case kind, [_, _, *_], _ if kind in _MERGES and len(operands) == len(self.constants):

@@ -49,7 +49,7 @@ def quantized_output(net: Builder, layer: Any, y: Tensor) -> Tensor:
 
 
 def table(net: Builder, layer: Any, x: Tensor) -> Tensor:
-    """A QUnaryFunctionLUT, after its input quantizer. An output quantizer of one width goes into the table."""
+    """A QUnaryFunctionLUT, after its input quantizer. An output quantizer of one width is in it."""
     is_uniform = layer.enable_oq and all(np.size(to_numpy(bits)) == 1 for bits in layer.oq.quantizer.kif)
 
     def function(values: np.ndarray) -> np.ndarray:
@@ -66,6 +66,4 @@ def softmax(net: Builder, layer: Any, x: Tensor, axes: list[int]) -> Tensor:
     if layer.stable:
         x = net.merge("subtract", spatial.reduced(net, x, axes, "max"), x)
     powers = look_up(layer.exp_table, x)
-    return net.merge(
-        "multiply", powers, look_up(layer.inv_table, spatial.reduced(net, powers, axes, "sum"))
-    )
+    return net.merge("multiply", powers, look_up(layer.inv_table, spatial.reduced(net, powers, axes, "sum")))

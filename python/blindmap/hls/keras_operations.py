@@ -43,7 +43,10 @@ def move(net: Builder, operation: Any, x: Tensor, *settings: Any, **named: Any) 
         # A second event, all negative, shows whether events stay apart.
         made = operation.call(keras.ops.convert_to_tensor(np.stack([numbers, -numbers])), *settings, **named)
         results = [to_numpy(each) for each in keras.tree.flatten(made)]
-        if any(each.shape[:1] != (2,) or (each[0] != -each[1]).any() or each[0].min(initial=0) < 0 for each in results):
+        if any(
+            each.shape[:1] != (2,) or (each[0] != -each[1]).any() or each[0].min(initial=0) < 0
+            for each in results
+        ):
             raise net.refuse("works across events, or pads with a value other than 0")
         return [each[0] for each in results]
 
@@ -57,7 +60,9 @@ def read_operation(net: Builder, operation: Any, given: Sequence[Any], named: di
     tensors = [each for each in keras.tree.flatten((given, named)) if isinstance(each, Tensor)]
     if kind in MOVES and tensors == [given[0]]:
         return move(net, operation, *given, **named)
-    operands = [e if isinstance(e, Tensor | list | tuple) else to_numpy(keras.ops.array(e)) for e in given]
+    operands: list[Any] = [
+        e if isinstance(e, Tensor | list | tuple) else to_numpy(keras.ops.array(e)) for e in given
+    ]
     match kind.lower(), operands:
         case "add" | "multiply" as name, [Tensor(), np.ndarray() as c] | [np.ndarray() as c, Tensor()]:
             return [net.affine(x, shift=_bare(c, x)) if name == "add" else net.affine(x, _bare(c, x))]

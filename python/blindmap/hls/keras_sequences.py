@@ -62,10 +62,9 @@ def attention(
     value = call.get("value") or query
     unread = [name for name in ("query_mask", "value_mask", "key_mask") if call.get(name) is not None]
     unread += [name for name in ("_use_gate", "_sliding_window") if getattr(layer, name, None)]
-    if unread or len(query.shape) != 2:
-        raise net.refuse(
-            f"has {unread[0].strip('_') if unread else 'more than one axis of tokens'}, which is not supported"
-        )
+    unread += ["more than one axis of tokens"] * (len(query.shape) != 2)
+    if unread:
+        raise net.refuse(f"has {unread[0].strip('_')}, which is not supported")
     q, k, v = map(
         part,
         (layer._query_dense, layer._key_dense, layer._value_dense),
@@ -73,7 +72,8 @@ def attention(
     )
     scores = composite.einsum(net, "khd,qhd->hqk", k, q)
     scores = scores if layer._inverse_sqrt_key_dim == 1 else net.affine(scores, layer._inverse_sqrt_key_dim)
-    masks = [*[np.tri(*scores.shape[1:])] * bool(call.get("use_causal_mask")), *[mask] * (mask is not None)]
+    causal = np.tri(scores.shape[1], scores.shape[2]) if call.get("use_causal_mask") else None
+    masks = [each for each in (causal, mask) if each is not None]
     if is_quantized and masks:
         raise net.refuse("has a mask, which is supported in Keras's own attention only")
     for each in masks:

@@ -95,8 +95,12 @@ def build_model_graph(source: LayerList, name: str, settings: HlsSettings) -> Mo
 
 
 def _widened(source: LayerList, model: ModelGraph) -> LayerList | None:
-    """ap_fixed aborts if it must round at a bit above its source's highest. Such a source is widened first."""
-    given = {x.get_attr("source_name"): x.get_input_variable() for x in model.get_layers() if rounds_to(x.attributes)}
+    """ap_fixed aborts if it must round above its source's highest bit, so such a source is widened."""
+    given = {
+        x.get_attr("source_name"): x.get_input_variable()
+        for x in model.get_layers()
+        if rounds_to(x.attributes)
+    }
     layers = []
     for entry in source.layers:
         if entry["name"] in given:

@@ -20,6 +20,7 @@ MAX_EXACT_TABLE_BITS = 12
 THRESHOLD_FRACTION = 20
 # Integer bits past which ELU, GELU and their like are straight.
 _LINEAR_FROM = 4
+_ZOOM_BITS = 6
 _NEAREST = Rounding.RND_CONV, Overflow.SAT
 
 
@@ -86,10 +87,10 @@ def table(
     is_smooth = not (approximation.precision or name.startswith("quantized"))
     if is_smooth and not positive and whole.integer > _LINEAR_FROM and (slope := _far_slope(function)):
         # Such as a GELU: a table of what it adds to a ReLU need not span a large input.
-        near = net.quantize(
+        clipped = net.quantize(
             x, Format(True, _LINEAR_FROM, MAX_EXACT_TABLE_BITS + approximation.bits, *_NEAREST)
         )
-        rest = table(net, near, name, lambda v: function(v) - slope * np.maximum(v, 0))
+        rest = table(net, clipped, name, lambda v: function(v) - slope * np.maximum(v, 0))
         return net.merge("add", net.affine(net.relu(x), slope), rest)
     interpolates = is_smooth and approximation.events is not None and approximation.bits > TABLE_BITS
     bits = MAX_EXACT_TABLE_BITS if interpolates and approximation.bits > 14 else TABLE_BITS
@@ -98,8 +99,20 @@ def table(
     net.depart(f"{name} is a table of {1 << bits:,} values" + ", with straight lines between" * interpolates)
     if not interpolates:
         return _rounded_table(net, x, index, values_of(index), name)
-    fine = net.quantize(x, replace(index, fraction=index.fraction + approximation.bits - 4))
-    floor, values = replace(index, rounding=Rounding.TRN), values_of(index)
+    if not (positive and bits == MAX_EXACT_TABLE_BITS):
+        return _interpolated(net, x, index, values_of(index), name)
+    # Such a function is steep near 0, so a second table covers the first entries of the other more finely.
+    near = replace(index, integer=index.integer - _ZOOM_BITS, fraction=index.fraction + _ZOOM_BITS)
+    wide_values, near_values, join = values_of(index), values_of(near), 1 << (bits - _ZOOM_BITS - 1)
+    wide_values[:join], near_values[join << _ZOOM_BITS :] = wide_values[join], wide_values[join]
+    coarse = _interpolated(net, x, index, wide_values, name)
+    fine = _interpolated(net, x, near, near_values - wide_values[join], name)
+    return replace(net.merge("add", coarse, fine), inexact=True)
+
+
+def _interpolated(net: Builder, x: Tensor, index: Format, values: np.ndarray, name: str) -> Tensor:
+    fine = net.quantize(x, replace(index, fraction=index.fraction + net.approximation.bits - 4))
+    floor = replace(index, rounding=Rounding.TRN)
     slopes = np.append(np.diff(values), 0) / index.step
     start, slope_there = (_rounded_table(net, fine, floor, each, name) for each in (values, slopes))
     along = net.merge("multiply", slope_there, net.merge("subtract", fine, net.quantize(fine, floor)))
@@ -109,7 +122,7 @@ def table(
 def _far_slope(function: Callable[[np.ndarray], np.ndarray]) -> float:
     """Of a function that ends as a straight line to the right, and else 0."""
     with np.errstate(all="ignore"):
-        near, far = np.diff(function(np.float32([32, 48, 64]))) / 16
+        near, far = np.diff(function(np.array([32, 48, 64], np.float32))) / 16
     return float(far) if abs(far) > 0.01 and np.isfinite(far) and np.isclose(near, far) else 0
 
 
@@ -172,6 +185,11 @@ def _fine_softmax(net: Builder, x: Tensor, axis: int) -> Tensor:
     """From tables with straight lines between their values, where hls4ml's are too coarse."""
     x, bits = net.narrow(x), net.approximation.bits
     below = net.merge("subtract", spatial.reduced(net, x, [axis], "max"), x)
-    powers = table(net, net.quantize(below, Format(False, 4, bits + 2, *_NEAREST)), "exp", lambda v: np.exp(-v), True)
+    powers = table(
+        net, net.quantize(below, Format(False, 4, bits + 2, *_NEAREST)), "exp", lambda v: np.exp(-v), True
+    )
     total = spatial.reduced(net, powers, [axis], "sum")
-    return replace(net.merge("multiply", powers, table(net, total, "1 / x", lambda v: 1 / np.maximum(v, 0.5), True)), inexact=True)
+    return replace(
+        net.merge("multiply", powers, table(net, total, "1 / x", lambda v: 1 / np.maximum(v, 0.5), True)),
+        inexact=True,
+    )

@@ -48,7 +48,7 @@ class ChosenPrecision:
     def __str__(self) -> str:
         shown = [f"{name} {str(to).partition(',AP')[0]}>" for name, to in list(self.formats.items())[:12]]
         shown += [f"{len(self.formats) - 12:,} more"] * (len(self.formats) > 12)
-        shown += [f"unquantized weights {self.constant_bits} bits"] * bool(self.constant_bits)
+        shown += [f"unquantized weights up to {self.constant_bits} bits"] * bool(self.constant_bits)
         error = "" if self.error is None else f" 95% of outputs are within {self.error:.2g} of their spread."
         return f"Precision {self.basis}: {', '.join(shown)}.{error}"
 
@@ -135,14 +135,16 @@ def output_error(got: np.ndarray, expected: np.ndarray) -> float:
     """The least budget that every output keeps to, in its own standard deviations."""
     floor = max(0.05 * expected.std(), np.abs(expected).max() * 2.0**-14, np.finfo(float).tiny)
     spreads = np.maximum(expected.std(axis=0), floor)
-    usual, rare = np.quantile(np.abs(got - expected), [BUDGETED_SHARE, RARE_SHARE], axis=0, method="lower") / spreads
+    usual, rare = (
+        np.quantile(np.abs(got - expected), [BUDGETED_SHARE, RARE_SHARE], axis=0, method="lower") / spreads
+    )
     return float(max(usual.max(), rare.max() / FAR_OUT))
 
 
 def fewest_bits(
     build: Callable[[int], tuple[Built, np.ndarray]], expected: np.ndarray, budget: float
 ) -> tuple[Built, float]:
-    """`build(bits)` gives a design and its outputs. Takes the first inside the budget, or else near the best."""
+    """`build(bits)` gives a design and its outputs. Takes the first in budget, or one near the best."""
     if not np.isfinite(expected).all():
         raise InputError("The model gives NaN or infinity on these events, so no precision can follow it.")
     tried: list[tuple[Built, float]] = []

@@ -1,4 +1,4 @@
-"""Convolutions, pools and sums as hls4ml layers. Tensors have one or two axes of pixels, then their channels."""
+"""Convolutions, pools and sums as hls4ml layers. Images have 1 or 2 axes of pixels, then channels."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

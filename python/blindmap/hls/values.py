@@ -73,7 +73,7 @@ def _propagated(entry: dict[str, Any], operands: Sequence[Values]) -> tuple[np.n
         size = function(*(np.abs(each.bounds).max(axis=0, keepdims=True) for each in operands))
         return np.concatenate([-size, size]), function(*(each.seen for each in operands))
 
-    match kind.removesuffix("1D").removesuffix("2D"), entry.get("op"):
+    match kind.removesuffix("1D").removesuffix("2D"), entry.get("op", ""):
         case "Quantizer", _:
             made = quantized_values(x, entry["format"])
             return made.bounds, made.seen

@@ -46,12 +46,18 @@ class RateBreach:
 
 
 def rate_breaches(analysis: Analysis, factor: float = DEFAULT_RATE_FACTOR) -> list[RateBreach]:
-    """The stages whose rate at the baseline's threshold is over `factor` times the budget, and not by chance."""
+    """The stages whose rate at the baseline's threshold is over `factor` times alpha, beyond chance."""
     if not factor >= 1:
         raise InputError(f"The limit on the rate is a factor of 1 or more, not {factor:g}.")
     rates = {point.alpha: point.rate_hz for point in analysis.operating_points}
-    over = (row for row in analysis.drift if row.fixed_alpha > factor * row.alpha and row.fixed_alpha.ci[0] > row.alpha)
-    return list(dict.fromkeys(RateBreach(r.selector, r.alpha, float(r.fixed_alpha), rates[r.alpha]) for r in over))
+    over = (
+        row
+        for row in analysis.drift
+        if row.fixed_alpha > factor * row.alpha and row.fixed_alpha.ci[0] > row.alpha
+    )
+    return list(
+        dict.fromkeys(RateBreach(r.selector, r.alpha, float(r.fixed_alpha), rates[r.alpha]) for r in over)
+    )
 
 
 def drift_breaches(

@@ -38,7 +38,7 @@ class PlainOutputs(torch.nn.Module):
 
 @contextmanager
 def corrected_export() -> Iterator[None]:
-    """Brevitas exports every quantizer of one bit as a sign, though an integer one gives 0 and 1, or -1 and 0."""
+    """Brevitas exports any one-bit quantizer as a sign. An integer one gives 0 and 1, or -1 and 0."""
     kind = handler.BrevitasActQuantProxyHandler
     stock_prepare, stock_execute = kind.prepare_for_export, kind.symbolic_execution
 

@@ -120,7 +120,7 @@ def _for_inference(part: Any) -> Any:
     for key, value in kept.items():
         # QKeras would look for these where Keras 3 keeps its own objects, and not find them.
         if (key == "activation" or key.endswith("_quantizer")) and isinstance(value, dict):
-            kept[key] = qkeras.quantizer_registry.lookup_quantizer(value["class_name"].rpartition(">")[2]).from_config(
-                value["config"]
-            )
+            kept[key] = qkeras.quantizer_registry.lookup_quantizer(
+                value["class_name"].rpartition(">")[2]
+            ).from_config(value["config"])
     return kept

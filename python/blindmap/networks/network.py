@@ -18,9 +18,11 @@ MAX_MODEL_BYTES = 256 << 20
 class Network(Protocol):
     """Events are float32 rows: each event's inputs, flattened, side by side. So are results."""
 
-    name: str
     suffix: str
     """Of the file that `save` writes."""
+
+    @property
+    def name(self) -> str: ...
 
     @property
     def model(self) -> Any:
@@ -108,6 +110,6 @@ def _load(path: Path) -> Network:
 
         return QonnxNetwork.load(path)
     raise InputError(
-        f"{path} is not a .keras, .h5, .json, .ubj or QONNX .onnx file. Pickles and torch's own files can run "
-        "code when they load: save a Brevitas model with export_qonnx, and trees with XGBoost or conifer."
+        f"{path} is not a .keras, .h5, .json, .ubj or QONNX .onnx file. Pickles and torch's own files can "
+        "run code as they load: save a Brevitas model with export_qonnx, and trees with XGBoost or conifer."
     )

@@ -132,14 +132,18 @@ def _is_sized(tensor: Any) -> bool:
 def _folded(model: Any) -> Any:
     """With what follows from constants and shapes computed. qonnx's own pass needs the shapes beforehand."""
     opsets = {each.domain: each.version for each in model.model.opset_import}
-    for name in [node.output[0] for node in model.graph.node if node.op_type not in QUANTIZERS and node.output[0]]:
+    for name in [
+        node.output[0] for node in model.graph.node if node.op_type not in QUANTIZERS and node.output[0]
+    ]:
         node = model.find_producer(name)
         given = {tensor: model.get_initializer(tensor) for tensor in node.input if tensor}
         if node.op_type == "Shape":
             model = model.transform(InferShapes(), make_deepcopy=False, cleanup=False)
             given[node.input[0]] = np.broadcast_to(0, model.get_tensor_shape(node.input[0]))
         if len(node.output) == 1 and all(each is not None for each in given.values()):
-            model.set_initializer(name, np.asarray(ReferenceEvaluator(node, opsets=opsets).run(None, given)[0]))
+            model.set_initializer(
+                name, np.asarray(ReferenceEvaluator(node, opsets=opsets).run(None, given)[0])
+            )
             model.graph.node.remove(model.find_producer(name))
         for each in [x for x in model.graph.value_info if not _is_sized(x)]:
             model.graph.value_info.remove(each)

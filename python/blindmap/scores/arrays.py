@@ -24,7 +24,9 @@ class ArrayTable(ScoreTable):
         super().__init__(path, list(flat), numeric, max(each.shape[0] for each in flat.values()))
         self._load = load
         lengths = {each.shape[0] for each in flat.values()}
-        self.unreadable = [n for n, each in headers.items() if n not in flat and set(each.shape[:1]) & lengths]
+        self.unreadable = [
+            n for n, each in headers.items() if n not in flat and set(each.shape[:1]) & lengths
+        ]
 
     def _read_numbers(self, name: str) -> np.ndarray:
         values = np.ravel(self._load(name))
@@ -95,6 +97,10 @@ def open_root(path: Path, tree: str | None, files: ExitStack) -> ArrayTable:
         elif kind.startswith(("float", "double", "int", "uint")) and "[" not in kind:
             headers[name] = ArrayHeader((events.num_entries,), np.dtype(float))
         else:
-            counts = np.ravel(awkward.to_list(awkward.num(x, axis=1))) if (x := events[name].array(entry_stop=1)).ndim == 2 else [0]
+            counts = (
+                np.ravel(awkward.to_list(awkward.num(x, axis=1)))
+                if (x := events[name].array(entry_stop=1)).ndim == 2
+                else [0]
+            )
             headers[name] = ArrayHeader((events.num_entries, *counts), np.dtype(float))
     return ArrayTable(path, headers, lambda name: np.asarray(events[name].array()))

@@ -144,5 +144,9 @@ def _without_thousands(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _is_numeric(cells: list[list[str]]) -> bool:
     """A few numbers are enough, so that a score column with bad cells is refused and not passed over."""
-    filled = [re.sub(_WRAPPED, r"\1", cell[0].strip()) for cell in cells if cell and not re.match(_MISSING, cell[0].strip())]
+    filled = [
+        re.sub(_WRAPPED, r"\1", cell[0].strip())
+        for cell in cells
+        if cell and not re.match(_MISSING, cell[0].strip())
+    ]
     return 4 * sum(_LIKE_A_NUMBER.fullmatch(cell) is not None for cell in filled) >= len(filled)

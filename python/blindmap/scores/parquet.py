@@ -26,13 +26,20 @@ class ParquetTable(ScoreTable):
         self._schema, self._rows = self._file.schema_arrow, self._file.metadata.num_rows
         kinds = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal)
         # A model's (events, 1) output is often saved as lists of one.
-        types = {each.name: each.type.value_type if self._holds_lists_of_one(each) else each.type for each in self._schema}
+        types = {
+            each.name: each.type.value_type if self._holds_lists_of_one(each) else each.type
+            for each in self._schema
+        }
         numeric = [name for name, kind in types.items() if any(is_kind(kind) for is_kind in kinds)]
         super().__init__(path, self._schema.names, numeric, self._rows)
 
     def _holds_lists_of_one(self, column: pa.Field) -> bool:
         lists = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
-        first = self._file.iter_batches(1, columns=[column.name]) if any(is_list(column.type) for is_list in lists) else iter(())
+        first = (
+            self._file.iter_batches(1, columns=[column.name])
+            if any(is_list(column.type) for is_list in lists)
+            else iter(())
+        )
         return any(len(batch.column(0).flatten()) == 1 for batch in islice(first, 1))
 
     def _chunks(self, name: str) -> Iterator[pa.Array]:

@@ -105,7 +105,7 @@ class TreeEnsemble:
         return (self.tree_scores(rows).sum(axis=0) + self.start) * self.scale
 
     def events_near_cuts(self, count: int) -> np.ndarray:
-        """(count, features) float32, in which each feature lies between two of its thresholds or just past all."""
+        """(count, features) float32. Each feature lies between two of its thresholds, or just past all."""
         rng, columns = np.random.default_rng(0), []
         features, cuts = (
             np.concatenate([getattr(t, n)[t.left != LEAF] for t in self.every_tree])

@@ -64,9 +64,8 @@ def read_trees(model: Any) -> TreeModel:
     except BlindmapError:
         raise
     except Exception as error:  # Each library has errors of its own.
-        raise InputError(
-            f"{model if isinstance(model, str | os.PathLike) else name} is not a whole, trained tree model: {brief(error)}"
-        ) from error
+        given = model if isinstance(model, str | os.PathLike) else name
+        raise InputError(f"{given} is not a whole, trained tree model: {brief(error)}") from error
 
 
 def _booster(data: bytes, said: dict[str, Any]) -> Any:
@@ -165,7 +164,7 @@ def _from_conifer(name: str, said: Mapping[str, Any]) -> TreeModel:
     )
     ensemble = TreeEnsemble(trees, int(said["n_features"]), start, convention == "<=", float(said["norm"]))
     config = said.get("config") or {}
-    texts = [config.get(f"{role}_precision") or config.get("precision") for role in _ROLES]
+    texts: list[Any] = [config.get(f"{role}_precision") or config.get("precision") for role in _ROLES]
     is_fixed = all(text and text not in ("float", "double") for text in texts)
     formats = {
         r: Format.parse(t, (Rounding.TRN, Overflow.WRAP))

@@ -97,15 +97,14 @@ def round_trees(source: TreeModel, approximation: Approximation) -> tuple[Rounde
         raise InputError(
             f"A tree model takes a precision for input, threshold or score, not {unknown.pop()!r}."
         )
-    given = (
-        dict(source.formats)
-        | dict.fromkeys(("input", "score") * bool(approximation.precision), approximation.precision)
-        | given
-    )
+    everywhere = dict.fromkeys(("input", "score"), approximation.precision) if approximation.precision else {}
+    given = dict(source.formats) | everywhere | given
     if "input" in approximation.named or approximation.precision:
         given["threshold"] = approximation.named.get("threshold", given["input"])
     events = (
-        ensemble.events_near_cuts(PROBED_EVENTS) if approximation.events is None else sample_events(approximation.events)
+        ensemble.events_near_cuts(PROBED_EVENTS)
+        if approximation.events is None
+        else sample_events(approximation.events)
     )
     if events.shape[1] != ensemble.features:
         raise InputError(

@@ -58,7 +58,8 @@ def retention(
     json: JsonOption = False,
     force: ForceOption = False,
     max_rate_rise: Annotated[
-        float | None, _option("FACTOR", "With --gate-on fixed or both: the most that the rate may grow. [default: 1.5]")
+        float | None,
+        _option("FACTOR", "With --gate-on fixed or both: the most that the rate may grow. [default: 1.5]"),
     ] = None,
 ) -> None:
     """Compare selectors at matched rates, from a table of their scores."""
@@ -122,7 +123,9 @@ def retention(
     if max_drift is not None:
         breaches = gate.drift_breaches(analysis, max_drift, gate.ThresholdMode(gate_on))
         if gate_on != "recalibrated":
-            rises = gate.rate_breaches(analysis, gate.DEFAULT_RATE_FACTOR if max_rate_rise is None else max_rate_rise)
+            rises = gate.rate_breaches(
+                analysis, gate.DEFAULT_RATE_FACTOR if max_rate_rise is None else max_rate_rise
+            )
         document["gate"] = {
             "max_drift": max_drift,
             "passed": not (breaches or rises),
@@ -140,7 +143,7 @@ def retention(
 
         with step(f"Writing {report}"), forcing(force):
             write_page(retention_page(analysis, f"Retention in {table.name}"), report)
-    headings = {
+    headings: dict[str, list[Any]] = {
         f"The drift from {analysis.baseline} is above the limit of {max_drift or 0:g}:": breaches,
         f"The rate at {analysis.baseline}'s threshold is above its limit:": rises,
     }

@@ -22,8 +22,8 @@ def _pool(layer: LayerReader, x: Node) -> Node:
     steps = [(layer[f"pool_{axis}"], layer[f"stride_{axis}"]) for axis in ("height", "width")]
     if layer.streamed and len(x.shape) == 3 and not whole and any(size != stride for size, stride in steps):
         raise InputError(
-            f"Layer {layer.name!r} is a streamed 2-D pool whose stride is not its size, on which hls4ml's own "
-            "C++ aborts. Make them equal, or use io_parallel."
+            f"Layer {layer.name!r} is a streamed 2-D pool whose stride is not its size, on which hls4ml's "
+            "own C++ aborts. Make them equal, or use io_parallel."
         )
     # hls4ml pads a maximum with the top bit alone, which is mid-range if the type has no sign.
     top_bit = (-1 if x.format.signed else 1) << (x.format.width - 1)
