@@ -88,7 +88,7 @@ class HlsSettings:
             given = {"default": given} if isinstance(given, str) else given
             if unknown := given.keys() - {"default", "result", "weight", "bias", "accum"}:
                 raise InputError(
-                    f"The Precision of {name!r} has result, weight, bias and accum, not {unknown}."
+                    f"The Precision of {name!r} has result, weight, bias and accum, not {unknown.pop()!r}."
                 )
             # Sums stay exact unless `accum` itself is given.
             if (
