@@ -13,12 +13,15 @@ from types import ModuleType
 from typing import Any
 
 MODULES: dict[str, str] = {
+    "blindmap.battery.observables": "blindmap.data.observables",
     "blindmap.score_rule": "blindmap.discriminant",
     "blindmap.scoring": "blindmap.predict_file",
 }
 """Modules that moved whole."""
 
 NAMES: dict[str, str] = {
+    "blindmap.cli.retention_options:operating_points": "blindmap.metrics.rates:operating_alphas",
+    "blindmap.deploy.trigger_report:ALPHAS": "blindmap.metrics.rates:DEFAULT_ALPHAS",
     "blindmap.graph.ops:Table": "blindmap.graph.ops:LookupTable",
     "blindmap.metrics.gate:Reading": "blindmap.metrics.gate:ThresholdMode",
 }

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from blindmap.battery import observables
 from blindmap.battery.complexity import complexity, from_batches, separation
 from blindmap.battery.plan import MEASURES
 from blindmap.battery.representations import InputSizes, available, represent
+from blindmap.data import observables
 from blindmap.data.kinds import Kind
 from blindmap.data.objects import pack
 from blindmap.data.sample import load_sample

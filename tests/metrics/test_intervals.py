@@ -138,7 +138,7 @@ def test_warnings(reference, warning):
         ({"partner_scores": [[1, 2]]}, "shape"),
         ({"alpha": 1e-3}, "at least 1,000 reference events"),
         ({"alpha": 1}, "between 0 and 1"),
-        ({"partner_weights": [-1]}, "not negative"),
+        ({"partner_weights": [-1]}, "above 0"),
     ],
 )
 def test_refusals(arguments, message):

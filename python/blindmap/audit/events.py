@@ -11,10 +11,12 @@ import numpy as np
 from blindmap.audit.deployed import DeployedDesign
 from blindmap.audit.designs import Audited
 from blindmap.audit.options import AuditOptions
+from blindmap.audit.versions import level1_columns
 from blindmap.data.arrays import map_array, require_small
 from blindmap.data.level1 import LEVEL1_INPUT_NAMES, Level1Events, is_level1, random_level1, read_level1
 from blindmap.data.panel import feature_rows
-from blindmap.data.sample import load_sample
+from blindmap.data.sample import Sample, load_sample
+from blindmap.deploy.columns import kinematics, named_columns, places
 from blindmap.design import WrittenDesign
 from blindmap.emulation.events import random_events
 from blindmap.errors import InputError
@@ -33,6 +35,7 @@ class AuditEvents:
     level1: Mapping[str, Level1Events] = field(default_factory=dict)
     is_raw: bool = True
     """Whether a deployment's standardization is still to be applied."""
+    sample: Sample | None = None
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -63,6 +66,27 @@ class AuditEvents:
         """The Global Trigger's words for these events, if they are Level-1 events."""
         groups = [each.words() for each in self.level1.values()]
         return {k: np.concatenate([g[k] for g in groups])[chosen] for k in groups[0]} if groups else None
+
+    def columns(
+        self, design: WrittenDesign, options: AuditOptions
+    ) -> tuple[dict[str, np.ndarray], list[str]]:
+        """Each event's kinematics and whatever the options name; and the names of the kinematics."""
+        known: dict[str, np.ndarray] = {}
+        more, where = {}, np.zeros((len(self.numbers), 2), int)
+        if self.level1:
+            known, bits = level1_columns(self.level1)
+            groups, wanted = list(self.level1.values()), options.questions.menu
+            more = {
+                name: np.concatenate([each.columns[name] for each in groups])
+                for name in groups[0].columns.keys() - bits
+            }
+            more |= bits | {name: np.concatenate([each.bit(name) for each in groups]) for name in wanted}
+        elif self.sample:
+            known = kinematics(self.sample, self.classes, self.numbers)
+            where = places(self.sample, self.classes, self.numbers)
+        files = options.data if self.sample else ()
+        asked = named_columns(options.questions.columns, known | more, files, where, self.rows(design))
+        return known | asked, list(known)
 
     def place(self, event: int) -> str:
         name, number = str(self.classes[event]), int(self.numbers[event])
@@ -122,4 +146,6 @@ def _features(files: Sequence[Path], size: int, limit: int | None) -> AuditEvent
         return AuditEvents(", ".join(file.name for file in files), classes)
     sample = load_sample(files, limit)
     classes = {name: feature_rows(x, sample.kind, size // 3) for name, x in sample.classes.items()}
-    return AuditEvents(sample.origin + ", as their hardest constituents" * sample.are_jets, classes)
+    return AuditEvents(
+        sample.origin + ", as their hardest constituents" * sample.are_jets, classes, sample=sample
+    )

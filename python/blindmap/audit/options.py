@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from blindmap.data.level1.words import ALGORITHM_BITS
+from blindmap.deploy.questions import Questions
 from blindmap.errors import InputError
 
 AUDITED_STAGES = ("hls", "quantized", "emulator", "rtl", "vendor")
@@ -33,6 +34,7 @@ class AuditOptions:
     vendor_events: int | None = None
     rtl: str | None = None
     threads: int = 1
+    questions: Questions = field(default_factory=Questions)
 
     def __post_init__(self) -> None:
         if not self.folders:
@@ -43,8 +45,8 @@ class AuditOptions:
             raise InputError("A count of events or threads is at least 1.")
         if self.stage and "vendor" not in self.stage and (any(self.each("vendor")) or self.vendor_events):
             raise InputError("--vendor and --vendor-events need the vendor stage. Add --stage vendor.")
-        if self.reference and len(self.folders) < 2:
-            raise InputError("--reference sets the rate at which versions are compared. Give two folders.")
+        if self.reference and len(self.folders) < 2 and not self.questions.are_asked:
+            raise InputError("--reference names the class whose rate counts. Give two folders, or --alpha.")
         for thresholds, bits in zip(self.thresholds, self.bits, strict=True):
             if bits and len(bits) != len(thresholds):
                 raise InputError(

@@ -1,6 +1,6 @@
 """An audit's scores.parquet, report.html and summary.json."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
@@ -68,7 +68,9 @@ def write_audit(
     results: Sequence[StageAudit],
     parts: Sequence[Sequence[AuditPart]],
     changes: AuditPart | None,
+    answers: AuditPart | None,
     events: AuditEvents,
+    descriptive: Mapping[str, np.ndarray],
 ) -> Audit:
     """`parts` has those of each design, `stages_part` first.
 
@@ -78,9 +80,9 @@ def write_audit(
     for result in results:
         prefix = f"{result.audited.design.name}:" * (len(results) > 1)
         columns |= {prefix + s: np.ma.masked_where(np.isnan(x), x) for s, x in result.scores.items()}
-    write_scores(out, columns)
+    write_scores(out, columns, descriptive)
 
-    opening = [changes] if changes else []
+    opening = [part for part in (changes, answers) if part]
     ordered = [*opening, *(part for group in parts for part in group)]
     failures = [f"{result.audited.design.name}: {each}" for result in results for each in result.failures]
     findings = list(dict.fromkeys([*failures, *(text for part in ordered for text in part.findings)]))
@@ -92,6 +94,7 @@ def write_audit(
         "data": {"origin": events.origin, "classes": events.sizes},
         "designs": [{key: value for part in group for key, value in part.summary.items()} for group in parts],
         "changes": changes and changes.summary,
+        **(answers.summary if answers else {}),
         "warnings": notes,
         "versions": {"blindmap": metadata.version("blindmap")},
     }

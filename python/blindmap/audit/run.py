@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from blindmap.audit.answers import answer
+from blindmap.audit.constructed import construct_events
 from blindmap.audit.designs import Audited, open_designs
 from blindmap.audit.events import AuditEvents, load_events
 from blindmap.audit.inputs import inspect_inputs
@@ -18,6 +20,7 @@ from blindmap.audit.stages import StageAudit, audit_stages
 from blindmap.audit.versions import Version, compare_versions, level1_columns
 from blindmap.audit.versions_changes import share
 from blindmap.data.sample import REFERENCE_NAMES
+from blindmap.deploy.questions import Questions, require_classes
 from blindmap.discriminant import CHOICES
 from blindmap.emulation.events import require_numbers
 from blindmap.errors import InputError
@@ -41,7 +44,7 @@ def audit_folders(
     """
     for name in ("vendor", "config", "threshold", "recorded", "stage"):
         options[name] = [",".join(map(str, _listed(each))) for each in _listed(options.get(name))]
-    menu = options.pop("menu_names", None)
+    menu, options["questions"] = options.pop("menu_names", None), Questions.taken_from(options)
     given, files = (tuple(map(Path, _listed(each))) for each in (folders, data))
     options = {"threads": DEFAULT_THREADS, "menu_names": menu and Path(menu)} | options
     return audit(AuditOptions(given, Path(out), files, **options), force)
@@ -60,15 +63,21 @@ def audit(options: AuditOptions, force: bool = False) -> Audit:
         designs = open_designs(options)
         events = load_events(options, designs)
         versions = [each for each in designs if each.is_version]
-        reference = _reference(events, options.reference) if len(versions) > 1 else None
+        require_classes(options.questions, len(events.sizes))
+        is_compared = len(versions) > 1 or options.questions.are_asked
+        reference = _reference(events, options.reference) if is_compared else None
+        columns, searched = events.columns(designs[0].design, options)
         for each in designs:
             _require_fit(each, events, options, bool(reference))
         with sole_use(options.out), outputs.replacing():
             results = [audit_stages(each, events, options) for each in designs]
             parts = [_parts(result, events, options) for result in results]
             compared = [result for result in results if result.audited.is_version]
-            changes = _changes(compared, events, reference) if reference else None
-            return write_audit(options.out, results, parts, changes, events)
+            changes = _changes(compared, events, reference) if reference and len(compared) > 1 else None
+            answers = None
+            if reference and options.questions.are_asked:
+                answers = answer(options.questions, compared, events.classes, reference, columns, searched)
+            return write_audit(options.out, results, parts, changes, answers, events, columns)
 
 
 def _require_fit(audited: Audited, events: AuditEvents, options: AuditOptions, is_compared: bool) -> None:
@@ -119,6 +128,10 @@ def _parts(result: StageAudit, events: AuditEvents, options: AuditOptions) -> li
         parts.append(_kept(result, events))
     if not design.hls.unread:
         parts.append(inspect_inputs(design.name, design.graph, result.rows, events.input_names(design)))
+        if audited.thresholds and not result.failures:
+            parts.append(
+                construct_events(result, min(audited.thresholds), events.input_names(design), options.threads)
+            )
     return parts
 
 

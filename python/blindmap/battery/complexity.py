@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from blindmap.battery import observables
+from blindmap.data import observables
 from blindmap.data.kinds import Kind
 from blindmap.metrics import Estimate, auc
 from blindmap.metrics.estimate import UNBOUNDED, normal_draws

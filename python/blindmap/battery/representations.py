@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field
 from scipy.ndimage import gaussian_filter
 
-from blindmap.battery import observables
 from blindmap.battery.family import Strict
+from blindmap.data import observables
 from blindmap.data.jets import leading_constituents
 from blindmap.data.kinds import Kind
 

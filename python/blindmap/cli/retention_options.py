@@ -4,22 +4,14 @@ from collections.abc import Collection, Sequence
 
 from blindmap.errors import InputError
 from blindmap.labels import folded, listing
-from blindmap.metrics import Labels, alpha_for_rate
-from blindmap.metrics.analysis import DEFAULT_ALPHAS, MAX_SELECTORS
-from blindmap.metrics.binning import DEFAULT_BINS
+from blindmap.metrics import Labels
+from blindmap.metrics.analysis import MAX_SELECTORS
+from blindmap.metrics.binning import DEFAULT_BINS, parse_binning
 from blindmap.progress import log
 from blindmap.scores.table import ScoreTable, is_identifier
 
 # Columns that are never scores, and the option that would put each to use.
 OPTION_FOR = {"weight": "--weight", "weights": "--weight", "genweight": "--weight", "seed": "--seed-column"}
-
-
-def operating_points(alphas: Sequence[float], rates: Sequence[str], input_rate: str | None) -> list[float]:
-    if input_rate is None:
-        if rates:
-            raise InputError("--rate needs --input-rate, the rate of reference events, such as 40MHz.")
-        return list(alphas or DEFAULT_ALPHAS)
-    return [*alphas, *(alpha_for_rate(rate, input_rate) for rate in rates)] or list(DEFAULT_ALPHAS)
 
 
 def default_selectors(table: ScoreTable, in_use: Collection[str | None], gated: bool = False) -> list[str]:
@@ -53,18 +45,8 @@ def default_selectors(table: ScoreTable, in_use: Collection[str | None], gated: 
 
 def binnings(table: ScoreTable, options: Sequence[str]) -> dict[str, int | list[float]]:
     """COLUMN, COLUMN:BINS or COLUMN:EDGE,EDGE,..."""
-    found: dict[str, int | list[float]] = {}
-    for option in options:
-        name, _, bins = option.rpartition(":")
-        if not name or table.optional(option):
-            found[table.find(option)] = DEFAULT_BINS
-            continue
-        try:
-            edges = int(bins) if bins.isdigit() else [float(edge) for edge in bins.split(",")]
-        except ValueError:
-            raise InputError(f"--by {option} is not like pt, pt:10 or pt:200,400,800.") from None
-        found[table.find(name)] = edges
-    return found
+    parsed = ((each, DEFAULT_BINS) if table.optional(each) else parse_binning(each) for each in options)
+    return {table.find(name): edges for name, edges in parsed}
 
 
 def reversals(

@@ -4,6 +4,7 @@ from blindmap.cli.output import print_blocks
 from blindmap.metrics import Analysis
 from blindmap.report import tables
 from blindmap.report.findings import describe_sample, retention_findings, sample_advice
+from blindmap.report.review import review_tables
 
 
 def print_analysis(analysis: Analysis) -> None:
@@ -14,6 +15,7 @@ def print_analysis(analysis: Analysis) -> None:
         tables.gap_tables,
         tables.overlap_tables,
         tables.bin_tables,
+        review_tables,
     )
     print_blocks(describe_sample(analysis), *(table for kind in kinds for table in kind(analysis)))
     print_blocks(

@@ -1,7 +1,7 @@
 """Events by class, from the shipped jets or from users' files, and their split."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import resources
 from math import prod
 from pathlib import Path
@@ -25,6 +25,8 @@ class Sample:
     kind: Kind
     origin: str
     shipped: bool = False
+    sources: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """(events, 2) for each class: the number of an event's file, and its row there."""
 
     @property
     def are_jets(self) -> bool:
@@ -57,8 +59,12 @@ def load_sample(paths: Sequence[Path], limit: int | None = None, size: int | Non
     if len(kinds := sorted({file.kind for file in files})) > 1:
         raise InputError(f"Some data files hold {kinds[0]} and others {kinds[1]}. Give one kind.")
     parts: dict[str, list[np.ndarray]] = {}
-    for file in files:
+    sources: dict[str, np.ndarray] = {}
+    for number, file in enumerate(files):
         for name, events in file.classes.items():
+            rows = file.rows[name] if file.rows else np.arange(len(events))
+            where = np.column_stack([np.full(len(rows), number), rows])
+            sources[name] = np.vstack([sources.get(name, where[:0]), where])
             parts.setdefault(name, []).append(events)
     widths = {name: events.shape[1] for name, group in parts.items() for events in group}
     width = max(events.shape[1] for group in parts.values() for events in group)
@@ -71,7 +77,7 @@ def load_sample(paths: Sequence[Path], limit: int | None = None, size: int | Non
             raise InputError(
                 f"Class {name!r} has {len(events)} events; splitting needs at least {MIN_EVENTS}."
             )
-    return Sample(classes, kinds[0], "; ".join(file.origin for file in files), not paths)
+    return Sample(classes, kinds[0], "; ".join(file.origin for file in files), not paths, sources)
 
 
 def _own_inputs(path: Path, limit: int | None, size: int | None) -> Contents | None:

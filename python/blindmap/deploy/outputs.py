@@ -1,5 +1,6 @@
 """The output folder: never a stranger's files overwritten, never an old result beside a new design."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -51,10 +52,15 @@ def retire_reports(work: Path) -> None:
             report.rename(report.with_name(f"{report.name}.earlier"))
 
 
-def write_scores(out: Path, columns: Mapping[str, np.ndarray]) -> None:
+def write_scores(
+    out: Path, columns: Mapping[str, np.ndarray], descriptive: Mapping[str, np.ndarray] | None = None
+) -> None:
+    """`descriptive` columns are marked, so that `retention` does not take them for scores."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    table = pa.table(dict(columns), metadata={"blindmap.format": str(SCORES_FORMAT)})
+    more = {name: values for name, values in (descriptive or {}).items() if name not in columns}
+    metadata = {"blindmap.format": str(SCORES_FORMAT), "blindmap.descriptive": json.dumps(list(more))}
+    table = pa.table({**columns, **more}, metadata=metadata)
     with atomic_path(out / "scores.parquet") as partial:
         pq.write_table(table, partial)

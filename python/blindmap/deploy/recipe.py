@@ -4,12 +4,13 @@ import difflib
 import runpy
 import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 from blindmap import bundled
 from blindmap.deploy.faithful import FaithLimits
+from blindmap.deploy.questions import Questions
 from blindmap.errors import BlindmapError, InputError
 from blindmap.report import Table
 from blindmap.report.page import framed
@@ -34,6 +35,8 @@ class DeployOptions:
     error_budget: float | None = None
     min_rank_correlation: float | None = None
     max_changed: float | None = None
+    questions: Questions = field(default_factory=Questions)
+    threshold: tuple[int, ...] = ()
     config: Path | None = None
     """For a written project, the TOML that stands for its blindmap.toml."""
 

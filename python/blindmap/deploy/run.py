@@ -5,11 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import pydantic
 
 from blindmap import bundled
 from blindmap.deploy.claim import seal
 from blindmap.deploy.outputs import DESIGN_FOLDERS, deployment_outputs
+from blindmap.deploy.questions import Questions
 from blindmap.deploy.recipe import Deployment, DeployOptions, Recipe, find_source, load_recipe
 from blindmap.design.conversion import require_apart
 from blindmap.discriminant import ScoreRule
@@ -56,11 +58,14 @@ def deploy_model(
     """Do what `blindmap deploy` does. If the stages differ, the result's `failure` says where.
 
     `model` is a name in models/, a recipe file, a saved model or a written hls4ml project. `out` is by
-    default build/MODEL. `options` are the command's: reference, score, precision, approximate, rtl, threads,
-    waves and config.
+    default build/MODEL. `options` are the command's, such as `reference`, `precision`, `alpha` and `search`.
     """
     source, files = find_source(str(model)), [data] if isinstance(data, str | Path) else data
-    options = {"threads": DEFAULT_THREADS} | options
+    questions, codes = (
+        Questions.taken_from(options),
+        tuple(np.atleast_1d(options.pop("threshold", None) or []).tolist()),
+    )
+    options = {"threads": DEFAULT_THREADS, "questions": questions, "threshold": codes} | options
     name = source.resolve().name if source.is_dir() else source.stem
     folder = Path(out or Path("build") / name)
     return deploy(DeployOptions(name, source, folder, tuple(map(Path, files)), **options), force)

@@ -11,6 +11,8 @@ import numpy as np
 from blindmap.data.kinds import Kind
 from blindmap.data.panel import SCORED, Panel, make_panel
 from blindmap.data.sample import Sample, load_sample
+from blindmap.deploy.columns import kinematics, named_columns, places
+from blindmap.deploy.questions import require_classes
 from blindmap.deploy.recipe import Deployment, DeployOptions
 from blindmap.deploy.trigger_report import report_trigger
 from blindmap.deploy.trigger_stages import run_stages
@@ -86,8 +88,17 @@ class _Deployed:
                 graph.output_size,
                 CHOICES,
             )
+        require_classes(options.questions, len(sample.classes))
+        if options.threshold:
+            rule.step(graph)
+        where, known = (
+            places(sample, panel.classes, panel.events),
+            kinematics(sample, panel.classes, panel.events),
+        )
+        asked = named_columns(options.questions.columns, known, options.data, where, panel.rows)
+        columns = {"source_file": where[:, 0], "source_event": where[:, 1], **known, **asked}
         results = run_stages(design, panel.rows, rule, options)
-        return report_trigger(design, results, panel, sample.origin, float_is, options)
+        return report_trigger(design, results, panel, sample.origin, float_is, options, columns, list(known))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """A trigger deployment's scores.parquet, report.html and summary.json."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from importlib import metadata
+from types import MappingProxyType
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from blindmap.deploy.agreement import RTL_CAVEAT, stage_table
 from blindmap.deploy.faithful import Faithfulness, judge_faithfulness
 from blindmap.deploy.outputs import SUMMARY_FORMAT, write_scores
 from blindmap.deploy.overflows import overflow_json, overflow_table, overflow_warnings
+from blindmap.deploy.questions import Questions, operating_points, threshold_table
 from blindmap.deploy.recipe import Deployment, DeployOptions
 from blindmap.deploy.trigger_stages import StageResults
 from blindmap.design import Design
@@ -18,25 +21,33 @@ from blindmap.files import write_json
 from blindmap.hls.exactness import describe
 from blindmap.hls.limits import unroll_warnings
 from blindmap.hls.project import HlsProject
-from blindmap.metrics import Analysis, analyse
+from blindmap.metrics import Analysis
 from blindmap.progress import log, step
 from blindmap.report import Page, Section, Table, tables, write_page
-from blindmap.report.findings import describe_sample, retention_findings
+from blindmap.report.findings import describe_sample, retention_findings, sample_advice
 from blindmap.report.retention import retention_sections
+from blindmap.report.review import review_tables
 
-ALPHAS = (1e-2, 1e-3)
 TOOLS = ("blindmap", "hls4ml", "alkaid", "cocotb")
 
 
 def report_trigger(
-    design: Design, results: StageResults, panel: Panel, origin: str, float_is: str, options: DeployOptions
+    design: Design,
+    results: StageResults,
+    panel: Panel,
+    origin: str,
+    float_is: str,
+    options: DeployOptions,
+    columns: Mapping[str, np.ndarray] = MappingProxyType({}),
+    searched: Sequence[str] = (),
 ) -> Deployment:
+    """`columns` describe the events. Blind spots are sought in those `searched`, by default."""
     labels = {"event": panel.events, "class": panel.classes, "split": panel.splits}
-    write_scores(options.out, labels | results.scores)
-    analysis = _analysis(results, panel)
+    write_scores(options.out, labels | results.scores, columns)
+    analysis, questions = _analysis(results, panel, options.questions, columns, searched), options.questions
     warnings = overflow_warnings(results.overflows) + (analysis.warnings if analysis else [])
     setting = (panel.classes == panel.reference) & (panel.splits == "calibration")
-    alphas = [alpha for alpha in ALPHAS if alpha * setting.sum() >= 1] or [0.5]
+    alphas = [alpha for alpha in questions.alphas if alpha * setting.sum() >= 1] or [0.5]
     faith = judge_faithfulness(results.scores, design.framework_stage, setting, alphas, options.limits)
     if "rtl" not in results.stages and not faith.failures:
         faith = Faithfulness(
@@ -51,7 +62,11 @@ def report_trigger(
             f"The score is {results.rule}, computed from each stage's outputs outside the firmware."
         )
     if analysis:
-        findings = findings + retention_findings(analysis)
+        # What is kept at the rate comes first, unless something failed.
+        said = retention_findings(analysis)
+        lead = len(analysis.partners) + min(len(analysis.blind_spots), 1)
+        findings = findings + said if failures else said[:lead] + findings + said[lead:]
+        warnings += sample_advice(analysis)
     else:
         warnings.append("The data hold one class, so no retention was measured. Add a second.")
     for warning in warnings:
@@ -61,12 +76,26 @@ def report_trigger(
         unroll_warnings(design.hls.model) if isinstance(design.hls, HlsProject) else design.hls.stale_weights
     )
 
+    points = []
+    if results.rule.kind != "error":
+        scores, weights = (
+            results.scores["hls"],
+            columns[questions.weight][setting] if questions.weight else None,
+        )
+        others = dict.fromkeys(panel.classes[panel.classes != panel.reference].tolist())
+        judged = {name: scores[(panel.classes == name) & (panel.splits == "evaluation")] for name in others}
+        unit = results.rule.step(design.graph)
+        points = operating_points(
+            analysis, "hls", unit, options.threshold, (scores[setting], weights), judged, questions.input_rate
+        )
+    thresholds = [threshold_table(points)] * bool(points)
     stages, overflows = stage_table(results.stages), overflow_table(results.overflows)
     with step("Writing the report"):
         firmware = Section(
             "Firmware",
             [
                 f"The float stage is {float_is}. " * ("float" in design.stages) + RTL_CAVEAT,
+                *thresholds,
                 stages,
                 overflows,
                 _layer_table(design),
@@ -85,6 +114,7 @@ def report_trigger(
         "model": design.name,
         "agree": not results.failures,
         "faithful": faith.holds,
+        "operating_points": points,
         "faithfulness": faith.facts,
         "precision": design.precision and vars(design.precision) | {"formats": _formats(design)},
         "data": {"origin": origin, "reference": panel.reference, "standardized": panel.standardized},
@@ -98,24 +128,30 @@ def report_trigger(
         "versions": {name: metadata.version(name) for name in TOOLS},
     }
     write_json(options.out / "summary.json", summary)
-    retention = [*tables.retention_tables(analysis), *tables.drift_tables(analysis)] if analysis else []
+    retention = (
+        [*tables.retention_tables(analysis), *tables.drift_tables(analysis), *review_tables(analysis)]
+        if analysis
+        else []
+    )
     said = [f"Data: {origin}.", *findings, RTL_CAVEAT]
-    return Deployment(summary, [stages, overflows, *retention], said, "\n".join(failures) or None)
+    return Deployment(
+        summary, [stages, overflows, *retention, *thresholds], said, "\n".join(failures) or None
+    )
 
 
-def _analysis(results: StageResults, panel: Panel) -> Analysis | None:
+def _analysis(
+    results: StageResults,
+    panel: Panel,
+    questions: Questions,
+    columns: Mapping[str, np.ndarray],
+    searched: Sequence[str],
+) -> Analysis | None:
     if np.isnan(results.scores.get("float", 0)).any():
         raise CheckFailed("The float model gives NaN scores. Its training diverged; lower the learning rate.")
     if np.all(panel.classes == panel.reference):
         return None
-    return analyse(
-        panel.classes,
-        results.scores,
-        panel.reference,
-        ALPHAS,
-        split=panel.splits,
-        baseline=next(iter(results.scores)),
-        skip_small=True,
+    return questions.analyse(
+        panel.classes, results.scores, panel.reference, columns, searched, split=panel.splits
     )
 
 

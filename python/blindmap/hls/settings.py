@@ -81,7 +81,7 @@ class HlsSettings:
     """hls4ml's options by layer name, such as {"dense": {"Strategy": "Resource", "ReuseFactor": 56}}."""
 
     def precisions(self, role: str) -> dict[str, Format]:
-        """By layer, its `Precision` for "result", "weight", "bias" or "accum", with hls4ml's default modes."""
+        """Each layer's `Precision` for "result", "weight", "bias" or "accum", in hls4ml's default modes."""
         found = {}
         for name, options in self.layers.items():
             given = options.get("Precision", {})

@@ -8,15 +8,17 @@ from numpy.typing import ArrayLike
 from blindmap.errors import InputError
 from blindmap.labels import Labels, find, listing
 from blindmap.metrics.binning import DEFAULT_BINS, Bin, make_bins
+from blindmap.metrics.blind_spots import search_blind_spots
 from blindmap.metrics.distributions import distributions
 from blindmap.metrics.events import CALIBRATION, Events, equal_columns, require_length, split_rows
 from blindmap.metrics.measurement import Measurement
 from blindmap.metrics.pooling import pooled
-from blindmap.metrics.rates import events_needed, hertz, shortfall
+from blindmap.metrics.rates import DEFAULT_ALPHAS, events_needed, hertz, shortfall
 from blindmap.metrics.results import Analysis, OperatingPoint
 from blindmap.metrics.sample import as_numbers, as_weights
+from blindmap.metrics.turn_on import turn_ons
 
-DEFAULT_ALPHAS = (1e-2, 1e-3)
+MAX_SEARCHED = 64
 MAX_SELECTORS, MAX_CLASSES, MAX_SEEDS = 64, 200, 200
 FEW_EVENTS = 10
 CURVE_ALPHAS = [float(f"{step}e{power}") for power in range(-8, 0) for step in (1, 2, 5)]
@@ -42,6 +44,8 @@ def analyse(
     skip_small: bool = False,
     curves: bool = True,
     seed: int = 0,
+    menu: Mapping[str, ArrayLike] | None = None,
+    search: Mapping[str, ArrayLike] | None = None,
 ) -> Analysis:
     """Compare selectors, or the stages of one, at matched rates. Every column has one entry an event.
 
@@ -56,6 +60,8 @@ def analyse(
     input_rate  Such as "40MHz", to state each alpha as a rate too.
     skip_small  Report an alpha that needs more events as skipped, and do not refuse it.
     curves      Also compute what only the report's figures need.
+    menu        For each trigger that runs already, whether it keeps the event. Gives the pure rates.
+    search      Columns in which to search for blind spots.
     """
     labels = _checked_classes(classes)
     reference = find(reference, labels.names, "class")
@@ -103,14 +109,22 @@ def analyse(
         },
         operating_points=points,
     )
-    maps = _maps(by or {}, edges or {}, runs, partners)
-    measurements = [Measurement(analysis, run, seed) for run in runs]
+    maps = _maps(by or {}, edges or {}, runs, [*partners, reference])
+    analysis.menu, searched = list(menu or ()), _checked_columns(search or {}, len(labels))
+    if searched and (seeds is not None or len(searched) > MAX_SEARCHED):
+        raise InputError(f"A search takes up to {MAX_SEARCHED} columns, and the events of one training seed.")
+    in_menu = _menu_rows(menu, len(labels)) if menu else None
+    measurements = [Measurement(analysis, run, seed, in_menu) for run in runs]
     analysis.rows = pooled((each.rows() for each in measurements), seed)
     analysis.drift = pooled((each.drift() for each in measurements), seed)
     analysis.overlap = pooled((each.overlap() for each in measurements), seed)
     firsts = _firsts(analysis, first)
     analysis.second_selectors = pooled((each.second_selectors(firsts) for each in measurements), seed)
-    analysis.bins = pooled((each.bins(maps) for each in measurements), seed)
+    for row in pooled((each.bins(maps) for each in measurements), seed):
+        (analysis.rate_bins if row.partner == reference else analysis.bins).append(row)
+    analysis.turn_ons = list(turn_ons(analysis.bins))
+    if searched:
+        analysis.blind_spots, analysis.searches = search_blind_spots(analysis, runs[0], searched, seed)
     analysis.warnings = list(_warnings(analysis, labels))
     for (selector, partner), column in reverse.items():
         reasons = {alpha: _shortfall(runs, column, partner, alpha, skip_small) for alpha in analysis.alphas}
@@ -158,6 +172,24 @@ def _oriented_columns(
     return columns
 
 
+def _checked_columns(columns: Mapping[str, ArrayLike], events: int) -> dict[str, np.ndarray]:
+    checked = {name: as_numbers(values, f"The column {name!r}") for name, values in columns.items()}
+    for name, column in checked.items():
+        require_length(column, events, f"The column {name!r}")
+    return checked
+
+
+def _menu_rows(menu: Mapping[str, ArrayLike], events: int) -> np.ndarray:
+    rows = np.zeros(events, bool)
+    for name, column in _checked_columns(menu, events).items():
+        if (odd := column[(column != 0) & (column != 1)]).size:
+            raise InputError(
+                f"The menu's column {name!r} holds {odd[0]:g}. It must be true or false, 1 or 0."
+            )
+        rows |= column == 1
+    return rows
+
+
 def _seed_rows(seeds: ArrayLike | Labels | None, events: int) -> dict[str, np.ndarray | None]:
     if seeds is None:
         return {"": None}
@@ -188,7 +220,7 @@ def _maps(
     for name, values in by.items():
         column = values if isinstance(values, Labels) else np.asarray(values)
         for partner in partners:
-            rows = np.any([run.rows(partner) for run in runs], axis=0)
+            rows = np.any([run.judged(partner) for run in runs], axis=0)
             require_length(column, len(rows), f"The column {name!r}")
             maps[name, partner] = make_bins(name, column, rows, edges.get(name, DEFAULT_BINS))
     return maps

@@ -1,7 +1,7 @@
 """Bins of a column, in which detection is mapped."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -20,6 +20,18 @@ class Bin:
     low: float | None  # Included. None for a bin that is a name.
     high: float | None  # Excluded, unless the bin is a single value.
     rows: np.ndarray
+    centre: float | None = None  # The median of its events.
+
+
+def parse_binning(option: str) -> tuple[str, int | list[float]]:
+    """COLUMN, COLUMN:BINS or COLUMN:EDGE,EDGE,..."""
+    name, _, bins = option.rpartition(":")
+    if not name:
+        return option, DEFAULT_BINS
+    try:
+        return name, int(bins) if bins.isdigit() else [float(edge) for edge in bins.split(",")]
+    except ValueError:
+        raise InputError(f"--by {option} is not like pt, pt:10 or pt:200,400,800.") from None
 
 
 def make_bins(
@@ -41,8 +53,8 @@ def _numeric_bins(name: str, values: np.ndarray, rows: np.ndarray, edges: int | 
     if isinstance(edges, int):
         distinct = np.unique(values[rows]).tolist()
         if len(distinct) <= edges:
-            return [Bin(spelling(value), value, value, rows & (values == value)) for value in distinct]
-        inner = _rounded(np.quantile(values[rows], np.arange(1, edges) / edges, method="lower"))
+            return [Bin(spelling(value), value, value, rows & (values == value), value) for value in distinct]
+        inner = shortened(np.quantile(values[rows], np.arange(1, edges) / edges, method="lower"))
     else:
         inner = [float(edge) for edge in edges]
         if not all(low < high for low, high in pairwise(inner)):
@@ -50,10 +62,10 @@ def _numeric_bins(name: str, values: np.ndarray, rows: np.ndarray, edges: int | 
     limits = [-np.inf, *inner, np.inf]
     index = np.searchsorted(inner, values, side="right")
     bins = [Bin(_label(*ends), *ends, rows & (index == at)) for at, ends in enumerate(pairwise(limits))]
-    return [each for each in bins if each.rows.any()]
+    return [replace(each, centre=float(np.median(values[each.rows]))) for each in bins if each.rows.any()]
 
 
-def _rounded(edges: np.ndarray) -> list[float]:
+def shortened(edges: np.ndarray) -> list[float]:
     """The shortest decimals, of three digits or more, that keep the distinct edges apart."""
     distinct = np.unique(edges).tolist()
     for digits in range(3, 17):

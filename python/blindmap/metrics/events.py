@@ -75,13 +75,17 @@ class Events:
 
     def _make_sample(self, selector: str, name: str, role: str) -> ScoreSample:
         sample = self.subset(selector, self.rows(name, role))
-        if sample.total[WEIGHT] == 0:
+        if sample.total[WEIGHT] <= 0:
             kind = f"{role} events" if self.is_split else "events"
             raise InputError(f"The class {name!r} has no {kind}{' with any weight' if sample.size else ''}.")
         return sample
 
     def rows(self, name: str, role: str = EVALUATION) -> np.ndarray:
         return self._rows(name, role if self.is_split else EVALUATION)
+
+    def judged(self, name: str) -> np.ndarray:
+        """A class's evaluation events, or its calibration events if it has no others."""
+        return self.rows(name) if self.rows(name).any() else self.rows(name, CALIBRATION)
 
     def subset(self, selector: str, rows: np.ndarray) -> ScoreSample:
         return ScoreSample(self._columns[selector], self._weights, rows)

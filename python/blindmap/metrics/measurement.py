@@ -11,7 +11,7 @@ from blindmap.metrics import results
 from blindmap.metrics.binning import Bin
 from blindmap.metrics.detection import Retention, directional_gap, measure_retention
 from blindmap.metrics.estimate import Estimate
-from blindmap.metrics.events import Events
+from blindmap.metrics.events import CALIBRATION, Events
 from blindmap.metrics.paired import Drift, Overlap, Pair, measure_drift, measure_overlap, measure_second
 from blindmap.metrics.ranking import Auc, measure_auc, measure_auc_change, measure_rank_correlation
 from blindmap.metrics.rates import shortfall
@@ -26,7 +26,11 @@ CURVE_TAIL_EVENTS = 5
 class Measurement:
     """`plan` is an `Analysis` whose tables are still empty: it names what to measure."""
 
-    def __init__(self, plan: results.Analysis, events: Events, seed: int) -> None:
+    def __init__(
+        self, plan: results.Analysis, events: Events, seed: int, menu: np.ndarray | None = None
+    ) -> None:
+        """`menu` marks the events that the existing triggers keep."""
+        self._menu = menu
         self.plan, self.events, self.seed = plan, events, seed
         self._auc = cache(self._measure_auc)
         self._drift = cache(self._measure_drift)
@@ -56,6 +60,14 @@ class Measurement:
         rng = np.random.default_rng(self.seed)
         thresholds = draw_thresholds(self.events.calibration(selector, self.plan.reference), alpha, rng)
         return Estimate.of(share_above(sample, thresholds, rng))
+
+    def _pure(self, selector: str, rows: np.ndarray, alpha: float) -> Estimate | None:
+        if self._menu is None:
+            return None
+        sample = self.events.subset(selector, rows)
+        return self._kept(
+            selector, ScoreSample(np.where(self._menu[rows], -np.inf, sample.values), sample.weights), alpha
+        )
 
     def _measure_auc(self, selector: str, reference: str, partner: str) -> Auc:
         return measure_auc(self.events.ranked(selector, reference), self.events.evaluation(selector, partner))
@@ -94,6 +106,8 @@ class Measurement:
                 partner=partner,
                 auc=self._auc(source, reference, partner),
                 evaluation_alpha=rate,
+                pure_alpha=self._pure(source, self.events.rows(reference, CALIBRATION), alpha),
+                pure_detection=self._pure(source, self.events.rows(partner), alpha),
             )
 
     def drift(self) -> Iterator[results.DriftRow]:
@@ -143,8 +157,8 @@ class Measurement:
     def bins(self, maps: Mapping[tuple[str, str], Sequence[Bin]]) -> Iterator[results.BinRow]:
         for (column, partner), bins in track(maps.items(), "blind-spot maps", len(maps)):
             for selector, each in product(self.plan.distinct, bins):
-                sample = self.events.subset(selector, each.rows & self.events.rows(partner))
-                for alpha in self.plan.alphas if sample.total[WEIGHT] else ():
+                sample = self.events.subset(selector, each.rows & self.events.judged(partner))
+                for alpha in self.plan.alphas if sample.total[WEIGHT] > 0 else ():
                     yield results.BinRow(
                         selector=selector,
                         partner=partner,
@@ -154,6 +168,7 @@ class Measurement:
                         low=each.low,
                         high=each.high,
                         events=sample.size,
+                        centre=each.centre,
                         detection=self._kept(selector, sample, alpha),
                     )
 
@@ -162,4 +177,7 @@ class Measurement:
             reference = self.events.calibration(selector, self.plan.reference)
             if alpha in self.plan.alphas or not shortfall(reference, alpha / CURVE_TAIL_EVENTS):
                 detection = self._kept(selector, self.events.evaluation(selector, partner), alpha)
-                yield results.CurvePoint(selector=selector, partner=partner, alpha=alpha, detection=detection)
+                cut = self._sign(selector) * reference.cut(reference.budget(alpha))
+                yield results.CurvePoint(
+                    selector=selector, partner=partner, alpha=alpha, detection=detection, threshold=cut
+                )

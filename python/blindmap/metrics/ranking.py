@@ -105,7 +105,8 @@ def _spearman(levels: Sequence[np.ndarray], weights: np.ndarray) -> float:
             return math.nan
         centred.append((np.cumsum(at_level) - (at_level + at_level.sum()) / 2)[level])
     x, y = centred
-    return float((weights * x) @ y / math.sqrt(((weights * x) @ x) * ((weights * y) @ y)))
+    spreads = ((weights * x) @ x) * ((weights * y) @ y)
+    return float((weights * x) @ y / math.sqrt(spreads)) if spreads > 0 else math.nan
 
 
 def measure_rank_correlation(pair: Pair, seed: int) -> Estimate:

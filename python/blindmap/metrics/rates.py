@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from fractions import Fraction
 
 from blindmap.errors import InputError
@@ -9,6 +10,7 @@ from blindmap.metrics.sample import ScoreSample
 
 # With fewer reference events above a threshold, its interval is itself uncertain.
 FEW_TAIL_EVENTS = 10
+DEFAULT_ALPHAS = (1e-2, 1e-3)
 
 _PREFIXES = {"": 1, "k": 10**3, "K": 10**3, "M": 10**6, "G": 10**9, "g": 10**9}
 _RATE = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)\s*(?:([kKMGg]?)[hH][zZ])?\s*")
@@ -63,3 +65,11 @@ def threshold(reference: ScoreSample, alpha: float) -> float:
     if reason := shortfall(reference, alpha):
         raise InputError(f"{reason} Use a larger alpha or more events.")
     return reference.cut(reference.budget(alpha))
+
+
+def operating_alphas(alphas: Sequence[float], rates: Sequence[str], input_rate: str | None) -> list[float]:
+    if input_rate is None:
+        if rates:
+            raise InputError("--rate needs --input-rate, the rate of reference events, such as 40MHz.")
+        return list(alphas or DEFAULT_ALPHAS)
+    return [*alphas, *(alpha_for_rate(rate, input_rate) for rate in rates)] or list(DEFAULT_ALPHAS)

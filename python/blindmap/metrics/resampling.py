@@ -28,6 +28,8 @@ def draw_weights(
 
     The gamma has the mean and variance of the cell's sum, and is exact for equal weights.
     """
+    if whole.is_signed:
+        return _draw_signed(tallies, whole, rng, prior)
     # Differences of tallies leave rounding dust in empty cells; the count is exact.
     filled = (tallies[COUNT] > 0) & (tallies[WEIGHT] > 0) & (tallies[SQUARES] > 0)
     weight = np.where(filled, tallies[WEIGHT], 0.0)
@@ -35,6 +37,22 @@ def draw_weights(
     scale = np.divide(tallies[SQUARES], weight, out=typical, where=filled)
     drawn = rng.standard_gamma(weight / scale + prior, size=(len(weight), TRIALS))
     drawn *= scale
+    drawn[:, 0] = weight[:, 0]
+    return drawn
+
+
+def _draw_signed(
+    tallies: np.ndarray, whole: ScoreSample, rng: np.random.Generator, prior: float | np.ndarray
+) -> np.ndarray:
+    """For sums that may be negative: a gamma's noise, of the cell's variance and sign, about its sum."""
+    filled = (tallies[COUNT] > 0) & (tallies[SQUARES] > 0)
+    weight, squares = np.where(filled, tallies[WEIGHT:], 0.0)
+    events = np.maximum(np.divide(weight**2, squares, out=np.ones(weight.shape), where=filled), 1)
+    size = (len(weight), TRIALS)
+    drawn = weight + np.copysign(np.sqrt(squares / events), weight) * (
+        rng.standard_gamma(events, size) - events
+    )
+    drawn += rng.standard_gamma(prior, size) * np.sqrt(whole.total[SQUARES] / whole.total[COUNT])
     drawn[:, 0] = weight[:, 0]
     return drawn
 
@@ -50,7 +68,7 @@ def candidates(reference: ScoreSample, observed: float) -> np.ndarray:
     """The ascending scores to which resampling could move the threshold `observed`."""
     _, weight, squares = reference.at_or_above(observed)
     # The second term covers the skew of a count of a few events.
-    margin = REACH * np.sqrt(squares) + REACH * squares / weight if weight else 0.0
+    margin = REACH * np.sqrt(squares) + REACH * squares / weight if weight > 0 else 0.0
     lowest = reference.cut(weight + margin)
     highest = reference.cut(reference.above(observed)[WEIGHT] - margin)
     start, stop = np.searchsorted(reference.ascending, [lowest, highest])
@@ -87,7 +105,7 @@ class SharedReference:
             budget, weights = budget - self.weight_of(beside), weights * ~beside
         passed, scores = self._passed[cut], self._candidates[cut]
         order = np.argsort(-passed, kind="stable")
-        fitting = (np.cumsum(weights[order], axis=0) <= budget).sum(axis=0)
+        fitting = np.logical_and.accumulate(np.cumsum(weights[order], axis=0) <= budget).sum(axis=0)
         # The first cell that overruns the budget must not pass.
         overrunning = passed[order][np.minimum(fitting, len(order) - 1)]
         found = scores[np.minimum(overrunning, len(scores) - 1)]

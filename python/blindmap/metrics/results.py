@@ -10,6 +10,7 @@ from blindmap.metrics.detection import Gap, Retention
 from blindmap.metrics.estimate import Estimate
 from blindmap.metrics.paired import Drift, Overlap, SecondSelector
 from blindmap.metrics.ranking import Auc
+from blindmap.metrics.regions import Cut
 
 FORMAT = 1
 # An AUC whose whole interval is below this counts as weak discrimination.
@@ -22,6 +23,8 @@ class Row(Retention):
     partner: str
     auc: Auc
     evaluation_alpha: Estimate | None  # The rate on reference events that did not set the threshold.
+    pure_alpha: Estimate | None = None  # The share of the reference that this keeps and the menu does not.
+    pure_detection: Estimate | None = None
 
     @property
     def failure_modes(self) -> list[str]:
@@ -81,6 +84,45 @@ class BinRow:
     high: float | None
     events: int
     detection: Estimate
+    centre: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnOn:
+    selector: str
+    partner: str
+    alpha: float
+    column: str
+    plateau: Estimate  # The efficiency in the last bin.
+    half_way: float
+    is_level: bool  # Whether the bin before agrees with it.
+
+
+@dataclass(frozen=True, kw_only=True)
+class BlindSpot:
+    selector: str
+    partner: str
+    alpha: float
+    baseline: (
+        str | None
+    )  # If set, only the events that it keeps count, so this is where `selector` loses them.
+    cuts: tuple[Cut, ...]
+    events: int
+    share: float
+    detection: Estimate  # On the half of the events that was not searched.
+    elsewhere: Estimate
+    picture: tuple[np.ndarray, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpotSearch:
+    selector: str
+    partner: str
+    alpha: float
+    baseline: str | None
+    regions_tested: int
+    smallest_share: float | None  # An estimate: of a region that keeps nothing, and would be found.
+    tree: BlindSpot | None  # The control.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +131,7 @@ class CurvePoint:
     partner: str
     alpha: float
     detection: Estimate
+    threshold: float = math.nan
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,6 +175,16 @@ class Analysis:
     warnings: list[str] = field(default_factory=list)
     curves: list[CurvePoint] = field(default_factory=list)
     distributions: list[Distribution] = field(default_factory=list)
+    menu: list[str] = field(default_factory=list)
+    """The columns of the triggers that run already."""
+    blind_spots: list[BlindSpot] = field(default_factory=list)
+    """The confirmed ones, strongest first."""
+    searches: list[SpotSearch] = field(default_factory=list)
+    """One for each selector, class and alpha that was searched."""
+    turn_ons: list[TurnOn] = field(default_factory=list)
+    """For the columns of `bins` along which efficiency rises."""
+    rate_bins: list[BinRow] = field(default_factory=list)
+    """As `bins`, of the reference class."""
 
     @property
     def alphas(self) -> list[float]:
@@ -147,7 +200,7 @@ class Analysis:
         return {"format": FORMAT, **_record(self, omit=("curves", "distributions"))}
 
 
-def _record(record: Any, omit: tuple[str, ...] = ()) -> dict[str, Any]:
+def _record(record: Any, omit: tuple[str, ...] = ("picture",)) -> dict[str, Any]:
     values = {each.name: getattr(record, each.name) for each in fields(record) if each.name not in omit}
     document = {name: None for name, value in values.items() if isinstance(value, str)}  # Names lead.
     for name, value in values.items():

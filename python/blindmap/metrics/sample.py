@@ -45,14 +45,11 @@ def as_weights(weights: ArrayLike | None, events: int, what: str) -> np.ndarray 
     array = as_numbers(weights, what)
     if len(array) != events:
         raise InputError(f"{what} has {len(array):,} entries for {events:,} events.")
-    unusable = np.flatnonzero((array < 0) | np.isinf(array))
+    unusable = np.flatnonzero(np.isinf(array))
     if unusable.size:
-        raise InputError(
-            f"{what} is {array[unusable[0]]:g} at index {unusable[0]}. Weights must be finite and not "
-            "negative: with negative ones, a rate no longer fixes one threshold."
-        )
+        raise InputError(f"{what} is {array[unusable[0]]:g} at index {unusable[0]}. Weights must be finite.")
     # Only their ratios count, and the squares of huge or tiny ones would overflow. A power of two is exact.
-    exponent = int(np.frexp(array.max(initial=0))[1])
+    exponent = int(np.frexp(np.abs(array).max(initial=0))[1])
     return array if abs(exponent) < 64 else np.ldexp(array, -exponent)
 
 
@@ -70,8 +67,10 @@ class ScoreSample:
     def checked(cls, scores: ArrayLike, weights: ArrayLike | None, role: str, sign: int = 1) -> "ScoreSample":
         column = as_numbers(scores, f"The {role} score")
         sample = cls(column if sign > 0 else -column, as_weights(weights, len(column), f"The {role} weight"))
-        if sample.total[WEIGHT] == 0:
-            raise InputError(f"The {role} sample has no events, or none with any weight.")
+        if sample.total[WEIGHT] <= 0:
+            raise InputError(
+                f"The {role} sample has no events, or none with any weight: their sum must be above 0."
+            )
         return sample
 
     @cached_property
@@ -94,7 +93,16 @@ class ScoreSample:
         # Summed from the top, so that a far tail keeps its precision.
         assert self.ascending_weights is not None
         weights = np.append(0.0, self.ascending_weights[::-1])
-        return np.cumsum([weights > 0, weights, weights**2], axis=1)
+        return np.cumsum([weights != 0, weights, weights**2], axis=1)
+
+    @cached_property
+    def _most_above(self) -> np.ndarray:
+        """Negative weights make the rate wander. A threshold stops where it first passes its budget."""
+        return np.maximum.accumulate(self._top_tallies[WEIGHT])
+
+    @cached_property
+    def is_signed(self) -> bool:
+        return self.weights is not None and bool((self.weights < 0).any())
 
     def _top(self, events: np.ndarray) -> np.ndarray:
         return np.array([events] * 3, dtype=float) if self.weights is None else self._top_tallies[:, events]
@@ -115,7 +123,7 @@ class ScoreSample:
         if self.weights is None:
             return np.array([np.bincount(cells, minlength=count)] * 3, dtype=float)
         weights = self.weights[rows]
-        return np.array([np.bincount(cells, term, count) for term in (weights > 0, weights, weights**2)])
+        return np.array([np.bincount(cells, term, count) for term in (weights != 0, weights, weights**2)])
 
     def budget(self, alpha: float) -> float:
         """The most weight that may lie above the threshold."""
@@ -129,5 +137,5 @@ class ScoreSample:
         if self.weights is None:
             events = math.floor(budget)
         else:
-            events = int(np.searchsorted(self._top_tallies[WEIGHT], budget, side="right")) - 1
+            events = int(np.searchsorted(self._most_above, budget, side="right")) - 1
         return float(self.ascending[np.clip(self.size - 1 - events, 0, self.size - 1)])

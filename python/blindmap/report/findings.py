@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from blindmap.metrics import Analysis, events_needed
 from blindmap.metrics.results import WEAK_AUC, BinRow, Row
+from blindmap.report.review import review_findings
 from blindmap.report.tables import shown
 from blindmap.report.wording import joined, named, number, operating_point, percent, points
 
@@ -15,9 +16,10 @@ def retention_findings(analysis: Analysis) -> list[str]:
     if not analysis.alphas:
         return ["No retention was measured: there are too few reference events for any alpha asked for."]
     alpha = min(analysis.alphas)
-    kinds = (_detection, _failures, _drift, _gaps, _shared_misses, _second_selector, _blind_spots)
+    kinds = (_failures, _drift, _gaps, _shared_misses, _second_selector, _blind_spots)
     cases = [(shown(analysis, partner, alpha), partner) for partner in analysis.partners]
-    found = [text for case in cases for kind in kinds for text in kind(*case, alpha)]
+    found = [text for case in cases for text in _detection(*case, alpha)] + list(review_findings(analysis))
+    found += [text for case in cases for kind in kinds for text in kind(*case, alpha)]
     for source in dict.fromkeys(analysis.same_as.values()):
         twins = [name for name, twin in analysis.same_as.items() if twin == source]
         found.append(
@@ -139,7 +141,8 @@ def _second_selector(analysis: Analysis, partner: str, alpha: float) -> Iterator
     best = max(analysis.second_selectors, key=lambda row: row.gain)
     if best.gain.ci[0] > 0:
         yield (
-            f"At the same total rate, {best.second} adds most to {best.first}: together they keep "
+            f"With both thresholds set again for the same total rate, {best.second} adds "
+            f"most to {best.first}: together they keep "
             f"{percent(best.detection)} of {named(partner)}, a gain of {points(best.gain, POINTS)}."
         )
     elif analysis.baseline is None:

@@ -4,6 +4,7 @@ from blindmap.metrics import Analysis
 from blindmap.report import plots, tables
 from blindmap.report.findings import describe_sample, retention_findings, sample_advice
 from blindmap.report.page import Page, Plot, Section
+from blindmap.report.review import review_sections
 
 DETECTION = (
     "Each threshold keeps at most a share alpha of the reference class. Efficiency is the share of another "
@@ -42,6 +43,7 @@ def retention_sections(analysis: Analysis) -> list[Section]:
         caption = "Efficiency against alpha. Bands are 95% intervals at each alpha."
         curves = [Plot("detection", plots.detection_curves(analysis), caption)] if analysis.curves else []
         sections.append(Section("Efficiency", [DETECTION, *curves, *tables.retention_tables(analysis)]))
+    sections += review_sections(analysis)
     if drift := tables.drift_tables(analysis):
         figures = [
             Plot(

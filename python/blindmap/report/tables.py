@@ -108,7 +108,7 @@ def overlap_tables(analysis: Analysis) -> list[Table]:
         ],
     )
     seconds = Table(
-        "A second selector at the same total rate",
+        "A second selector at the same total rate (both thresholds are set again; --menu holds them)",
         ["first", "second", "class", "alpha", "efficiency together", "gain (points)"],
         [
             [

@@ -1,5 +1,6 @@
 """Parquet, read in batches so that a column costs little more memory than its own numbers."""
 
+import json
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import islice
@@ -32,6 +33,7 @@ class ParquetTable(ScoreTable):
         }
         numeric = [name for name, kind in types.items() if any(is_kind(kind) for is_kind in kinds)]
         super().__init__(path, self._schema.names, numeric, self._rows)
+        self.descriptive = json.loads((self._schema.metadata or {}).get(b"blindmap.descriptive", "[]"))
 
     def _holds_lists_of_one(self, column: pa.Field) -> bool:
         lists = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)

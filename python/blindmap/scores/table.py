@@ -12,6 +12,8 @@ from blindmap.errors import BlindmapError, InputError
 from blindmap.labels import Labels, find, folded, listing
 
 MAX_ROWS = 2_000_000_000
+_FLAGS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True)
+_FLAGS |= dict.fromkeys(("0", "0.0", "false", "f", "no", "n"), False)
 # Numbers that name an event, and what pandas and R call a nameless index.
 _IDENTIFIER = re.compile(
     r"(event|evt|ev|run|lumi|luminosity|ls|entry|row|jet)(block|section)?(id|index|idx|number|num|nr|no)?"
@@ -44,6 +46,8 @@ class ScoreTable(ABC):
         self.path = path
         self.names = [name for name in names if name]
         self.numeric = [name for name in numeric if name]
+        self.descriptive: list[str] = []
+        """Columns that the file itself marks as no scores, such as kinematics."""
         self.unreadable: list[str] = []
         """Columns with several values an event."""
 
@@ -79,6 +83,13 @@ class ScoreTable(ABC):
         if "" in labels.names:
             raise self._missing(name, labels.rows(""))
         return labels
+
+    def flags(self, name: str) -> np.ndarray:
+        """A column of true and false, however they are spelled."""
+        labels = self.labels(name)
+        if odd := [each for each in labels.names if folded(each) not in _FLAGS]:
+            raise InputError(f"{self.path}: {name!r} holds {odd[0]!r}. It must be true or false, 1 or 0.")
+        return np.array([_FLAGS[folded(each)] for each in labels.names])[labels.codes]
 
     def numbers_or_labels(self, name: str) -> np.ndarray | Labels:
         return self.numbers(name) if self.find(name) in self.numeric else self.labels(name)

@@ -6,6 +6,15 @@ import typer
 
 from blindmap.cli.model_options import RtlStyle, ScoreOption, ThreadsOption
 from blindmap.cli.output import ForceOption, JsonOption, conclude, print_blocks, print_json
+from blindmap.cli.question_options import (
+    AlphaOption,
+    ByOption,
+    InputRateOption,
+    MenuOption,
+    RateOption,
+    SearchOption,
+    WeightOption,
+)
 from blindmap.toolchain.process import DEFAULT_THREADS
 
 
@@ -38,7 +47,7 @@ def audit(
     ] = None,
     config: Annotated[list[str] | None, _for_each("TOML", "In place of the folder's blindmap.toml.")] = None,
     menu_names: Annotated[Path | None, typer.Option(metavar="CSV", help="Names for the bits.")] = None,
-    reference: Annotated[str | None, typer.Option(help="The class whose rate versions share.")] = None,
+    reference: Annotated[str | None, typer.Option(help="The ordinary class, whose rate counts.")] = None,
     score: ScoreOption = None,
     stage: Annotated[
         list[AuditedStage] | None, typer.Option(help="Compare only this stage with hls. Repeat it.")
@@ -54,6 +63,13 @@ def audit(
     threads: ThreadsOption = DEFAULT_THREADS,
     json: JsonOption = False,
     force: ForceOption = False,
+    alpha: AlphaOption = None,
+    rate: RateOption = None,
+    input_rate: InputRateOption = None,
+    by: ByOption = None,
+    search: SearchOption = None,
+    menu: MenuOption = None,
+    weight: WeightOption = None,
 ) -> None:
     """Check written C++, firmware and recorded decisions against each other, and versions for what changed.
 
@@ -80,6 +96,13 @@ def audit(
         vendor_events=vendor_events,
         rtl=rtl and rtl.value,
         threads=threads,
+        alpha=alpha,
+        rate=rate,
+        input_rate=input_rate,
+        by=by,
+        search=search,
+        menu=menu,
+        weight=weight,
     )
     if json:
         print_json(result.summary)

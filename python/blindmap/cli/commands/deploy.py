@@ -15,6 +15,16 @@ from blindmap.cli.model_options import (
     data_files,
 )
 from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json
+from blindmap.cli.question_options import (
+    AlphaOption,
+    ByOption,
+    InputRateOption,
+    MenuOption,
+    RateOption,
+    SearchOption,
+    WeightOption,
+    option,
+)
 from blindmap.errors import CheckFailed
 from blindmap.toolchain.process import DEFAULT_THREADS
 
@@ -48,6 +58,16 @@ def deploy(
         float | None,
         typer.Option(help="The most of the kept events whose decision may change. Default: 0.1."),
     ] = None,
+    alpha: AlphaOption = None,
+    rate: RateOption = None,
+    input_rate: InputRateOption = None,
+    by: ByOption = None,
+    search: SearchOption = None,
+    menu: MenuOption = None,
+    weight: WeightOption = None,
+    threshold: Annotated[
+        list[int] | None, option("CODE", "Fire at or above this score code; repeatable.")
+    ] = None,
 ) -> None:
     """Take a model through every stage, prove that they agree, and measure what it keeps."""
     from blindmap.deploy.run import deploy_model
@@ -68,6 +88,14 @@ def deploy(
         max_changed=max_changed,
         approximate=approximate,
         config=config,
+        threshold=threshold,
+        alpha=alpha,
+        rate=rate,
+        input_rate=input_rate,
+        by=by,
+        search=search,
+        menu=menu,
+        weight=weight,
     )
     if json:
         print_json(deployment.summary)

@@ -5,72 +5,76 @@ from typing import Annotated, Any, Literal
 import typer
 
 from blindmap.cli.output import ForceOption, JsonOption, conclude, print_json, print_line
+from blindmap.cli.question_options import (
+    AlphaOption,
+    ByOption,
+    InputRateOption,
+    MenuOption,
+    RateOption,
+    SearchOption,
+    WeightOption,
+    option,
+)
 from blindmap.errors import InputError
 from blindmap.progress import log, step
 
 
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
-
-
 def retention(
     table: Annotated[Path, typer.Argument(help="A row per event: CSV, TSV, Parquet, npz, HDF5 or ROOT.")],
-    reference: Annotated[str, _option("CLASS", "The ordinary class, on which thresholds are set.")],
-    alpha: Annotated[
-        list[float] | None, _option("A", "Share of the reference kept; repeatable. [default: 0.01, 0.001]")
-    ] = None,
-    rate: Annotated[list[str] | None, _option("HZ", "An operating point such as 1kHz; repeatable.")] = None,
-    input_rate: Annotated[str | None, _option("HZ", "The rate of reference events, such as 40MHz.")] = None,
+    reference: Annotated[str, option("CLASS", "The ordinary class, on which thresholds are set.")],
+    alpha: AlphaOption = None,
+    rate: RateOption = None,
+    input_rate: InputRateOption = None,
     score: Annotated[
-        list[str] | None, _option("COLUMN", "A selector; repeatable. [default: all numeric columns]")
+        list[str] | None, option("COLUMN", "A selector; repeatable. [default: all numeric columns]")
     ] = None,
-    low: Annotated[list[str] | None, _option("COLUMN", "Its low scores are anomalous; repeatable.")] = None,
-    partner: Annotated[list[str] | None, _option("CLASS", "Judge only this class; repeatable.")] = None,
-    class_column: Annotated[str, _option("COLUMN", "Holds each event's class.")] = "class",
-    weight: Annotated[str | None, _option("COLUMN", "Holds event weights.")] = None,
+    low: Annotated[list[str] | None, option("COLUMN", "Its low scores are anomalous; repeatable.")] = None,
+    partner: Annotated[list[str] | None, option("CLASS", "Judge only this class; repeatable.")] = None,
+    class_column: Annotated[str, option("COLUMN", "Holds each event's class.")] = "class",
+    weight: WeightOption = None,
     split: Annotated[
-        str | None, _option("COLUMN", "Marks calibration and evaluation events. [default: split, if present]")
+        str | None, option("COLUMN", "Marks calibration and evaluation events. [default: split, if present]")
     ] = None,
-    seed_column: Annotated[str | None, _option("COLUMN", "Holds the training seed of each row.")] = None,
-    tree: Annotated[str | None, _option("NAME", "The ROOT tree or HDF5 group, if there are several.")] = None,
-    by: Annotated[
-        list[str] | None,
-        _option("COLUMN[:BINS]", "Map the efficiency: pt, pt:10 or pt:200,400,800; repeatable."),
-    ] = None,
+    seed_column: Annotated[str | None, option("COLUMN", "Holds the training seed of each row.")] = None,
+    tree: Annotated[str | None, option("NAME", "The ROOT tree or HDF5 group, if there are several.")] = None,
+    by: ByOption = None,
     first: Annotated[
-        str | None, _option("COLUMN", "The selector to which a second is added. [default: the best]")
+        str | None, option("COLUMN", "The selector to which a second is added. [default: the best]")
     ] = None,
     reverse: Annotated[
         list[str] | None,
-        _option("SELECTOR=COLUMN[@CLASS]", "COLUMN is SELECTOR trained on CLASS; gives the directional gap."),
+        option("SELECTOR=COLUMN[@CLASS]", "COLUMN is SELECTOR trained on CLASS; gives the directional gap."),
     ] = None,
     baseline: Annotated[
-        str | None, _option("COLUMN", "Measure drift from this selector. [default: float, if present]")
+        str | None, option("COLUMN", "Measure drift from this selector. [default: float, if present]")
     ] = None,
     max_drift: Annotated[
-        float | None, _option("SHARE", "Exit 1 if a stage loses more of a class than this, such as 0.02.")
+        float | None, option("SHARE", "Exit 1 if a stage loses more of a class than this, such as 0.02.")
     ] = None,
     gate_on: Annotated[
         Literal["recalibrated", "fixed", "both"], typer.Option(help="The drift that --max-drift limits.")
     ] = "recalibrated",
-    report: Annotated[Path | None, _option("FILE.html", "Write a report, with PDF and PNG figures.")] = None,
+    report: Annotated[Path | None, option("FILE.html", "Write a report, with PDF and PNG figures.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Seeds the resampling; moves the intervals only.")] = 0,
     json: JsonOption = False,
     force: ForceOption = False,
     max_rate_rise: Annotated[
         float | None,
-        _option("FACTOR", "With --gate-on fixed or both: the most that the rate may grow. [default: 1.5]"),
+        option("FACTOR", "With --gate-on fixed or both: the most that the rate may grow. [default: 1.5]"),
     ] = None,
+    menu: MenuOption = None,
+    search: SearchOption = None,
 ) -> None:
     """Compare selectors at matched rates, from a table of their scores."""
     from blindmap.cli import retention_options as options
     from blindmap.cli.retention_output import print_analysis
     from blindmap.files import forcing
     from blindmap.metrics import analyse, gate
+    from blindmap.metrics.rates import operating_alphas
     from blindmap.report.page import require_page, write_page
     from blindmap.scores import open_table
 
-    alphas = options.operating_points(alpha or [], rate or [], input_rate)
+    alphas = operating_alphas(alpha or [], rate or [], input_rate)
     if max_drift is None and (gate_on != "recalibrated" or max_rate_rise is not None):
         raise InputError("--gate-on and --max-rate-rise belong to a gate. Give --max-drift too.")
     if gate_on == "recalibrated" and max_rate_rise is not None:
@@ -85,7 +89,8 @@ def retention(
         reversals = options.reversals(
             columns, reverse or [], partner or options.other_classes(classes, reference)
         )
-        in_use = [columns.find(name) for name in (class_column, weight, split, seed_column, *edges) if name]
+        jobs = class_column, weight, split, seed_column, *edges, *(menu or ()), *(search or ())
+        in_use = [columns.find(name) for name in jobs if name] + columns.descriptive
         picked = score or options.default_selectors(columns, in_use, max_drift is not None)
         implied = [baseline, first, *(low or []), *(name for name, _ in reversals), *reversals.values()]
         names = list(dict.fromkeys(columns.find(name) for name in (*picked, *implied) if name))
@@ -113,6 +118,8 @@ def retention(
             skip_small=not (alpha or rate) and max_drift is None,
             curves=report is not None,
             seed=seed,
+            menu={columns.find(name): columns.flags(name) for name in menu or ()},
+            search={columns.find(name): columns.numbers(name) for name in search or ()},
         )
     if not analysis.alphas:
         raise InputError(f"{analysis.operating_points[0].skipped} Give a larger --alpha.")

@@ -38,6 +38,8 @@ class Contents:
     classes: dict[str, np.ndarray]
     kind: Kind
     origin: str
+    rows: dict[str, np.ndarray] | None = None
+    """The file's row of each event of each class, unless the file is one class."""
 
 
 def require_few(classes: int, where: object) -> None:
@@ -89,4 +91,4 @@ def collect(path: Path, source: Source, limit: int | None) -> Contents:
         for name, rows in chosen.items():
             place = slice(*np.searchsorted(rows, [first, first + BLOCK_EVENTS]))
             classes[name][place] = block[rows[place] - first]
-    return Contents(classes, source.kind, f"{path.name}: {source.note}" if source.note else path.name)
+    return Contents(classes, source.kind, f"{path.name}: {source.note}" if source.note else path.name, chosen)

@@ -48,6 +48,10 @@ class DepthVitPair(DepthVitSettings):
             raise InputError("DepthViT has too many weights to unroll. Use --rtl folded, its default.")
         for option, reason in _REFUSED.items():
             refuse_given(reason, **{option: getattr(options, option)})
+        if options.questions.are_asked or options.threshold:
+            raise InputError(
+                "DepthViT has no rate, threshold or menu. Leave out the options that ask about them."
+            )
         if len(options.data) > 1:
             raise InputError("DepthViT is deployed from one good run. For several, use `blindmap dqm learn`.")
         if options.data:

@@ -7,6 +7,22 @@ from blindmap.data.objects import SLOTS
 
 IMAGE_HALF_WIDTH = 0.8
 SUBSTRUCTURE_PARTICLES = 40
+JET_FEATURES = (
+    "mass",
+    "multiplicity",
+    "ptd",
+    "leading_share",
+    "tau1",
+    "tau2",
+    "tau3",
+    "tau21",
+    "tau32",
+    "tau43",
+)
+EVENT_FEATURES = (
+    *("log_met", "log_ht", "log_lepton_pt", "log_jet0_pt", "log_jet1_pt", "log_jet2_pt", "log_jet3_pt"),
+    *("jets", "leptons"),
+)
 _TINY = 1e-6
 
 
