@@ -7,6 +7,7 @@ class BlindmapError(Exception):
     """Base of every error that blindmap raises on purpose."""
 
     exit_status = 2
+    """What the command exits with."""
 
 
 class InputError(BlindmapError, ValueError):
@@ -21,6 +22,7 @@ class CheckFailed(BlindmapError):
     """The work ran, and its result is wrong or outside a limit."""
 
     exit_status = 1
+    """What the command exits with."""
 
 
 class ToolError(CheckFailed):

@@ -49,11 +49,14 @@ class Labels:
     """Each event's label, as an index into `names`: one byte an event where strings would take dozens."""
 
     codes: np.ndarray
+    """(events,) places in `names`."""
     names: tuple[str, ...]
-    merged: tuple[str, ...] = ()  # Other spellings that were taken to mean one of the names.
+    merged: tuple[str, ...] = ()
+    """Other spellings that were taken to mean one of the names."""
 
     @classmethod
     def of(cls, values: "ArrayLike | Labels") -> "Labels":
+        """From (events,) names or numbers."""
         if isinstance(values, Labels):
             return values
         array = np.asarray(values)
@@ -80,4 +83,5 @@ class Labels:
         return len(self.codes)
 
     def rows(self, name: str) -> np.ndarray:
+        """(events,) of bool: those with this label."""
         return self.codes == self.names.index(name)

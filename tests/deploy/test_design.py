@@ -149,7 +149,7 @@ def test_predict_command_streams_a_file(design, expected, tmp_path, capsys, monk
         ("tiny.keras", "objects.npy", "never loaded"),
         ("tiny.keras", "y.npy", "would replace the events"),
         ("tiny.keras", "absent.npy", "absent.npy"),
-        ("cut.keras", "x.npy", "Keras cannot load"),
+        ("cut.keras", "x.npy", "truncated"),
         ("x.npy", "x.npy", "is not a .keras, .h5"),
     ]:
         assert cli.run(["predict", model, events, "--out", "y.npy"]) == 2

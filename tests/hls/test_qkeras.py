@@ -116,7 +116,7 @@ def ending_in(layer):
         ),
         (lambda: qkeras.QActivation(fixed(8, 0, alpha=0.3), name="odd"), "'odd'.*alpha=0.3"),
         (lambda: qkeras.QActivation(fixed(8, 0, alpha="auto_po2"), name="odd"), "'odd'.*alpha='auto_po2'"),
-        (lambda: keras.layers.LayerNormalization(name="odd"), "'odd' is a LayerNormalization"),
+        (lambda: keras.layers.UnitNormalization(name="odd"), "'odd' is a UnitNormalization"),
         (lambda: keras.layers.Activation("log_softmax", name="odd"), "'odd' applies log_softmax"),
     ],
 )

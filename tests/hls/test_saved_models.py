@@ -73,7 +73,7 @@ def test_files_that_are_no_whole_model_are_named(files):
         "old_weights.h5": r"Give the model's \.json",
         "cut.h5": "Keras cannot load",
         "empty.json": "Keras cannot load",
-        "empty.keras": "Keras cannot load",
+        "empty.keras": "truncated",
         "empty.onnx": "is not a whole ONNX file",
         "model.pt": "can run code when they load",
     }.items():

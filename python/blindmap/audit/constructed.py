@@ -21,8 +21,9 @@ from blindmap.graph.ranges import Accumulation, analyse
 from blindmap.labels import listing
 from blindmap.report import Section, Table
 
-SEARCHED_VALUES = 1 << 26
-BATCH_VALUES = 1 << 21
+SEARCHED_EVENTS, BATCH_EVENTS = 1 << 20, 1 << 14
+# A large network gets fewer events, so that the search takes seconds.
+MOST_PRODUCTS = 1 << 34
 EXAMINED, SHOWN_OF_A_KIND = 40, 3
 KINDS = {"wrap": "a wrap", "saturation": "a saturation", "weights": "the weights alone"}
 METHOD = (
@@ -75,11 +76,10 @@ def construct_events(result: StageAudit, threshold: int, names: Sequence[str], t
     seeds = result.rows if is_level1 else np.vstack([result.rows, random_events(graph, 2000)])
     seeds = seeds[(np.abs(seeds) <= np.where(top > 0, top, np.inf)).all(axis=1)]
     seeds = seeds[codes(seeds) >= threshold] if len(seeds) else seeds
-    rng, size, tried, dropped = np.random.default_rng(0), max(BATCH_VALUES // graph.input_size, 1), 0, 0
+    rng, size, tried, dropped = np.random.default_rng(0), BATCH_EVENTS, 0, 0
     pairs = np.zeros((0, 2, graph.input_size))
-    for _ in range(
-        max(SEARCHED_VALUES // (BATCH_VALUES + graph.products * size // 256), 1) if len(seeds) else 0
-    ):
+    affordable = min(SEARCHED_EVENTS, MOST_PRODUCTS // (graph.products + 1))
+    for _ in range(max(affordable // size, 1) if len(seeds) else 0):
         before = seeds[rng.integers(len(seeds), size=size)]
         after = _raised(before, top, rng, is_level1)
         lost = np.flatnonzero(codes(after) < threshold)

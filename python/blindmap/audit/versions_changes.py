@@ -25,8 +25,11 @@ class Version:
     """One design's integer score codes, (events,). It fires at or above a threshold."""
 
     name: str
+    """What the report calls it."""
     codes: np.ndarray
+    """(events,) integer scores."""
     thresholds: Sequence[int] = ()
+    """Its own, as codes."""
 
 
 def share(count: int, events: int) -> Estimate:

@@ -35,7 +35,9 @@ class Training:
     """All that a family may learn from. Events are flat float32 rows, all from the training split."""
 
     reference: np.ndarray
+    """(events, features) of the ordinary class."""
     seed: int = 0
+    """For all of the family's random choices."""
     shape: tuple[int, ...] = ()
     """Of one event before flattening, such as (40, 40)."""
     known: Mapping[str, np.ndarray] = field(default_factory=dict)
@@ -60,7 +62,9 @@ class Convergence:
     """Whether a training converged, and the named figures that show it."""
 
     converged: bool
+    """Whether the training may count in a verdict."""
     figures: dict[str, float]
+    """The diagnostics, by name."""
 
 
 class Family(Strict):
@@ -74,7 +78,9 @@ class Family(Strict):
     """
 
     supervised: ClassVar[bool] = False
+    """Whether it trains on labelled classes."""
     only_representation: ClassVar[str | None] = None
+    """The one representation that it can read, if so."""
 
     @abstractmethod
     def fit(self, training: Training) -> Convergence | None:

@@ -26,9 +26,11 @@ from blindmap.networks.network import Network, SavedNetwork
 from blindmap.progress import log, step, track
 
 STAGES = ("float", "quantized", "hls", "emulator", "rtl")
+"""From the framework to the logic."""
 RTL_STYLES = ("unrolled", "folded")
-# Events are converted this many values at a time, so that no stage copies them all at once.
+"""One event a clock, or one engine that is used many times."""
 CHUNK_VALUES = 1 << 23
+"""Events are converted this many values at a time, so that no stage copies them all at once."""
 _UNCOPIED_CHUNKS = 16
 # Any input this many times past its format's range saturates alike.
 _FAR_OUT_OF_RANGE = 16
@@ -56,12 +58,19 @@ class Design:
         engine: Engine = DEFAULT_ENGINE,
     ) -> None:
         self.name = name
+        """The model's."""
         self.folder = folder
+        """Holds hls/ and rtl/."""
         self.hls = hls
+        """The C++ project."""
         self.graph = graph
+        """The fixed-point graph."""
         self.network = network
+        """What scores the `quantized` stage, if anything does."""
         self.target = target
+        """The part and its clock."""
         self.rtl_style = rtl_style
+        """One of RTL_STYLES."""
         self.engine = engine
         """The size of the folded engine, if the RTL is folded."""
         self.departures = departures
@@ -160,16 +169,19 @@ class Design:
         return as_batch(x, self.graph)
 
     def require_stage(self, stage: str) -> None:
+        """Raise InputError unless it is among `stages`."""
         if stage not in self.stages:
             raise InputError(f"This design has no stage {stage!r}. It has: {', '.join(self.stages)}.")
 
     def chunks(self, events: int, stage: str, times: int = 1) -> Iterator[slice]:
+        """Slices that cover so many events, with progress shown."""
         size = max(1, times * CHUNK_VALUES // self.graph.input_size)
         slices = [slice(first, first + size) for first in range(0, events, size)]
         return track(slices, f"Scoring with {stage}", len(slices))
 
     @property
     def output_shape(self) -> tuple[int, ...]:
+        """Of one event's result."""
         outputs = self.graph.outputs
         return outputs[0].shape if len(outputs) == 1 else (self.graph.output_size,)
 

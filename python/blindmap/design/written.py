@@ -91,6 +91,7 @@ class WrittenDesign(Design):
         self.hls = self.hls.copy_to(self.folder / "hls")
 
     def require_stage(self, stage: str) -> None:
+        """Raise InputError with the reason why this project lacks the stage."""
         if stage in ("emulator", "rtl") and stage not in self.stages:
             raise InputError(self.hls.limitation)
         if stage == "vendor" and not self.has_vendor:
@@ -105,6 +106,7 @@ class WrittenDesign(Design):
         return super().as_events(x.reshape(len(x), size) if fits else x)
 
     def score(self, chunk: np.ndarray, stage: str, threads: int = 1, first_row: int = 0) -> np.ndarray:
+        """As `Design.score`. The vendor's RTL raises CheckFailed if it is faulty."""
         if stage != "vendor":
             return super().score(chunk, stage, threads, first_row)
         result = self.run_vendor(chunk, threads=threads)

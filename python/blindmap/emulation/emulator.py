@@ -29,11 +29,13 @@ class Emulator:
 
     def __init__(self, graph: Graph, native: bool = True) -> None:
         self.graph = graph
+        """What it evaluates."""
         self._program = PortableProgram(simplify(graph))
         self._wants_native = native
 
     @cached_property
     def native(self) -> NativeProgram | None:
+        """The compiled kernels, if they are in use."""
         graph, bounds = self._program.graph, self._program.bounds
         usable = self._wants_native and NativePlan.can_run(graph, bounds) and has_compiler()
         return NativeProgram(graph, bounds) if usable else None

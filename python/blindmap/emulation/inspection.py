@@ -15,19 +15,27 @@ from blindmap.graph.influence import sole_inputs
 
 @dataclass
 class OverflowCount:
+    """How often one format could not hold its values."""
+
     layer: str
+    """The node's name."""
     where: str
     """"result" or "accumulator"."""
     format: Format
+    """What the values were cast to."""
     values: int = 0
     """How many values were cast to the format."""
     saturations: int = 0
+    """Values that were clipped."""
     wraps: int = 0
+    """Values that lost their high bits."""
     extra_integer_bits: float = 0
     """What would have held every value; infinite if an input was."""
     needs_sign: bool = False
+    """Whether a negative value met an unsigned format."""
 
     def add(self, codes: np.ndarray) -> None:
+        """Count these rounded codes, before they are limited."""
         to = self.format
         self.values += codes.size
         outside = codes[(codes < to.min_code) | (codes > to.max_code)]

@@ -20,6 +20,7 @@ from blindmap.files.cache import LOCK
 from blindmap.files.keys import file_digest
 
 OWNER_MARK = ".blindmap"
+"""The name of a folder's manifest."""
 _forced = ContextVar("forced", default=False)
 
 
@@ -49,9 +50,11 @@ class Outputs:
     names: Collection[str] | None = None
     """Files, and folders that `atomic_folder` writes. None stands for all that the manifest lists."""
     command: str = ""
+    """Whose results they are. Another command may not replace them."""
     adopt: bool = False
     """Whether `names` are ours if there is no manifest: 0.1.0 left none for some commands."""
     mark: str = OWNER_MARK
+    """The manifest's name."""
 
     def check(self) -> None:
         """Refuse now whatever would stop the results from being replaced. Nothing is changed."""

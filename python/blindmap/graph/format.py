@@ -12,20 +12,35 @@ MAX_WIDTH = 512
 
 
 class Rounding(StrEnum):
-    TRN = "TRN"  # towards minus infinity
-    TRN_ZERO = "TRN_ZERO"  # towards zero
-    RND = "RND"  # to nearest, ties up
-    RND_ZERO = "RND_ZERO"  # to nearest, ties towards zero
-    RND_MIN_INF = "RND_MIN_INF"  # to nearest, ties down
-    RND_INF = "RND_INF"  # to nearest, ties away from zero
-    RND_CONV = "RND_CONV"  # to nearest, ties to even
+    """The rounding modes of `ap_fixed`."""
+
+    TRN = "TRN"
+    """Towards minus infinity."""
+    TRN_ZERO = "TRN_ZERO"
+    """Towards zero."""
+    RND = "RND"
+    """To nearest, ties up."""
+    RND_ZERO = "RND_ZERO"
+    """To nearest, ties towards zero."""
+    RND_MIN_INF = "RND_MIN_INF"
+    """To nearest, ties down."""
+    RND_INF = "RND_INF"
+    """To nearest, ties away from zero."""
+    RND_CONV = "RND_CONV"
+    """To nearest, ties to even."""
 
 
 class Overflow(StrEnum):
-    WRAP = "WRAP"  # drop the high bits
-    SAT = "SAT"  # clip
-    SAT_ZERO = "SAT_ZERO"  # give zero
-    SAT_SYM = "SAT_SYM"  # clip, never using the most negative code
+    """The overflow modes of `ap_fixed`."""
+
+    WRAP = "WRAP"
+    """Drop the high bits."""
+    SAT = "SAT"
+    """Clip."""
+    SAT_ZERO = "SAT_ZERO"
+    """Give zero."""
+    SAT_SYM = "SAT_SYM"
+    """Clip, never using the most negative code."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +48,14 @@ class Format:
     """A value is an integer code times 2**-fraction. `integer` does not count the sign bit."""
 
     signed: bool
+    """Whether it has a sign bit."""
     integer: int
     fraction: int
+    """Bits after the point; may be negative."""
     rounding: Rounding = Rounding.TRN
+    """What a cast does with bits that are too fine."""
     overflow: Overflow = Overflow.WRAP
+    """What a cast does with a value that is too large."""
 
     def __post_init__(self) -> None:
         for field, kind in (
@@ -75,20 +94,24 @@ class Format:
 
     @property
     def width(self) -> int:
+        """All its bits."""
         return self.signed + self.integer + self.fraction
 
     @property
     def max_code(self) -> int:
+        """The greatest code."""
         return (1 << (self.width - self.signed)) - 1
 
     @property
     def min_code(self) -> int:
+        """The least code that a cast can give."""
         if not self.signed:
             return 0
         return -self.max_code if self.overflow is Overflow.SAT_SYM else -self.max_code - 1
 
     @property
     def step(self) -> float:
+        """The real value of one code."""
         return 2.0**-self.fraction
 
     def __str__(self) -> str:

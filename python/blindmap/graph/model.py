@@ -17,14 +17,22 @@ MAX_PORT_WIDTH = 53
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """One exact operation, then a cast to a format."""
+
     name: str
+    """The layer's, as the user gave it."""
     op: ops.Op
+    """What it computes."""
     inputs: tuple[str, ...]
+    """The names of its operands."""
     shape: tuple[int, ...]
+    """Of its result, for one event."""
     format: Format
+    """Of its result."""
 
     @property
     def size(self) -> int:
+        """Numbers in its result."""
         return prod(self.shape)
 
 
@@ -33,7 +41,9 @@ class Graph:
     """One event is a row: the flattened inputs side by side, in node order. So is its result."""
 
     nodes: tuple[Node, ...]
+    """In the order of evaluation."""
     output_names: tuple[str, ...]
+    """The nodes that make up a result."""
 
     def __post_init__(self) -> None:
         seen: dict[str, Node] = {}
@@ -61,10 +71,12 @@ class Graph:
 
     @cached_property
     def inputs(self) -> tuple[Node, ...]:
+        """The nodes that events enter by."""
         return tuple(node for node in self.nodes if isinstance(node.op, ops.Input))
 
     @cached_property
     def outputs(self) -> tuple[Node, ...]:
+        """The nodes that `output_names` names."""
         return tuple(self[name] for name in self.output_names)
 
     @cached_property
@@ -74,18 +86,22 @@ class Graph:
 
     @cached_property
     def input_columns(self) -> list[tuple[Node, slice]]:
+        """Each input, with its place in an event's row."""
         return _columns(self.inputs)
 
     @cached_property
     def output_columns(self) -> list[tuple[Node, slice]]:
+        """Each output, with its place in a result's row."""
         return _columns(self.outputs)
 
     @property
     def input_size(self) -> int:
+        """Numbers in an event."""
         return sum(node.size for node in self.inputs)
 
     @property
     def output_size(self) -> int:
+        """Numbers in a result."""
         return sum(node.size for node in self.outputs)
 
     @property

@@ -17,24 +17,39 @@ WELL_UNDER = 0.8
 
 @dataclass(frozen=True, kw_only=True)
 class Retention:
+    """What one threshold keeps. Shares are 0 to 1."""
+
     alpha: float
-    threshold: Estimate  # An event is kept if its score is strictly beyond this.
-    achieved_alpha: float  # The share of reference events kept; ties can hold it under alpha.
-    detection: Estimate  # The share of partner events kept.
-    assimilation: Estimate  # The share that passes for ordinary.
+    """The share of the reference that may be kept."""
+    threshold: Estimate
+    """An event is kept if its score is strictly beyond this."""
+    achieved_alpha: float
+    """The share of reference events kept; ties can hold it under alpha."""
+    detection: Estimate
+    """The share of partner events kept."""
+    assimilation: Estimate
+    """The share that passes for ordinary."""
     warnings: tuple[str, ...]
+    """Of too few events, or of ties."""
 
     @property
     def detection_ci(self) -> tuple[float, float]:
+        """The 95% interval of `detection`."""
         return self.detection.ci
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gap:
+    """The shares missed in the two directions of a pair of classes."""
+
     alpha: float
+    """The share of each reference that is kept."""
     forward_assimilation: Estimate
+    """The share of the partner that is missed."""
     reverse_assimilation: Estimate
-    gap: Estimate  # Forward minus reverse.
+    """The same, with the classes exchanged."""
+    gap: Estimate
+    """Forward minus reverse."""
 
 
 def retention(

@@ -31,10 +31,13 @@ class Estimate(float):
     ci: tuple[float, float]
     draws: np.ndarray
     bounds: Bounds
+    """The least and greatest that the quantity can be."""
     by_seed: tuple[float, ...] = ()
+    """Each training's value, if it is their mean."""
 
     @classmethod
     def from_draws(cls, value: float, draws: np.ndarray, bounds: Bounds = SHARE) -> Self:
+        """From the observed value and its `DRAWS` resampled ones."""
         estimate = cls(np.clip(value, *bounds))
         estimate.bounds = bounds
         estimate.draws = np.sort(np.clip(draws, *bounds))
@@ -50,6 +53,7 @@ class Estimate(float):
 
     @property
     def excludes_zero(self) -> bool:
+        """Whether the whole interval has one sign."""
         return self.ci[0] > 0 or self.ci[1] < 0
 
 

@@ -24,26 +24,45 @@ class Drift:
     """Drift is the rise in assimilation, so a positive one is a loss. `fixed_` keeps the first threshold."""
 
     alpha: float
-    drift: Estimate  # With each stage calibrated to alpha.
-    lost: int  # Partner events that only the first stage keeps.
-    gained: int  # Partner events that only the second stage keeps.
+    """The share of the reference that may be kept."""
+    drift: Estimate
+    """With each stage calibrated to alpha."""
+    lost: int
+    """Partner events that only the first stage keeps."""
+    gained: int
+    """Partner events that only the second stage keeps."""
     fixed_drift: Estimate
+    """With the first stage's threshold for both."""
     fixed_lost: int
+    """As `lost`, with that threshold."""
     fixed_gained: int
-    fixed_alpha: Estimate  # The rate to which the second stage then moves.
-    tail_survival: Estimate  # Of the partner events that the first keeps, the share that the second keeps.
-    reference_tail_survival: Estimate  # The same for reference events: the first's top alpha.
-    inherited_misses: Estimate  # Of the partner events that the first misses, the share the second misses.
+    """As `gained`, with that threshold."""
+    fixed_alpha: Estimate
+    """The rate to which the second stage then moves."""
+    tail_survival: Estimate
+    """Of the partner events that the first keeps, the share that the second keeps."""
+    reference_tail_survival: Estimate
+    """The same for reference events: the first's top alpha."""
+    inherited_misses: Estimate
+    """Of the partner events that the first misses, the share the second misses."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Overlap:
+    """How far two selectors miss the same partner events."""
+
     alpha: float
-    q_a: Estimate  # The share of partner events that the first selector misses.
+    """The share of the reference that each may keep."""
+    q_a: Estimate
+    """The share of partner events that the first selector misses."""
     q_b: Estimate
-    q_ab: Estimate  # The share that both miss.
-    excess: Estimate  # q_ab - q_a q_b: zero for independent misses.
-    phi: Estimate  # The correlation of the misses; NaN if a selector misses all events or none.
+    """The share that the second misses."""
+    q_ab: Estimate
+    """The share that both miss."""
+    excess: Estimate
+    """Q_ab - q_a q_b: zero for independent misses."""
+    phi: Estimate
+    """The correlation of the misses; NaN if a selector misses all events or none."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,11 +70,17 @@ class SecondSelector:
     """The first selector at half of alpha, or the second with the rest of the rate."""
 
     alpha: float
+    """The share of the reference that they may keep together."""
     first_threshold: float
+    """At half of the rate."""
     second_threshold: float
+    """At what is left of it."""
     achieved_alpha: float
+    """The share that they do keep."""
     detection: Estimate
-    gain: Estimate  # Over the first selector alone at the whole of alpha.
+    """The share of the partner that either keeps."""
+    gain: Estimate
+    """Over the first selector alone at the whole of alpha."""
 
 
 def checked_pair(scores: Sequence[ArrayLike], weights: ArrayLike | None, role: str) -> Pair:

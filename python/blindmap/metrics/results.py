@@ -156,25 +156,45 @@ class Analysis:
     """Every statistic of one table. Over several seeds, each figure is the mean of theirs."""
 
     reference: str
+    """The ordinary class."""
     partners: list[str]
+    """The classes that are judged."""
     selectors: list[str]
-    same_as: dict[str, str]  # Columns that equal an earlier one on every event.
+    """The names of the score columns."""
+    same_as: dict[str, str]
+    """Columns that equal an earlier one on every event."""
     low_is_anomalous: list[str]
+    """The selectors that keep low scores."""
     baseline: str | None
+    """The selector from which drift is measured."""
     seeds: list[str]
+    """The trainings that figures are averaged over."""
     weighted: bool
+    """Whether events have weights."""
     calibration_events: int
+    """Reference events that set the thresholds."""
     evaluation_events: dict[str, int]
+    """How many were judged, by class."""
     operating_points: list[OperatingPoint]
+    """Each alpha that was asked for."""
     rows: list[Row] = field(default_factory=list)
+    """For each selector, class and alpha."""
     drift: list[DriftRow] = field(default_factory=list)
+    """From the baseline, for each other selector, class and alpha."""
     overlap: list[OverlapRow] = field(default_factory=list)
+    """For each pair of selectors, class and alpha."""
     second_selectors: list[SecondRow] = field(default_factory=list)
+    """What each adds to the first, at the same total rate."""
     gaps: list[GapRow] = field(default_factory=list)
+    """For each selector that was reversed."""
     bins: list[BinRow] = field(default_factory=list)
+    """Efficiency in each bin of each mapped column."""
     warnings: list[str] = field(default_factory=list)
+    """Sentences on what the figures cannot show."""
     curves: list[CurvePoint] = field(default_factory=list)
+    """Efficiency and threshold against alpha."""
     distributions: list[Distribution] = field(default_factory=list)
+    """Histograms of the scores, by class."""
     menu: list[str] = field(default_factory=list)
     """The columns of the triggers that run already."""
     blind_spots: list[BlindSpot] = field(default_factory=list)
@@ -193,6 +213,7 @@ class Analysis:
 
     @property
     def distinct(self) -> list[str]:
+        """The selectors that repeat no earlier one."""
         return [name for name in self.selectors if name not in self.same_as]
 
     def to_json(self) -> dict[str, Any]:

@@ -23,31 +23,52 @@ _CONTENTS = ".page.json"
 
 @dataclass(frozen=True)
 class Table:
+    """Cells that are shown as text, on a page or in the terminal."""
+
     title: str
+    """Shown above it."""
     header: Sequence[str]
+    """The columns' names."""
     rows: Sequence[Sequence[object]]
+    """A cell for each column."""
 
 
 @dataclass(frozen=True, eq=False)
 class Plot:
-    name: str  # Its files are named after this.
+    """A figure with its caption."""
+
+    name: str
+    """Its files are named after this."""
     figure: "Figure"
+    """Matplotlib's."""
     caption: str
+    """Shown under it."""
 
 
 @dataclass(frozen=True)
 class Section:
+    """A heading, with paragraphs, tables and figures."""
+
     title: str
-    blocks: Sequence[str | Table | Plot]  # A string is a paragraph.
+    """Its heading."""
+    blocks: Sequence[str | Table | Plot]
+    """A string is a paragraph."""
 
 
 @dataclass(frozen=True)
 class Page:
+    """A report: its findings first, then its sections."""
+
     title: str
+    """Its heading."""
     subtitle: str = ""
-    notes: Sequence[str] = ()  # Caveats, shown beside the findings.
+    """What was measured."""
+    notes: Sequence[str] = ()
+    """Caveats, shown beside the findings."""
     findings: Sequence[str] = ()
+    """Its opening sentences."""
     sections: Sequence[Section] = ()
+    """In order."""
 
     def _repr_html_(self) -> str:
         """For a notebook. A result object shows itself by returning its page's."""

@@ -154,7 +154,7 @@ def review_sections(analysis: Analysis) -> Iterator[Section]:
         )
         for column in dict.fromkeys(row.column for row in analysis.bins if row.centre is not None)
     ]
-    if analysis.curves:
+    if analysis.curves and analysis.alphas:
         curves.append(
             Plot("rate", plots.rate_curves(analysis), "The share of the reference that each threshold keeps.")
         )

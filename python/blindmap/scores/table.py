@@ -38,14 +38,19 @@ def reading(path: Path) -> Iterator[None]:
 
 
 class ScoreTable(ABC):
+    """A file with a row for each event. A name is found whatever its letter case."""
+
     def __init__(self, path: Path, names: Sequence[str], numeric: Sequence[str], rows: int = 0) -> None:
         if repeated := sorted({name for name in names if name and names.count(name) > 1}):
             raise InputError(f"{path} has more than one column named {listing(repeated)}. Rename one.")
         if rows > MAX_ROWS:
             raise InputError(f"{path} has {rows:,} rows, and the limit is {MAX_ROWS:,}.")
         self.path = path
+        """The file."""
         self.names = [name for name in names if name]
+        """Of all its columns."""
         self.numeric = [name for name in numeric if name]
+        """The columns that hold numbers."""
         self.descriptive: list[str] = []
         """Columns that the file itself marks as no scores, such as kinematics."""
         self.unreadable: list[str] = []
@@ -63,12 +68,15 @@ class ScoreTable(ABC):
         return f"row {row:,} (counting from 0)"
 
     def find(self, name: str) -> str:
+        """The column that `name` means. Raises InputError with the list if there is none."""
         return find(name, self.names, "column")
 
     def optional(self, name: str) -> str | None:
+        """As `find`, or None."""
         return self.find(name) if folded(name) in map(folded, self.names) else None
 
     def numbers(self, name: str) -> np.ndarray:
+        """A column as (events,) float64. An empty or NaN cell is refused."""
         name = self.find(name)
         with reading(self.path):
             values = self._read_numbers(name)
@@ -77,6 +85,7 @@ class ScoreTable(ABC):
         return values
 
     def labels(self, name: str) -> Labels:
+        """A column as names. An empty cell is refused."""
         name = self.find(name)
         with reading(self.path):
             labels = self._read_labels(name)
@@ -92,6 +101,7 @@ class ScoreTable(ABC):
         return np.array([_FLAGS[folded(each)] for each in labels.names])[labels.codes]
 
     def numbers_or_labels(self, name: str) -> np.ndarray | Labels:
+        """Whichever the column holds."""
         return self.numbers(name) if self.find(name) in self.numeric else self.labels(name)
 
     def _missing(self, name: str, rows: np.ndarray) -> InputError:

@@ -30,7 +30,9 @@ class Task:
     label: str
     """For people."""
     function: Callable[..., Result]
+    """Runs on a worker, and gives the result."""
     arguments: tuple[Any, ...] = ()
+    """What `function` is called with."""
     needs: tuple[str, ...] = ()
     """Keys of tasks earlier in the list."""
 

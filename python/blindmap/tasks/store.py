@@ -17,10 +17,14 @@ Result = dict[str, Any]
 
 
 class Store:
+    """Finished results on disk, by key, so that a stopped run resumes."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        """Holds a file for each result."""
 
     def path(self, key: str) -> Path:
+        """Where the result with this key lies."""
         return self.folder / f"{content_key(key, str(FORMAT))}.npz"
 
     def __contains__(self, key: str) -> bool:

@@ -6,11 +6,12 @@ import numpy as np
 
 from blindmap.graph import Format, Node, ops
 from blindmap.graph.read.layer import LayerReader
+from blindmap.hls4ml_private import WEIGHTS_TRANSPOSED
 from blindmap.written.expressions import as_number
 from blindmap.written.meanings import Function
 from blindmap.written.scalars import NumberType, Scalar, convert
 from blindmap.written.scopes import Declaration, Scope, parameters_of
-from blindmap.written.source import Unreadable, field, text_of
+from blindmap.written.source import UnreadableCpp, field, text_of
 from blindmap.written.storage import Array, Stream, Variable, fixed_point
 from blindmap.written.tensors import GrowingGraph
 
@@ -52,8 +53,8 @@ class CalledLayer(LayerReader):
         self._sums = inner if isinstance(inner, Scope) and inner.names else self.config
         self.strategy = "latency"
 
-    def refuse(self, what: str) -> Unreadable:
-        return Unreadable(str(super().refuse(what)))
+    def refuse(self, what: str) -> UnreadableCpp:
+        return UnreadableCpp(str(super().refuse(what)))
 
     def member(self, name: str, of: Scope | None = None) -> Any:
         return self.context.member(of or self.config, name)
@@ -122,7 +123,7 @@ class CalledLayer(LayerReader):
             self.strategy = (own if outputs and not self.streamed else None) or self["strategy"] or "latency"
             if self.strategy not in ("latency", "resource"):
                 raise self.refuse(f"uses the strategy {self.strategy}")
-            self.stated["_weights_transposed"] = bool(outputs) and self.strategy == "resource"
+            self.stated[WEIGHTS_TRANSPOSED] = bool(outputs) and self.strategy == "resource"
 
     def weights(self, name: str) -> tuple[np.ndarray, int]:
         array = self._weights[name]
@@ -136,7 +137,7 @@ class CalledLayer(LayerReader):
             reals = np.array([float(x.offset) for x in values]) if array.literals is None else array.literals
             distinct, where = np.unique(reals, return_inverse=True)
             codes, fraction = self.codes(distinct, to)[where], to.fraction
-        is_transposed = name == "weight" and self["_weights_transposed"]
+        is_transposed = name == "weight" and self[WEIGHTS_TRANSPOSED]
         return codes.reshape(self._outputs or 1, -1) if is_transposed else codes, fraction
 
     def _powers_of_two(self, array: Array) -> tuple[np.ndarray, int]:

@@ -15,7 +15,7 @@ from blindmap.graph.read.layer import places
 from blindmap.written.called_layer import CalledLayer, LayerContext
 from blindmap.written.meanings import Function
 from blindmap.written.scalars import TypeKind
-from blindmap.written.source import Unreadable
+from blindmap.written.source import UnreadableCpp
 from blindmap.written.storage import ArrayType, allocate
 
 _PLAIN = "linear|relu|sigmoid|tanh|softplus|softsign|selu|hard_sigmoid|hard_tanh|binary_tanh|ternary_tanh"
@@ -30,10 +30,12 @@ def read_call(context: LayerContext, function: Function, arguments: list[Any]) -
     try:
         reader(CalledLayer(context, function, arguments), *arguments)
     except (TypeError, ValueError, AttributeError, IndexError, ZeroDivisionError) as error:
-        if isinstance(error, Unreadable):
+        if isinstance(error, UnreadableCpp):
             raise
         # The readers take a configuration as hls4ml writes it, and an edited one can break them anywhere.
-        raise Unreadable(f"{function.name} does not fit its arguments and configuration ({error})") from error
+        raise UnreadableCpp(
+            f"{function.name} does not fit its arguments and configuration ({error})"
+        ) from error
 
 
 def _run(layer: CalledLayer, kind: str, operands: list[Node], result: Any, shape: tuple[int, ...]) -> None:
@@ -43,7 +45,7 @@ def _run(layer: CalledLayer, kind: str, operands: list[Node], result: Any, shape
 
 def _shaped(x: Node, shape: tuple[int, ...]) -> Node:
     if prod(shape) != x.size:
-        raise Unreadable(f"the configuration is for {prod(shape)} inputs, and the layer is given {x.size}")
+        raise UnreadableCpp(f"the configuration is for {prod(shape)} inputs, and the layer is given {x.size}")
     return replace(x, shape=shape)
 
 

@@ -12,8 +12,8 @@ from blindmap.written import scalars
 from blindmap.written.meanings import Function, Meanings
 from blindmap.written.scalars import BOOL, DOUBLE, FLOAT, INT, NumberType, Scalar, TypeKind, whole_number
 from blindmap.written.scopes import Declaration, Scope, declared_name
-from blindmap.written.source import Syntax, Unreadable, excerpt, field, text_of
-from blindmap.written.storage import Array, ArrayType, Pair, Stream, Variable, allocate, variables_of
+from blindmap.written.source import Syntax, UnreadableCpp, excerpt, field, text_of
+from blindmap.written.storage import Array, ArrayType, StdPair, Stream, Variable, allocate, variables_of
 from blindmap.written.tensors import GrowingGraph
 
 _COMPARISONS = ("<", ">", "<=", ">=", "==", "!=")
@@ -65,7 +65,7 @@ class Expressions(Meanings):
                 start = self.number(field(indexed, "indices").named_children[0], scope)
                 return _binary("+", self.evaluate(field(indexed, "argument"), scope), start)
             case "field_expression" if (name := text_of(field(syntax, "field"))) in ("first", "second"):
-                if isinstance(pair := part("argument")[0] if operator == "->" else part("argument"), Pair):
+                if isinstance(pair := part("argument")[0] if operator == "->" else part("argument"), StdPair):
                     return getattr(pair, name)
             case "cast_expression":
                 return self.converted(part("value"), self.meaning(field(syntax, "type"), scope))
@@ -94,7 +94,7 @@ class Expressions(Meanings):
                 return after if text_of(syntax).startswith(operator) else before
             case "call_expression":
                 return self._called(syntax, scope)
-        raise Unreadable(f"{excerpt(syntax)} is C++ of a form that is not read")
+        raise UnreadableCpp(f"{excerpt(syntax)} is C++ of a form that is not read")
 
     def either(self, condition: Scalar, then: Any, otherwise: Any) -> Any:
         """Follows one branch, or both if the condition depends on the event."""
@@ -109,16 +109,16 @@ class Expressions(Meanings):
             return None
         a, b = map(as_number, results)
         if a.type != b.type and {a.type.kind, b.type.kind} - {TypeKind.INTEGER}:
-            raise Unreadable("the two sides of a ?: are of different types")
+            raise UnreadableCpp("the two sides of a ?: are of different types")
         return scalars.select(condition, a, b)
 
     def assign(self, target: Any, value: Any) -> Any:
         values = [value] if isinstance(value, Scalar) else [each.read() for each in variables_of(value)]
         if len(variables := variables_of(target)) != len(values):
-            raise Unreadable("the two sides of an assignment differ in size")
+            raise UnreadableCpp("the two sides of an assignment differ in size")
         for variable, new in zip(variables, values, strict=True):
             if variable.lasting:
-                raise Unreadable(f"{variable.name} is changed, and would carry over to the next event")
+                raise UnreadableCpp(f"{variable.name} is changed, and would carry over to the next event")
             new = scalars.convert(new, variable.type, variable.name)
             # A variable with no value yet is given one by the other branch, or never read after it.
             if self.condition and variable.value:
@@ -128,7 +128,7 @@ class Expressions(Meanings):
 
     def converted(self, value: Any, kind: Any) -> Scalar:
         if not isinstance(kind, NumberType):
-            raise Unreadable("a conversion to something other than a number is not read")
+            raise UnreadableCpp("a conversion to something other than a number is not read")
         return scalars.convert(as_number(value), kind)
 
     def create(self, declaration: Declaration, lasting: bool) -> Any:
@@ -155,7 +155,7 @@ class Expressions(Meanings):
         is_list = given.type in ("initializer_list", "argument_list")
         if is_list and isinstance(stored, Array) and (numbers := _plain_numbers(given)) is not None:
             if not isinstance(stored.type.element, NumberType | Scope):
-                raise Unreadable(f"the table {stored.name} has several dimensions")
+                raise UnreadableCpp(f"the table {stored.name} has several dimensions")
             stored.literals = np.pad(numbers, (0, max(stored.size - numbers.size, 0)))
             return
         sources = [self.evaluate(each, scope) for each in (given.named_children if is_list else [given])]
@@ -177,7 +177,7 @@ class Expressions(Meanings):
         if isinstance(function, Function):
             return self.call(function, arguments)
         if len(arguments) != 1:
-            raise Unreadable(f"{excerpt(syntax)} is C++ of a form that is not read")
+            raise UnreadableCpp(f"{excerpt(syntax)} is C++ of a form that is not read")
         return self.converted(arguments[0], function)
 
     def _method(self, callee: Syntax, owner: Any, arguments: list[Any]) -> Any:
@@ -191,12 +191,12 @@ class Expressions(Meanings):
                 return self.converted(owner, {"to_double": DOUBLE, "to_float": FLOAT, "to_int": INT}[name])
             case "data", Array(), []:
                 return owner
-        raise Unreadable(f"{excerpt(callee)} is not read")
+        raise UnreadableCpp(f"{excerpt(callee)} is not read")
 
 
 def as_number(value: Any) -> Scalar:
     if not isinstance(value, Scalar | Variable):
-        raise Unreadable("something other than a number stands where one is needed")
+        raise UnreadableCpp("something other than a number stands where one is needed")
     return value if isinstance(value, Scalar) else value.read()
 
 
@@ -214,7 +214,7 @@ def _literal(text: str) -> Scalar:
         return whole_number(value, NumberType.whole(TypeKind.INTEGER, not whole[2], 64 if is_long else 32))
     if real := re.fullmatch(r"([-+]?(?=.*[.e])[\d.]+(?:e[-+]?\d{1,2})?)(f?)", text.lower()):
         return scalars.convert(Scalar(DOUBLE, Fraction(real[1])), FLOAT if real[2] else DOUBLE)
-    raise Unreadable(f"the number {text} is written in a form that is not read")
+    raise UnreadableCpp(f"the number {text} is written in a form that is not read")
 
 
 def _plain_numbers(listed: Syntax) -> np.ndarray | None:

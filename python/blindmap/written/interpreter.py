@@ -14,7 +14,7 @@ from blindmap.written.expressions import Expressions, as_number
 from blindmap.written.meanings import Function
 from blindmap.written.scalars import NumberType, Scalar, TypeKind
 from blindmap.written.scopes import Declaration, Scope, declared_name, parameters_of
-from blindmap.written.source import CppSource, Syntax, Unreadable, excerpt, field, text_of
+from blindmap.written.source import CppSource, Syntax, UnreadableCpp, excerpt, field, text_of
 from blindmap.written.storage import Array, Stream, Variable, allocate
 
 # Far more than any generated layer has, and few enough to refuse a loop without end in seconds.
@@ -60,9 +60,9 @@ class Interpreter(Expressions):
         self._statements += 1
         with self.located(syntax):
             if self._statements > MAX_STATEMENTS:
-                raise Unreadable(f"the hand-written C++ runs for more than {MAX_STATEMENTS:,} statements")
+                raise UnreadableCpp(f"the hand-written C++ runs for more than {MAX_STATEMENTS:,} statements")
             if syntax.has_error and syntax.type != "compound_statement":
-                raise Unreadable(f"{excerpt(syntax)} is C++ of a form that is not read")
+                raise UnreadableCpp(f"{excerpt(syntax)} is C++ of a form that is not read")
             self._execute(syntax, scope)
 
     @contextmanager
@@ -77,7 +77,7 @@ class Interpreter(Expressions):
             ):
                 raise
             said = f"cannot read the call {excerpt(syntax)}. In {error}" if inner else str(error).rstrip(".")
-            located = Unreadable(f"{place}: {said}")
+            located = UnreadableCpp(f"{place}: {said}")
             located.place = place
             raise located from error
 
@@ -118,7 +118,7 @@ class Interpreter(Expressions):
             case "static_assert_declaration":
                 pass
             case _:
-                raise Unreadable(f"{excerpt(syntax)} is C++ of a form that is not read")
+                raise UnreadableCpp(f"{excerpt(syntax)} is C++ of a form that is not read")
 
     @contextmanager
     def _unconditionally(self) -> Iterator[None]:
@@ -165,7 +165,7 @@ class Interpreter(Expressions):
         in_nnet = any(each.scope.path.endswith("::nnet") for each in function.definitions)
         if in_nnet and calls.is_layer(function.name):
             if self.condition:
-                raise Unreadable("whether this layer runs depends on the event")
+                raise UnreadableCpp("whether this layer runs depends on the event")
             return calls.read_call(self, function, arguments)
         return self.enter(function, arguments)
 
@@ -173,7 +173,7 @@ class Interpreter(Expressions):
         if not function.scope or not -len(function.template_arguments) <= index < len(
             function.template_arguments
         ):
-            raise Unreadable(f"{function.name} is called without its template arguments")
+            raise UnreadableCpp(f"{function.name} is called without its template arguments")
         return self.meaning(function.template_arguments[index], function.scope)
 
     def overload(self, function: Function, arguments: list[Any]) -> Declaration:
@@ -187,7 +187,7 @@ class Interpreter(Expressions):
             known = (
                 "has several definitions that could fit" if fitting else "is not a known layer or function"
             )
-            raise Unreadable(f"{function.name} {known}")
+            raise UnreadableCpp(f"{function.name} {known}")
         return fitting[0]
 
     def template_scope(self, function: Function, definition: Declaration, arguments: list[Any]) -> Scope:
@@ -217,7 +217,7 @@ class Interpreter(Expressions):
         self._depth += 1
         try:
             if self._depth > MAX_CALL_DEPTH:
-                raise Unreadable(f"calls are nested more than {MAX_CALL_DEPTH} deep")
+                raise UnreadableCpp(f"calls are nested more than {MAX_CALL_DEPTH} deep")
             self.execute(field(definition.syntax, "body"), scope)
             return None
         except _Returned as returned:
@@ -245,7 +245,7 @@ def _extreme(which: str, a: Scalar, b: Scalar) -> Scalar:
 def _bit_shift(x: Scalar, left: int) -> Scalar:
     """The same bits, with the point moved."""
     if x.type.kind is not TypeKind.AP_FIXED:
-        raise Unreadable("bit_shift of an integer type is not read")
+        raise UnreadableCpp("bit_shift of an integer type is not read")
     of = x.type.format
     moved = NumberType(TypeKind.AP_FIXED, Format(of.signed, of.integer + left, of.fraction - left))
     return replace(x.times(Fraction(2) ** left), type=moved)

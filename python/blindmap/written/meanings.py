@@ -9,7 +9,7 @@ from typing import Any
 from blindmap.graph import Format, Overflow, Rounding
 from blindmap.written.scalars import BOOL, DOUBLE, FLOAT, NumberType, Scalar, TypeKind, whole_number
 from blindmap.written.scopes import Declaration, Scope, inner_declarator, last_name
-from blindmap.written.source import Syntax, Unreadable, excerpt, field, text_of
+from blindmap.written.source import Syntax, UnreadableCpp, excerpt, field, text_of
 from blindmap.written.storage import ArrayType, PairType, StreamType
 
 _INTEGER_WIDTHS = {"char": 8, "short": 16, "long": 64, "size_t": 64, "int": 32, "signed": 32, "unsigned": 32}
@@ -63,7 +63,7 @@ class Meanings(ABC):
                 if found is None and isinstance(within, Scope) and not within.names:
                     return _native(text) if text.endswith("_t") else Function(text)
                 if found is None:
-                    raise Unreadable(f"{text} is not defined in the project's own files")
+                    raise UnreadableCpp(f"{text} is not defined in the project's own files")
                 return found
         return self.number(syntax, scope)
 
@@ -122,7 +122,7 @@ class Meanings(ABC):
     def _base(self, syntax: Syntax, scope: Scope) -> Scope | None:
         try:
             found = self.meaning(syntax, scope)
-        except Unreadable:
+        except UnreadableCpp:
             return None  # As `std`, or the base class of a wrapper.
         return found if isinstance(found, Scope) else None
 
@@ -163,7 +163,7 @@ class Meanings(ABC):
                 rounding, overflow, kept = [*words[2:], *("TRN", "WRAP", "0")[len(words) - 2 :]]
                 is_known = rounding in Rounding.__members__ and overflow in Overflow.__members__
                 if not is_known or (overflow == "WRAP" and kept != "0"):
-                    raise Unreadable(f"the modes of {excerpt(syntax)} are not supported")
+                    raise UnreadableCpp(f"the modes of {excerpt(syntax)} are not supported")
                 signed, modes = name == "ap_fixed", (Rounding(rounding), Overflow(overflow))
                 return NumberType(TypeKind.AP_FIXED, Format(signed, whole - signed, width - whole, *modes))
             case "array", 2:
@@ -185,6 +185,6 @@ def _native(text: str) -> NumberType:
         return NumberType.whole(TypeKind.INTEGER, not sized[1], int(sized[2]))
     words = text.split()
     if not set(words) <= set(_INTEGER_WIDTHS):
-        raise Unreadable(f"the type {text} is not read")
+        raise UnreadableCpp(f"the type {text} is not read")
     width = next(bits for word, bits in _INTEGER_WIDTHS.items() if word in words)
     return NumberType.whole(TypeKind.INTEGER, not {"unsigned", "size_t"} & set(words), width)

@@ -13,7 +13,7 @@ from blindmap.written.meanings import Function
 from blindmap.written.scalars import NumberType
 from blindmap.written.scopes import Declaration, Scope, declared_name, last_name, parameters_of
 from blindmap.written.settings import ProjectSettings
-from blindmap.written.source import Syntax, Unreadable, descendants, field, text_of
+from blindmap.written.source import Syntax, UnreadableCpp, descendants, field, text_of
 from blindmap.written.storage import ArrayType, StreamType
 
 # A stream's type does not say how long an event is. The configuration of the layer at its end does.
@@ -135,14 +135,16 @@ def _argument(
     elif isinstance(kind, StreamType):
         shape = shape or _stream_shape(reader, function, name, is_output, kind.beat_size)
     if isinstance(kind, NumberType) != name.startswith("const_size_"):
-        raise Unreadable(f"the argument {name} is neither an array nor a stream")
+        raise UnreadableCpp(f"the argument {name} is neither an array nor a stream")
     if not shape and not isinstance(kind, NumberType) and not (is_output and isinstance(kind, StreamType)):
         raise unknown_length(name)
     return Argument(name, kind, text_of(written), is_output, shape)
 
 
-def unknown_length(name: str) -> Unreadable:
-    return Unreadable(f"the length of {name} is not stated. Give it in blindmap.toml: [shapes] {name} = [N]")
+def unknown_length(name: str) -> UnreadableCpp:
+    return UnreadableCpp(
+        f"the length of {name} is not stated. Give it in blindmap.toml: [shapes] {name} = [N]"
+    )
 
 
 def _stream_shape(

@@ -26,7 +26,7 @@ from blindmap.written.layout import ProjectLayout, find_projects
 from blindmap.written.ports import NetworkFunction, Wrapper, unknown_length
 from blindmap.written.scalars import NumberType, TypeKind
 from blindmap.written.settings import SETTINGS_NAME, ProjectSettings
-from blindmap.written.source import FLAGS, CppSource, Unreadable, field
+from blindmap.written.source import FLAGS, CppSource, UnreadableCpp, field
 from blindmap.written.storage import Array, PairType
 
 # Stands for a port of a real type, which only the C++ can run.
@@ -44,19 +44,22 @@ class WrittenProject:
     ) -> None:
         """`rename` turns the name in a call's comment into the one that its layer goes by."""
         self.settings = settings or ProjectSettings.read(folder)
+        """From blindmap.toml."""
         self.layout = layout = ProjectLayout.find(folder, self.settings)
+        """Where its files lie."""
         self.folder = layout.folder
         self._source = CppSource(layout)
         self._reader = reader = Interpreter(self._source, rename)
         self._network = NetworkFunction.find(reader, self.settings)
         self._wrapper = Wrapper.find(reader) if layout.wrapper else None
         self.name = self._network.name
+        """That of the network's function."""
         reader.top = field(self._network.definition.syntax, "body")
         self.unread: str | None = None
         """Why there is no graph, with the file and line."""
         try:
             read = self._read()
-        except Unreadable as error:
+        except UnreadableCpp as error:
             self.unread, read = f"{error}.", self._ports_only()
         self.graph, self._result_size = read.graph, read.result_size
         """If the project is `unread`, it has the ports and computes nothing."""
@@ -149,7 +152,7 @@ class WrittenProject:
             if declaration.initializer and file.is_file():
                 try:
                     array = self._reader.create(declaration, lasting=True)
-                except Unreadable:
+                except UnreadableCpp:
                     continue
                 if difference := isinstance(array, Array) and _difference(array, file):
                     found.append(
@@ -158,19 +161,19 @@ class WrittenProject:
                     )
         return found
 
-    def _read(self) -> reading.Reading:
+    def _read(self) -> reading.ReadGraph:
         try:
             if not self._wrapper:
                 return reading.read_network(self._reader, self._network)
             if self.settings.stated:
                 return reading.read_stated(self._reader, self._network, self._wrapper, self.settings.stated)
             return reading.read_wrapper(self._reader, self._wrapper)
-        except Unreadable as error:
+        except UnreadableCpp as error:
             if error.place:
                 raise
-            raise Unreadable(f"{self._source.place(self._network.definition.syntax)}: {error}") from error
+            raise UnreadableCpp(f"{self._source.place(self._network.definition.syntax)}: {error}") from error
 
-    def _ports_only(self) -> reading.Reading:
+    def _ports_only(self) -> reading.ReadGraph:
         if missing := next((each for each in self._network.outputs if not each.shape), None):
             raise InputError(f"{self.unread or self.layout.network}: {unknown_length(missing.name)}.")
         inputs, outputs = self.network_ports
@@ -181,7 +184,7 @@ class WrittenProject:
             size, kind = reading.result_size(wrapper.result_type, size), wrapper.result_type
             last = kind.second if isinstance(kind, PairType) else kind
             outputs = [_port("result", (1 if reading.gives_score(wrapper) else size,), last, False)]
-        return reading.Reading(Graph((*inputs, *outputs), tuple(node.name for node in outputs)), size)
+        return reading.ReadGraph(Graph((*inputs, *outputs), tuple(node.name for node in outputs)), size)
 
     @property
     def network_ports(self) -> tuple[list[Node], list[Node]]:

@@ -15,7 +15,7 @@ from blindmap.written.meanings import Function
 from blindmap.written.ports import NetworkFunction, Wrapper
 from blindmap.written.scalars import DOUBLE, Element, NumberType, Scalar, TypeKind
 from blindmap.written.settings import StatedWrapper
-from blindmap.written.source import Unreadable, field
+from blindmap.written.source import UnreadableCpp, field
 from blindmap.written.storage import (
     Array,
     ArrayType,
@@ -47,13 +47,13 @@ class _Pointer(Array):
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadGraph:
     graph: Graph
     result_size: int
     """How many values the entry gives. The graph's outputs are the last of them."""
 
 
-def read_network(reader: Interpreter, network: NetworkFunction) -> Reading:
+def read_network(reader: Interpreter, network: NetworkFunction) -> ReadGraph:
     arguments = _arguments(reader, network)
     for each in network.inputs:
         to = fixed_point(each.type.element, each.name).format
@@ -66,10 +66,10 @@ def read_network(reader: Interpreter, network: NetworkFunction) -> Reading:
             node = reader.graph.add(each.name, ops.Cast(), [node], each.shape or (), node.format)
         outputs.append(node)
     graph = reader.graph.graph(outputs)
-    return Reading(graph, graph.output_size)
+    return ReadGraph(graph, graph.output_size)
 
 
-def read_wrapper(reader: Interpreter, wrapper: Wrapper) -> Reading:
+def read_wrapper(reader: Interpreter, wrapper: Wrapper) -> ReadGraph:
     given = _Pointer(ArrayType(wrapper.input_type, None), "input", reader.graph, is_input=True)
     reader.call(reader.member(wrapper.scope, "prepare_input"), [given])
     _place_inputs(reader, given)
@@ -77,18 +77,18 @@ def read_wrapper(reader: Interpreter, wrapper: Wrapper) -> Reading:
     result = _Pointer(ArrayType(wrapper.result_type, None), "result", reader.graph)
     reader.call(reader.member(wrapper.scope, "read_result"), [result])
     if not result.items:
-        raise Unreadable("read_result gives nothing")
+        raise UnreadableCpp("read_result gives nothing")
     pairs = [each for each in result.items if not isinstance(each, Variable)]
     parts = [part for pair in pairs for part in (getattr(pair, "first", pair), getattr(pair, "second", None))]
     groups = [variables_of(part) for part in parts if part] or [result.items]
     size = sum(map(len, groups))
     outputs = [_output(reader, group) for group in (groups[-1:] if gives_score(wrapper) else groups)]
-    return Reading(reader.graph.graph(outputs), size)
+    return ReadGraph(reader.graph.graph(outputs), size)
 
 
 def read_stated(
     reader: Interpreter, network: NetworkFunction, wrapper: Wrapper, stated: StatedWrapper
-) -> Reading:
+) -> ReadGraph:
     """The network's own C++, with the wrapper's arithmetic taken from the settings."""
     arguments = _arguments(reader, network)
     targets = [variable for each in network.inputs for variable in variables_of(arguments[each.name])]
@@ -112,7 +112,7 @@ def read_stated(
         squares = [scalars.convert(scalars.product(x, x), kind, "squares") for x in values]
         outputs = [reader.graph.tensor([reduced(squares, kind)], to, "score")]
     graph = reader.graph.graph(outputs)
-    return Reading(graph, result_size(wrapper.result_type) or graph.output_size)
+    return ReadGraph(graph, result_size(wrapper.result_type) or graph.output_size)
 
 
 def gives_score(wrapper: Wrapper) -> bool:
@@ -145,7 +145,7 @@ def _enter(reader: Interpreter, network: NetworkFunction, arguments: dict[str, A
 
 def _place_inputs(reader: Interpreter, given: _Pointer) -> None:
     if not given.items:
-        raise Unreadable("prepare_input reads nothing")
+        raise UnreadableCpp("prepare_input reads nothing")
     node = reader.graph.add("input", ops.Input(), (), (len(given.items),), given.type.element.format)
     for index, item in enumerate(given.items):
         for element in item.read().terms:

@@ -16,7 +16,7 @@ from blindmap.graph import Format, Node, Overflow, Rounding
 from blindmap.graph.casting import cast_codes
 from blindmap.graph.format import SIGN_TEST
 from blindmap.graph.ranges import Span
-from blindmap.written.source import Unreadable
+from blindmap.written.source import UnreadableCpp
 
 
 class TypeKind(Enum):
@@ -82,7 +82,7 @@ class Scalar:
 
     def __int__(self) -> int:
         if self.terms:
-            raise Unreadable("an index, a count or a shift depends on the event")
+            raise UnreadableCpp("an index, a count or a shift depends on the event")
         return int(self.offset)
 
     def times(self, factor: Fraction) -> "Scalar":
@@ -124,7 +124,7 @@ def convert(x: Scalar, to: NumberType, label: str = "") -> Scalar:
                 to, Fraction(float(np.float32(float(x.offset))) if to == FLOAT else float(x.offset))
             )
         if x.exact_format.width - x.exact_format.signed > to.format.width:
-            raise Unreadable("floating-point arithmetic may round a value that depends on the event")
+            raise UnreadableCpp("floating-point arithmetic may round a value that depends on the event")
         return replace(x, type=to)
     if to == BOOL and x.type != BOOL:
         return compare("!=", x, whole_number(0))
@@ -197,7 +197,7 @@ def arithmetic(operator: str, a: Scalar, b: Scalar) -> Scalar:
         p, q = int(a), int(b)
         if q or operator != "%":
             return whole_number({"%": p % (q or 1), "&": p & q, "|": p | q, "^": p ^ q}[operator], to)
-    raise Unreadable(f"the operator {operator} is not read on such operands")
+    raise UnreadableCpp(f"the operator {operator} is not read on such operands")
 
 
 def _shifted(x: Scalar, left: int) -> Scalar:
@@ -211,7 +211,7 @@ def _divided(x: Scalar, divisor: Fraction, to: NumberType) -> Scalar:
     is_power_of_two = (abs(divisor.numerator) * divisor.denominator).bit_count() == 1
     if to.kind is TypeKind.REAL:
         if x.terms and not is_power_of_two:
-            raise Unreadable("a floating-point division rounds a value that depends on the event")
+            raise UnreadableCpp("a floating-point division rounds a value that depends on the event")
         return convert(x.times(1 / divisor), to)
     # A reciprocal that is too near to change any quotient.
     scale = Fraction(2) ** (to.format.width + x.type.format.width + divisor.numerator.bit_length())

@@ -28,6 +28,7 @@ class ProjectSettings(_Strict):
     """The contents of `blindmap.toml`. Every key may be left out."""
 
     format: Literal[1] = 1
+    """The version of this file's layout."""
     top: str | None = None
     """The name of the network's C++ function."""
     wrapper: str | Literal[False] | None = None

@@ -27,7 +27,7 @@ _BEFORE_SYNTHESIS = (
 _MARKER = re.compile(rb'# (\d+) "(.*)"((?: \d)*)')
 
 
-class Unreadable(InputError):
+class UnreadableCpp(InputError):
     """C++ that compiles, but that cannot be put into the fixed-point graph without a guess."""
 
     place: str | None = None
@@ -123,7 +123,7 @@ def text_of(syntax: Syntax) -> str:
 def field(syntax: Syntax, name: str) -> Syntax:
     found = syntax.child_by_field_name(name)
     if found is None:
-        raise Unreadable(f"{excerpt(syntax)} is C++ of a form that is not read")
+        raise UnreadableCpp(f"{excerpt(syntax)} is C++ of a form that is not read")
     return found
 
 

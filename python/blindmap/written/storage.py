@@ -10,7 +10,7 @@ import numpy as np
 
 from blindmap.graph import Node
 from blindmap.written.scalars import DOUBLE, NumberType, Scalar, convert
-from blindmap.written.source import Unreadable
+from blindmap.written.source import UnreadableCpp
 from blindmap.written.tensors import GrowingGraph
 
 MAX_ELEMENTS = 1 << 24
@@ -52,7 +52,7 @@ class Variable:
 
     def read(self) -> Scalar:
         if self.value is None:
-            raise Unreadable(f"{self.name} is read before this event has given it a value")
+            raise UnreadableCpp(f"{self.name} is read before this event has given it a value")
         return self.value
 
 
@@ -87,7 +87,7 @@ class Array:
 
     def __getitem__(self, index: int) -> Any:
         if not 0 <= index < len(self.items):
-            raise Unreadable(f"{self.name} has no element {index}")
+            raise UnreadableCpp(f"{self.name} has no element {index}")
         return self.items[index]
 
     def starting_at(self, index: int) -> "Array":
@@ -108,7 +108,7 @@ class Array:
 
     def fill(self, node: Node) -> None:
         if node.size != self.size:
-            raise Unreadable(f"{self.name} has {self.size} elements, and the layer gives {node.size}")
+            raise UnreadableCpp(f"{self.name} has {self.size} elements, and the layer gives {node.size}")
         if self._items is None:
             self.node, self.literals = node, None
             return
@@ -137,7 +137,7 @@ class Stream:
 
     def read(self) -> Variable | Array:
         if len(self.queue) < self.type.beat_size:
-            raise Unreadable(f"the stream {self.name} is read when it is empty")
+            raise UnreadableCpp(f"the stream {self.name} is read when it is empty")
         beat = allocate(self.type.beat, self.name, self.graph)
         for item in variables_of(beat):
             item.value = self.queue.popleft()
@@ -146,7 +146,7 @@ class Stream:
     def tensor(self, name: str | None = None) -> Node:
         """Takes everything out."""
         if self.is_blank:
-            raise Unreadable(f"the stream {self.name} is read when it is empty")
+            raise UnreadableCpp(f"the stream {self.name} is read when it is empty")
         node, to = self.node, fixed_point(self.type.element, self.name).format
         if not node or name:
             node = self.graph.tensor(list(self.queue), to, name or self.name, bool(name))
@@ -155,14 +155,14 @@ class Stream:
 
     def fill(self, node: Node) -> None:
         if not self.is_blank or node.size % self.type.beat_size:
-            raise Unreadable(
+            raise UnreadableCpp(
                 f"the layer's {node.size} values are not all that the stream {self.name} carries"
             )
         self.node = node
 
 
 @dataclass(eq=False)
-class Pair:
+class StdPair:
     first: Any
     second: Any
 
@@ -176,8 +176,8 @@ def allocate(kind: Any, name: str, graph: GrowingGraph, lasting: bool = False) -
         case StreamType():
             return Stream(kind, name, graph)
         case PairType():
-            return Pair(allocate(kind.first, name, graph), allocate(kind.second, name, graph))
-    raise Unreadable(f"{name} is of a type that is not read")
+            return StdPair(allocate(kind.first, name, graph), allocate(kind.second, name, graph))
+    raise UnreadableCpp(f"{name} is of a type that is not read")
 
 
 def variables_of(stored: Any) -> list[Variable]:
@@ -187,12 +187,12 @@ def variables_of(stored: Any) -> list[Variable]:
             return [stored]
         case Array():
             return [each for item in stored.items for each in variables_of(item)]
-        case Pair():
+        case StdPair():
             return variables_of(stored.first) + variables_of(stored.second)
-    raise Unreadable("something other than numbers is copied")
+    raise UnreadableCpp("something other than numbers is copied")
 
 
 def fixed_point(kind: Any, name: str) -> NumberType:
     if not isinstance(kind, NumberType) or kind.kind is DOUBLE.kind:
-        raise Unreadable(f"{name} is not of a fixed-point type")
+        raise UnreadableCpp(f"{name} is not of a fixed-point type")
     return kind

@@ -11,7 +11,7 @@ from blindmap.graph import Format, Graph, Node, ops
 from blindmap.graph.ranges import analyse
 from blindmap.graph.read.layer import NodeMaker
 from blindmap.written.scalars import Element, NumberType, Scalar, bits_after_point, holding_all
-from blindmap.written.source import Unreadable
+from blindmap.written.source import UnreadableCpp
 
 
 class GrowingGraph:
@@ -130,5 +130,5 @@ def _codes(values: Sequence[Fraction]) -> tuple[np.ndarray, int]:
     fraction = max([0, *(bits_after_point(value) for value in values if value)])
     codes = [int(value * 2**fraction) for value in values]
     if max(map(abs, codes)) >> 62:
-        raise Unreadable("a constant needs more than 62 bits")
+        raise UnreadableCpp("a constant needs more than 62 bits")
     return np.array(codes, np.int64), fraction

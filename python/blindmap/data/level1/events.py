@@ -15,6 +15,7 @@ NO_CROSSING = -1
 INPUT_SLOTS = {"eg": 4, "mu": 4, "jet": 10}
 _INPUT_OBJECTS = ("met", *(f"{kind}{slot}" for kind, slots in INPUT_SLOTS.items() for slot in range(slots)))
 LEVEL1_INPUT_NAMES = tuple(f"{each}_{name}" for each in _INPUT_OBJECTS for name in ("pt", "eta", "phi"))
+"""The 57 columns of `Level1Events.rows`."""
 # The jets that the calorimeter trigger sums into HT.
 HT_JET_GEV, HT_JET_ETA = 30, 2.4
 

@@ -20,6 +20,7 @@ _READERS = {
     ".csv": ("dqm_csv", "open_dqm_csv"),
 }
 SUFFIXES = tuple(_READERS)
+"""Of the run files that can be read."""
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from blindmap.dqm.geometry import HE_SHAPE, Detector, hcal_endcap
 from blindmap.errors import InputError
 
 Repeats = Literal["refuse", "first", "last", "sum"]
+"""What to do with a lumisection that a file has twice."""
 MAX_CELLS = 1_000_000
 MAX_DEPTHS = 32
 MAX_LUMISECTIONS = 200_000
@@ -18,6 +19,8 @@ MAX_LUMISECTIONS = 200_000
 
 @dataclass(frozen=True)
 class Layout:
+    """How a run file's histograms make up a detector."""
+
     detector: Detector | None = None
     """None leaves it to the file: its own detector, or HE if the maps have that shape."""
     histograms: tuple[str, ...] = ()
@@ -26,6 +29,7 @@ class Layout:
     """With no detector, take every cell of the map as a channel."""
 
     def detector_for(self, shape: tuple[int, ...]) -> Detector:
+        """The detector whose maps have this (height, width, depth)."""
         if self.detector is not None:
             if shape != self.detector.shape:
                 raise InputError(
@@ -49,6 +53,7 @@ class Reading:
     """How to settle what a file leaves open."""
 
     run: int | None = None
+    """The number of the run to take, if a file has several."""
     repeats: Repeats = "refuse"
     """What to do with copies of a lumisection that differ. Equal copies count once, unless summed."""
 

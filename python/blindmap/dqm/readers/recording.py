@@ -16,18 +16,23 @@ _ITEM = np.dtype(np.float32)
 
 
 class Recording:
+    """One run in an open file, read a few lumisections at a time."""
+
     def __init__(self, name: str, source: RunSource, reading: Reading, spool: IO[bytes]) -> None:
         self.name, self.detector, self.simulated = name, source.detector, source.simulated
         self.layout = Layout(source.detector, source.histograms)
+        """How its histograms make up the detector."""
         self._spool, self._parts, self._repeats = spool, source.parts, reading.repeats
         self._places: dict[int, list[int | None]] = {}
         self._end = 0
         self._repeated: set[int] = set()
         self.number = self._take_in(source.pieces, reading.run)
+        """The run's."""
         whole = {number for number, places in self._places.items() if None not in places}
         if not whole:
             raise InputError("it holds no whole lumisection.")
         self.lumisections = np.array(sorted(whole))
+        """Their numbers, in order."""
         listed = {number for run, number in source.listed if run == self.number}
         self.incomplete = sorted(listed - whole)
         """Lumisections left out because the file lacks one of their depths."""
@@ -39,11 +44,13 @@ class Recording:
                 self.incomplete[0],
             )
         self.repeated = sorted(self._repeated)
+        """The lumisections that the file has more than once."""
 
     def __len__(self) -> int:
         return len(self.lumisections)
 
     def take(self, rows: np.ndarray | slice) -> Run:
+        """These lumisections, read and checked."""
         numbers = self.lumisections[rows]
         counts = np.empty((len(numbers), self.detector.size), _ITEM)
         for row, number in zip(counts, numbers.tolist(), strict=True):

@@ -33,12 +33,16 @@ class Residual(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
+    """What the firmware's decision is loaded with, as integers."""
+
     live: np.ndarray
     """(patches, output_size) booleans. The arrays below hold the live channels, in this order."""
     expected: np.ndarray
     """The mean residual of a window's sum, as a code."""
     gain: np.ndarray
+    """Each channel's integer factor from a residual to Z."""
     window: int
+    """In lumisections."""
     gap: int
     """G0, with GAP_WIDTH fraction bits."""
     z_step: float
@@ -61,10 +65,13 @@ class Verdicts:
     """One element for each window."""
 
     flag: np.ndarray
+    """Whether the gap test fired."""
     position: np.ndarray
     """Of the largest Z, as a flat index into (patches, output_size). 0 if every Z is 0."""
     largest: np.ndarray
+    """The greatest Z, in steps of `z_step`."""
     second: np.ndarray
+    """The next greatest."""
 
     def __len__(self) -> int:
         return len(self.flag)
@@ -102,6 +109,7 @@ def residual_of(graph: Graph) -> Residual:
 
 
 def residual_step(graph: Graph) -> float:
+    """The real value of one code of a residual."""
     return 2.0 ** -residual_of(graph).fraction
 
 

@@ -17,15 +17,25 @@ class Engine:
     """The parameters of firmware/folded_engine.sv, which describes each. The defaults are its defaults."""
 
     lanes: int = 12
+    """Events that it works on at once."""
     columns: int = 8
+    """Multipliers in a lane."""
     weight_width: int = 8
+    """Bits in a weight."""
     bank_depth: int = 2048
+    """Values in each lane's working memory."""
     program_depth: int = 1536
+    """Entries in its program memory."""
     weight_depth: int = 43008
+    """Rows of weights."""
     bias_depth: int = 8192
+    """Biases that it can hold."""
     table_depth: int = 2048
+    """Entries for look-up tables."""
     positions: int = 32768
+    """Outputs in a frame that it can monitor."""
     channels: int = 7168
+    """Live channels that it can monitor."""
 
     def __post_init__(self) -> None:
         depths = [value for name, value in asdict(self).items() if name.endswith("_depth")]
@@ -55,6 +65,7 @@ class Engine:
         return self.lanes * self.columns + 1
 
     def require_room(self, channels: int, positions: int) -> None:
+        """Raise InputError if a monitor of this size does not fit."""
         if channels > self.channels or positions > self.positions:
             raise InputError(
                 f"The folded engine monitors at most {self.channels:,} live channels among "
@@ -73,4 +84,5 @@ DEFAULT_ENGINE = Engine()
 
 
 def lint_targets() -> list[Hdl]:
+    """The default engine and a small one, for Verilator's lint."""
     return [DEFAULT_ENGINE.hdl(), Engine(lanes=2, columns=3, weight_width=12, weight_depth=1024).hdl()]

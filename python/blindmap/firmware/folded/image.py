@@ -29,6 +29,7 @@ def build_image(graph: Graph, statistics: Statistics | None = None, engine: Engi
 def write_image(
     path: Path, graph: Graph, statistics: Statistics | None = None, engine: Engine = DEFAULT_ENGINE
 ) -> None:
+    """Write the bytes that load a graph, and any decision, into the engine."""
     with atomic_path(path) as partial:
         partial.write_bytes(build_image(graph, statistics, engine))
 

@@ -28,14 +28,18 @@ PORTS = ("clk", "rst", "loaded", "load_error", "s_axis_*", "m_axis_*")
 
 @dataclass(frozen=True, eq=False)
 class MonitorResult:
+    """What a simulation of the engine gave."""
+
     codes: np.ndarray
     """(frames, events, output_size)."""
     verdicts: Verdicts
+    """One for each window."""
     latency_cycles: int
     """From the edge that takes a frame's first value to the one that takes its last result."""
     interval_cycles: float
     """Between the ends of frames that are offered back to back. For a single frame, its latency."""
     tests: tuple[str, ...] = ()
+    """The cocotb tests that passed."""
 
 
 class _LoadedEngine:
@@ -44,6 +48,7 @@ class _LoadedEngine:
     def __init__(self, graph: Graph, statistics: Statistics | None, folder: Path, engine: Engine) -> None:
         self.graph, self.folder, self.engine, self._statistics = graph, folder, engine, statistics
         self.program = compile_graph(graph, engine, monitored=statistics is not None)
+        """The graph as the engine's instructions."""
         self._image = pack(sections_of(graph, self.program, statistics, engine), engine)
         # No frame takes more cycles than this.
         events = engine.lanes if statistics is None else len(statistics.live)
@@ -52,9 +57,11 @@ class _LoadedEngine:
 
     @property
     def hdl(self) -> verilator.Hdl:
+        """The sources in `folder`."""
         return self.engine.hdl(self.folder)
 
     def write(self) -> None:
+        """Write the engine and its load image to `folder`."""
         with atomic_folder(self.folder) as partial:
             self.engine.hdl().copy_to(partial)
             (partial / IMAGE_NAME).write_bytes(self._image)
@@ -132,6 +139,7 @@ class MonitorRtl(_LoadedEngine):
     ) -> None:
         super().__init__(graph, statistics, folder, engine)
         self.statistics = statistics
+        """What its decision is loaded with."""
 
     def run(self, codes: np.ndarray) -> MonitorResult:
         """Simulate under the C++ harness."""
@@ -155,6 +163,7 @@ class FoldedRtl(_LoadedEngine):
         super().__init__(graph, None, folder, engine)
 
     def run(self, codes: np.ndarray, threads: int = 1) -> np.ndarray:
+        """(events, inputs) codes -> (events, outputs) codes, under the C++ harness."""
         image, frames = self._written_image(), self._frames(codes)
         shares = np.array_split(frames, min(threads, len(frames)))
         with ThreadPoolExecutor(len(shares)) as pool:

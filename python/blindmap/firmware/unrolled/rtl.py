@@ -24,13 +24,20 @@ OPTIMISE = "-O0"
 
 
 class UnrolledRtl:
+    """Pipelined logic that takes one event a clock. Events and results are int64 codes."""
+
     def __init__(self, graph: Graph, folder: Path, name: str, clock_mhz: float = 200) -> None:
         self.graph = graph
+        """What it computes."""
         self.folder = folder
+        """Where the Verilog lies."""
         self.name = name
+        """The top module's."""
         self.clock_mhz = clock_mhz
+        """Sets the depth of a pipeline stage."""
 
     def write(self) -> None:
+        """Generate the Verilog, in place of any in `folder`."""
         from blindmap.firmware.unrolled.verilog import generate
 
         verilog = generate(self.graph, self.name, self.clock_mhz)
@@ -53,6 +60,7 @@ class UnrolledRtl:
                 (partial / name).write_text(text, encoding="utf-8")
 
     def hdl(self, probed: bool = False) -> verilator.Hdl:
+        """The sources. With `probed`, under a top that also gives the hidden layers."""
         files = [self.folder / name for name in self._manifest()["files"]]
         if probed:
             return verilator.Hdl(
@@ -61,15 +69,18 @@ class UnrolledRtl:
         return verilator.Hdl(self.name, files)
 
     def run(self, codes: np.ndarray, threads: int = 1) -> np.ndarray:
+        """(events, inputs) codes -> (events, outputs) codes, under the C++ harness."""
         return np.hstack(self._stream(self._simulator(), codes, self.graph.outputs, threads))
 
     def trace(self, codes: np.ndarray) -> Mapping[str, np.ndarray]:
+        """(events, size) codes of each layer that can be seen, by name."""
         simplified = simplify(self.graph)
         seen = (*self.graph.outputs, *(simplified[name] for name in self._manifest()["probes"]))
         values = self._stream(self._simulator(probed=True), codes, seen, 1)
         return {node.name: value for node, value in zip(seen, values, strict=True)}
 
     def bench(self, codes: np.ndarray, waves: Path | None = None) -> BenchResult:
+        """Simulate (events, inputs) codes under cocotb, with the protocol tests."""
         if len(codes) < 2:
             raise InputError("The bench needs at least 2 events to measure an interval.")
         simulator = self._simulator(waves=waves is not None)

@@ -26,6 +26,7 @@ READERS: dict[str, Callable[..., Node]] = {
 
 
 def read_graph(model: Any) -> Graph:
+    """The fixed-point graph of an hls4ml ModelGraph. Raises InputError for a layer that it cannot hold."""
     if model.config.backend.name not in ("Vitis", "Vivado"):
         raise InputError(f"Convert with hls4ml's Vitis or Vivado back end, not {model.config.backend.name}.")
     nodes: list[Node] = []

@@ -49,6 +49,7 @@ def read_reports(path: Path) -> list[Report]:
 
 
 def read_report(path: Path) -> Report:
+    """One report of Vitis, Vivado or Yosys. Its kind is told from its contents."""
     if not path.is_file():
         raise InputError(f"There is no report file or folder {path}.")
     if path.stat().st_size > MAX_BYTES:
