@@ -24,7 +24,7 @@ def test_the_page_stands_alone_and_names_stay_text(tmp_path):
     assert not re.search("<b>|<script", html)
     assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', html)} == {"data:", "#sect"}
     assert html.index("Findings") < html.index("<img")
-    stems = ["scores", "detection", "drift-top", "overlap-top", "map-p_-top"]
+    stems = ["scores", "detection", "rate", "turn-on-p_", "drift-top", "overlap-top", "map-p_-top"]
     saved = {path.name for path in (tmp_path / "report_figures").glob("*.p??")}
     assert saved == {f"{stem}.{kind}" for stem in stems for kind in ("pdf", "png")}
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 
-from blindmap import cli
+from blindmap import InputError, cli
 from blindmap.data.panel import make_panel
 from blindmap.data.sample import load_sample, split
 from blindmap.deploy.recipe import load_recipe
@@ -63,8 +63,8 @@ def files(tmp_path, monkeypatch):
     Path("tiny's.py").write_text(KERAS)
 
 
-def sweep(*options):
-    return cli.run(["sweep", "tiny's.py", "--data", *DATA, "--out", "out", "--alpha", "0.05", *options])
+def sweep(*options, data=DATA):
+    return cli.run(["sweep", "tiny's.py", "--data", *data, "--out", "out", "--alpha", "0.05", *options])
 
 
 def panel():
@@ -129,18 +129,20 @@ def test_a_sweep_reads_and_scores_events_as_deploy_does(setting, monkeypatch, ca
     """The recipe's score is of both outputs, and its inputs are not the default ones."""
     Path("tiny's.py").write_text(TWO_OUTPUTS.replace("SETTING", setting))
     rng, jets = np.random.default_rng(1), setting.startswith("jet")
-    for name, spread in zip(DATA, (0.3, 0.6), strict=True):
-        events = rng.normal(0.5, spread, (1000, 5, 3) if jets else (1000, 4))
-        np.save(name, abs(events) * (100, 0.5, 0.5) if jets else events)
+    data = [Path(name).with_suffix(".npz") for name in DATA]
+    for path, spread in zip(data, (0.3, 0.6), strict=True):
+        pt, eta, phi = abs(rng.normal(0.5, spread, (3, 1000, 5)))
+        arrays = {"pt": 100 * pt, "eta": eta / 2, "phi": phi / 2} if jets else {path.stem: eta[:, :4]}
+        np.savez(path, **arrays)
     monkeypatch.setattr("blindmap.sweep.flow.run_tasks", in_this_process)
     monkeypatch.setattr(
         "blindmap.synthesis.yosys.estimate", lambda *_: Report("yosys", "", lut=1, ff=1, dsp=0)
     )
     grid = ("--weight-bits", "2", "--activation-bits", "2", "--sparsity", "0.9")
-    assert sweep(*grid, "--max-drift", "0.05", "--json") == 0
+    assert sweep(*grid, "--max-drift", "0.05", "--json", data=map(str, data)) == 0
     chosen = json.loads(capsys.readouterr().out)["chosen"]
 
-    recipe, sample = load_recipe(Path("tiny's.py")), load_sample([Path(name) for name in DATA])
+    recipe, sample = load_recipe(Path("tiny's.py")), load_sample(data)
     events = recipe.panel(sample, "background")
     outputs = as_network(recipe.trained(events, Path("tiny's.py"))[0]).predict(events.rows)
     scores = np.square(outputs, dtype=float).sum(axis=1)
@@ -150,9 +152,13 @@ def test_a_sweep_reads_and_scores_events_as_deploy_does(setting, monkeypatch, ca
 
 
 def in_this_process(tasks, store, **_):
+    failures = {}
     for task in tasks:
-        store[task.key] = task.function(task.arguments[0], task.arguments[1].value)
-    return {}
+        try:
+            store[task.key] = task.function(task.arguments[0], task.arguments[1].value)
+        except InputError as error:
+            failures[task.key] = str(error)
+    return failures
 
 
 def test_a_brevitas_model_is_compressed_too():

@@ -38,7 +38,9 @@ class _Deployed:
     target: str | Target = "vu9p"
     """A name in hls/targets.toml, or a part and clock."""
     hls_layers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """hls4ml's options for single layers, by name."""
     rtl: str = "unrolled"
+    """As `--rtl`, which overrides it."""
     engine: Engine | None = None
     """The size of the folded engine, for folded RTL. `--rtl unrolled` overrides both."""
 
@@ -116,6 +118,7 @@ class Trigger(_Deployed):
     standardize: bool = True
     """Whether plain features are brought to mean 0 and spread 1."""
     seed: int = 0
+    """Of the first weights and of the training."""
 
     def panel(self, sample: Sample, reference: str, scored: tuple[str, ...] = SCORED) -> Panel:
         """`sample` as this network's float32 (events, features). `scored` names the splits to score."""
@@ -132,6 +135,7 @@ class Trigger(_Deployed):
         return trained(build, self.train, panel.training, self.seed, recipe_code(source))
 
     def deploy(self, options: DeployOptions) -> Deployment:
+        """Train, convert, run every stage and write the report."""
         sample = load_sample(options.data)
         panel = self.panel(sample, sample.reference(options.reference))
         model, snapshot = self.trained(panel, options.source)
@@ -147,10 +151,14 @@ class Trained(_Deployed):
     """A model that is trained already: anything that `blindmap.convert` takes."""
 
     model: Any
+    """The model, or its file."""
     input_shape: tuple[int, ...] | None = None
+    """Of one event, for a model that does not state it."""
     float_model: Any = None
+    """What scores the `float` stage."""
 
     def deploy(self, options: DeployOptions) -> Deployment:
+        """Convert, run every stage and write the report."""
         make = partial(
             self._convert, self.model, options, input_shape=self.input_shape, float_model=self.float_model
         )

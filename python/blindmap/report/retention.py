@@ -24,6 +24,7 @@ GAP = "The same model is judged both ways: each class in turn is the reference, 
 
 
 def retention_page(analysis: Analysis, title: str) -> Page:
+    """The findings, tables and figures of `analysis`, for `write_page`."""
     return Page(
         title,
         subtitle=describe_sample(analysis),

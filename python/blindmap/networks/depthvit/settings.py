@@ -25,11 +25,16 @@ TRUNK = fixed(12, 3)
 
 @dataclass(frozen=True)
 class Sizes:
+    """The network's shape. `softmax_over` is the axis that attention weighs."""
+
     patch: int = 12
+    """A square patch's side, in channels."""
     kernels: int = 8
+    """Filters for each depth."""
     layers: int = 5
     """Blocks in the encoder, and again in the decoder."""
     latent: int = 56
+    """Width of the bottleneck."""
     hidden: int = 224
     """Width of each block's MLP."""
     bits: int = 8
@@ -51,12 +56,15 @@ class Sizes:
 
 @dataclass(frozen=True)
 class Schedule:
+    """Training: `float_steps`, and then `quantized_steps` with the quantizers on, from `learning_rate`."""
+
     float_steps: int = 500
     quantized_steps: int = 60
     batch: int = 48
     """Patches a step."""
     learning_rate: float = 4e-3
     mask_ratio: float = 0.5
+    """The share of patches that are hidden in training."""
     divergence_weight: float = 1e-4
     """Of the latent's Kullback-Leibler divergence, against a mean chi-squared a channel."""
 
