@@ -75,7 +75,7 @@ def test_files_that_are_no_whole_model_are_named(files):
         "empty.json": "Keras cannot load",
         "empty.keras": "truncated",
         "empty.onnx": "is not a whole ONNX file",
-        "model.pt": "can run code when they load",
+        "model.pt": "can run code as they load",
     }.items():
         with pytest.raises(InputError, match=message):
             blindmap.convert(files / name)

@@ -136,7 +136,7 @@ def test_a_sweep_reads_and_scores_events_as_deploy_does(setting, monkeypatch, ca
         np.savez(path, **arrays)
     monkeypatch.setattr("blindmap.sweep.flow.run_tasks", in_this_process)
     monkeypatch.setattr(
-        "blindmap.synthesis.yosys.estimate", lambda *_: Report("yosys", "", lut=1, ff=1, dsp=0)
+        "blindmap.synthesis.yosys.estimate", lambda *_: Report(kind="yosys", tool="Yosys", lut=1, ff=1, dsp=0)
     )
     grid = ("--weight-bits", "2", "--activation-bits", "2", "--sparsity", "0.9")
     assert sweep(*grid, "--max-drift", "0.05", "--json", data=map(str, data)) == 0

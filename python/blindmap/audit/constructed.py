@@ -91,9 +91,8 @@ def construct_events(result: StageAudit, threshold: int, names: Sequence[str], t
     for pair in pairs:
         kind, layer = _cause(graph, pair)
         if sum(each.kind == kind for each in examples) < SHOWN_OF_A_KIND:
-            examples.append(
-                ConstructedEvent(kind, layer, _change(pair, names), *codes(pair).tolist(), pair[1].tolist())
-            )
+            was, now = codes(pair).tolist()
+            examples.append(ConstructedEvent(kind, layer, _change(pair, names), was, now, pair[1].tolist()))
     stages = [stage for stage in ("hls", "rtl") if result.stages.get(stage, {}).get("events")]
     for stage in stages * bool(examples):
         if codes(np.array([each.inputs for each in examples]), stage).tolist() != [
@@ -123,7 +122,7 @@ def _raised(before: np.ndarray, top: np.ndarray, rng: np.random.Generator, is_le
         for n in energies
         if not is_level1 or LEVEL1_INPUT_NAMES[n].split("_")[0] in ("met", "eg0", "mu0", "jet0")
     ]
-    chosen = rng.choice([*alone, -1], (len(before), 1))
+    chosen = rng.choice(np.array([*alone, -1]), (len(before), 1))
     rises = ((chosen == np.arange(len(top))) | (chosen < 0)) & (top > 0)
     factors = np.rint(2 ** rng.uniform(1, 6, (len(before), 1)))
     return np.where(rises, np.clip(before * factors, -top, top), before)

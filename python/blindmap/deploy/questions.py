@@ -40,7 +40,8 @@ class Questions:
             name: value for name in cls.__annotations__ if (value := options.pop(name, None)) is not None
         }
         lists = given.keys() - {"input_rate", "weight"}
-        return cls(**given | {name: tuple(np.atleast_1d(given[name]).tolist()) for name in lists})
+        given.update({name: tuple(np.atleast_1d(given[name]).tolist()) for name in lists})
+        return cls(**given)
 
     @property
     def are_asked(self) -> bool:

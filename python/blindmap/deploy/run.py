@@ -61,11 +61,10 @@ def deploy_model(
     default build/MODEL. `options` are the command's, such as `reference`, `precision`, `alpha` and `search`.
     """
     source, files = find_source(str(model)), [data] if isinstance(data, str | Path) else data
-    questions, codes = (
-        Questions.taken_from(options),
-        tuple(np.atleast_1d(options.pop("threshold", None) or []).tolist()),
-    )
-    options = {"threads": DEFAULT_THREADS, "questions": questions, "threshold": codes} | options
+    options.setdefault("questions", Questions.taken_from(options))
+    options.setdefault("threads", DEFAULT_THREADS)
+    codes = options.get("threshold")
+    options["threshold"] = () if codes is None else tuple(np.atleast_1d(codes).tolist())
     name = source.resolve().name if source.is_dir() else source.stem
     folder = Path(out or Path("build") / name)
     return deploy(DeployOptions(name, source, folder, tuple(map(Path, files)), **options), force)

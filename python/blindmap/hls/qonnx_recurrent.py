@@ -23,7 +23,8 @@ def read_recurrent(
     shapes: Sequence[Any],
     *given: Tensor,
 ) -> list[Tensor]:
-    _, kernels, recurrents, biases, *rest = [*constants, *[None] * (4 - len(constants))]
+    padded: list[Any] = [*constants, *[None] * (4 - len(constants))]
+    _, kernels, recurrents, biases, *rest = padded
     activations = set(settings.get("activations", ())) - ({b"Tanh"} if kind == "RNN" else set())
     is_plain = len(given) == 1 and not any(each is not None and each.any() for each in rest)
     if not is_plain or activations or any(settings.get(name) for name in _UNREAD) or shapes[0][1] != 1:
