@@ -9,6 +9,7 @@ from mkdocs.structure.files import File, Files
 ROOT = Path(__file__).resolve().parents[1]
 # The manual is also read in the repository, where its links may leave docs/.
 OUTSIDE = re.compile(r"\]\(\.\./([^)#]+)\)")
+WITHOUT_DESIGN = '    options:\n      filters: ["!^_", "!^Design$"]\n'
 
 
 def on_files(files: Files, config: Any) -> Files:
@@ -33,4 +34,6 @@ def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
         public = (file for file in files if re.search(r"^__all__ =", file.read_text("utf-8"), re.MULTILINE))
         names = (".".join(file.relative_to(ROOT / "python").with_suffix("").parts) for file in public)
         markdown += "".join(f"\n::: {name}\n" for name in sorted(n.removesuffix(".__init__") for n in names))
+        # Design stands under blindmap already, and a link to it must have one place to go.
+        markdown = markdown.replace("::: blindmap.design\n", f"::: blindmap.design\n{WITHOUT_DESIGN}")
     return OUTSIDE.sub(r"](source/\1.txt)", markdown)
