@@ -7,7 +7,6 @@ import numpy as np
 
 import blindmap
 from blindmap.deploy.agreement import FLOAT32_EXACT
-from blindmap.graph.influence import ignored_inputs
 from blindmap.graph.ranges import analyse
 from blindmap.hls.precision import output_error
 from fuzz import keras_layers, torch_layers, tree_models
@@ -58,8 +57,9 @@ def fault(case, stages=("emulator",)):
     logging.disable(logging.WARNING)
     try:
         design = blindmap.convert(model, events=x, write="hls" in stages, **options)
-        has_logic = len(ignored_inputs(design.graph)) < design.graph.input_size
-        got = {s: design.predict(x, s).reshape(EVENTS, -1) for s in stages if has_logic or s != "rtl"}
+        # A constant has no logic, and RTL refuses it.
+        varies = np.ptp(design.predict(x), axis=0).any()
+        got = {s: design.predict(x, s).reshape(EVENTS, -1) for s in stages if varies or s != "rtl"}
         expected = design.predict(x, design.framework_stage).reshape(EVENTS, -1)
         is_short = all(bounds.peak <= FLOAT32_EXACT for bounds in analyse(design.graph).values())
         if design.is_exact and is_short:

@@ -93,6 +93,15 @@ BREVITAS = MOVES | {
         else None
     ),
 }
+
+
+def layer_norm(width):
+    """With its first scales, all 1, a sum of its outputs would be nothing but rounding."""
+    norm = nn.LayerNorm(width)
+    nn.init.uniform_(norm.weight, 0.5, 1.5)
+    return norm
+
+
 FLOAT = MOVES | {
     "linear": lambda rng, shape: nn.Linear(shape[-1], int(rng.integers(1, 6))),
     "activation": lambda rng, shape: pick(
@@ -100,7 +109,7 @@ FLOAT = MOVES | {
     )(),
     "softmax": lambda rng, shape: nn.Softmax(-1),
     "batch norm": lambda rng, shape: (nn.BatchNorm2d if len(shape) == 3 else nn.BatchNorm1d)(shape[0]),
-    "layer norm": lambda rng, shape: nn.Sequential(nn.Linear(shape[-1], 5), nn.LayerNorm(5)),
+    "layer norm": lambda rng, shape: nn.Sequential(nn.Linear(shape[-1], 5), layer_norm(5)),
     "convolution": spatial(nn, "Conv", lambda rng, n: window(rng, n, 2)),
     "transposed": spatial(nn, "ConvTranspose", lambda rng, n: window(rng, n, 2)),
     "average pool": spatial(nn, "AvgPool", lambda rng, n: window(rng)),

@@ -9,7 +9,7 @@ import blindmap
 from blindmap import InputError, cli
 from blindmap.graph import Format
 from blindmap.hls.settings import HlsSettings
-from blindmap.networks.frameworks import keras
+from blindmap.networks.frameworks import keras, qkeras
 
 COUNTS = np.random.default_rng(0).integers(0, 1024, (400, 6)).astype(np.float32)
 
@@ -92,3 +92,18 @@ def test_firmware_that_is_not_faithful_exits_1(model, precision, said, tmp_path,
     printed = capsys.readouterr()
     summary = json.loads(printed.out)
     assert (summary["agree"], summary["faithful"]) == (True, False) and said in printed.err
+
+
+def test_a_capital_in_a_layers_name_costs_no_weight_bits():
+    port, fine = keras.Input((3, 2)), qkeras.quantized_bits(16, 0, alpha=1)
+    rows = qkeras.QActivation(qkeras.quantized_bits(6, 2, alpha=1))(port)
+    model = keras.Model(port, qkeras.QDense(2, kernel_quantizer=fine, use_bias=False, name="Mix")(rows))
+    x = np.random.default_rng(0).normal(size=(50, 3, 2)).astype(np.float32)
+    assert np.array_equal(blindmap.convert(model, write=False).predict(x), model(x))
+
+
+def test_the_stated_error_is_the_firmwares_own(model):
+    settings = HlsSettings(layers={"score": {"Precision": {"accum": "ap_fixed<7,14>"}}})
+    design = blindmap.convert(model, events=COUNTS, settings=settings, write=False)
+    assert design.precision.error == pytest.approx(error(design, model), rel=0.1)
+    assert design.precision.error > 0.1

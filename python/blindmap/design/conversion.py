@@ -16,7 +16,7 @@ from blindmap.graph import Graph
 from blindmap.graph.read import read_graph
 from blindmap.hls.exactness import DEFAULT_ERROR_BUDGET, Approximation, describe
 from blindmap.hls.limits import unroll_warnings
-from blindmap.hls.precision import Precisions, parse_precisions
+from blindmap.hls.precision import Precisions, output_error, parse_precisions, sample_events
 from blindmap.hls.project import HlsProject
 from blindmap.hls.settings import HlsSettings
 from blindmap.networks.network import as_network, is_from
@@ -173,6 +173,11 @@ def _from_network(
     hls, float_network = HlsProject(model, folder / "hls"), None if source is None else as_network(source)
     design = Design(name, folder, hls, graph, network, float_network, settings.target, "unrolled", departures)
     design.precision = layers.precision if layers else None
+    if network and design.precision and design.precision.error is not None:
+        # The search judged formats on a model of the firmware. What is stated is the firmware's own.
+        events = sample_events(np.asarray(approximation.events))
+        error = output_error(design.emulator.predict(events), network.predict(events.astype(np.float32)))
+        design.precision = replace(design.precision, error=error)
     design.framework_stage = "quantized" if network else "float" if float_network else None
     return design
 

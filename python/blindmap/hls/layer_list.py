@@ -51,8 +51,9 @@ def build_model_graph(source: LayerList, name: str, settings: HlsSettings) -> Mo
     known = {layer.get("options_of", layer["name"]) for layer in source.layers}
     if unknown := sorted(set(settings.layers) - known):
         raise InputError(f"The HLS settings name a layer {unknown[0]!r}, which the model does not have.")
-    # Users' names could be C++ keywords, or no identifiers at all.
-    safe = {layer["name"]: f"l{i}_{identifier(layer['name'])}" for i, layer in enumerate(source.layers)}
+    # Users' names could be C++ keywords, or no identifiers at all. hls4ml finds a layer's inferred weight
+    # types under its name in lower case, and would fall back on ap_fixed<16,6>.
+    safe = {x["name"]: f"l{i}_{identifier(x['name'])}".lower() for i, x in enumerate(source.layers)}
     layers, options = [], {}
     # Inputs first, so that ports are in the model's order.
     ports = {port: place for place, port in enumerate(source.inputs)}

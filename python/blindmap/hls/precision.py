@@ -135,6 +135,9 @@ def output_error(got: np.ndarray, expected: np.ndarray) -> float:
     """The least budget that every output keeps to, in its own standard deviations."""
     floor = max(0.05 * expected.std(), np.abs(expected).max() * 2.0**-14, np.finfo(float).tiny)
     spreads = np.maximum(expected.std(axis=0), floor)
+    # Outputs that vary only by float32's rounding have no spread to resolve, so their size serves.
+    if np.ptp(expected, axis=0).max() <= np.abs(expected).max() * 2.0**-20:
+        spreads = np.maximum(spreads, np.abs(expected).max())
     usual, rare = (
         np.quantile(np.abs(got - expected), [BUDGETED_SHARE, RARE_SHARE], axis=0, method="lower") / spreads
     )
