@@ -27,6 +27,7 @@ def test_a_planted_wrap_gives_an_event_that_the_rtl_drops(overflow, tmp_path):
         first = found["examples"][0]
         total = np.dot(first["inputs"], [1, 2, 1])
         assert (first["kind"], first["layer"], found["confirmed_in"]) == ("wrap", "sum", ["hls", "rtl"])
+        assert len({tuple(each["inputs"]) for each in found["examples"]}) == len(found["examples"])
         assert total > 255 and first["code"] == total % 256 < 60 <= first["code_before"]
     point, codes = summary["operating_points"][0], np.load(data[0]) @ [1, 2, 1]
     assert (

@@ -84,7 +84,7 @@ def construct_events(result: StageAudit, threshold: int, names: Sequence[str], t
         after = _raised(before, top, rng, is_level1)
         lost = np.flatnonzero(codes(after) < threshold)
         tried, dropped = tried + size, dropped + len(lost)
-        pairs = np.concatenate([pairs, np.stack([before[lost], after[lost]], axis=1)])
+        pairs = np.unique(np.concatenate([pairs, np.stack([before[lost], after[lost]], axis=1)]), axis=0)
         pairs = pairs[np.argsort(-np.abs(np.diff(pairs, axis=1)).sum(axis=(1, 2)), kind="stable")[:EXAMINED]]
 
     examples: list[ConstructedEvent] = []
