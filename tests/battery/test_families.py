@@ -82,3 +82,13 @@ def test_the_classifiers_hardware_form_is_its_margin():
     family, _ = fitted("mlp", replace(TRAINING, known={"a": CENTRE, "b": CENTRE + 3}), steps=20)
     with torch.no_grad():
         assert np.allclose(family.hardware_form()(torch.tensor(ORDINARY)), family.score(ORDINARY), atol=1e-5)
+
+
+def test_evenness_spreads_codes_that_would_crowd_into_one_cap():
+    blob = np.random.default_rng(0).normal(3, 0.3, (1000, 9)).astype(np.float32)
+    crowding = []
+    for evenness in (0, 1):
+        family, _ = fitted("nae", Training(blob), steps=200, updates=4, evenness=evenness)
+        with torch.no_grad():
+            crowding.append(float(family.hardware_form().encode(torch.tensor(blob)).mean(dim=0).norm()))
+    assert crowding[0] > 0.95 and crowding[1] < 0.85

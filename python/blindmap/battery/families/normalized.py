@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from blindmap.battery.dense_network import ACTIVATIONS
+from blindmap.battery.dense_network import ACTIVATIONS, DenseNetwork
 from blindmap.battery.families.autoencoders import Autoencoder
 from blindmap.battery.family import Convergence, Training
 from blindmap.networks.torch_training import draw, minimise
@@ -25,6 +25,7 @@ ENERGY_FACTOR = 1.25
 DISTANCE_FACTOR = 2.0
 DIAGNOSTIC_EVENTS = 512
 TEMPERATURE_GAIN = 0.05
+LAST_STEP_SHARE = 1 / 8
 
 
 def transport_cost(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
@@ -37,6 +38,13 @@ def transport_cost(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     distances = torch.cdist(a, b)
     plan = ot.emd([], [], distances.detach().double().numpy())
     return (torch.from_numpy(plan).float() * distances).sum()
+
+
+def unevenness(codes: torch.Tensor) -> torch.Tensor:
+    """0 if (events, latent) points on the unit sphere have the mean and covariance of an even cover."""
+    latent = codes.shape[1]
+    excess = codes.T @ codes / len(codes) - torch.eye(latent) / latent
+    return codes.mean(dim=0).square().sum() + excess.square().sum() * latent / 2
 
 
 def langevin_step(
@@ -55,7 +63,7 @@ def langevin_step(
 
 class EnergyModel(Autoencoder):
     updates: PositiveInt = 300
-    update_rate: PositiveFloat = 1e-2
+    update_rate: PositiveFloat = 6e-3
     chain_steps: PositiveInt = 5
     chain_step: PositiveFloat = 0.3
     buffer: PositiveInt = 10_000
@@ -78,9 +86,8 @@ class EnergyModel(Autoencoder):
     @abstractmethod
     def _loss(self, x: torch.Tensor, samples: torch.Tensor) -> torch.Tensor: ...
 
-    @property
-    def _noise(self) -> float:
-        return (2 * self.chain_step * self._temperature) ** 0.5
+    def _step(self, x: torch.Tensor, size: float, differentiable: bool = False) -> torch.Tensor:
+        return langevin_step(x, self._network, size, (2 * size * self._temperature) ** 0.5, differentiable)
 
     def _sample(self, count: int) -> torch.Tensor:
         rows = torch.randperm(self.buffer)[:count]
@@ -129,14 +136,24 @@ class NormalizedAutoencoder(EnergyModel):
     """Maximum likelihood. A chain on the latent sphere is decoded, and starts a chain among the inputs."""
 
     update_rate: PositiveFloat = 3e-3
-    chain_step: PositiveFloat = 0.05
+    chain_step: PositiveFloat = 0.2
     latent_steps: PositiveInt = 4
     latent_step: PositiveFloat = 0.05
     latent_noise: PositiveFloat = 0.03
     energy_penalty: NonNegativeFloat = 0.3
+    evenness: NonNegativeFloat = 1.0
+    """How hard the data's codes are spread over the sphere. Left alone they crowd into one cap, and
+    chains, which start anywhere, decode to nothing like the data."""
 
     def _prepare(self, events: torch.Tensor) -> None:
-        self._reconstruct(events, "sphere")
+        network = DenseNetwork.autoencoder(events.shape[1], self.hidden, self._latent(events), "sphere")
+        self._network = network
+        minimise(lambda: self._error(draw(events, self.batch)), network.parameters(), self.steps, self.rate)
+
+    def _error(self, x: torch.Tensor) -> torch.Tensor:
+        codes = self._network.encode(x)
+        error = (self._network.decode(codes) - x).square().sum(dim=1).mean()
+        return error + self.evenness * error.detach() * unevenness(codes)
 
     def _fresh(self, count: int) -> torch.Tensor:
         return ACTIVATIONS["sphere"](torch.randn(count, self._network.layers[len(self.hidden)].out_features))
@@ -148,14 +165,14 @@ class NormalizedAutoencoder(EnergyModel):
                 langevin_step(z, lambda z: network(network.decode(z)), step, self.latent_noise)
             )
         x = network.decode(z).detach()
-        for _ in range(self.chain_steps):
-            x = langevin_step(x, network, self.chain_step, self._noise)
+        # Long steps cross the flat directions, and short ones then settle in the steep ones.
+        for size in np.geomspace(self.chain_step, self.chain_step * LAST_STEP_SHARE, self.chain_steps):
+            x = self._step(x, float(size))
         return x, z
 
     def _loss(self, x: torch.Tensor, samples: torch.Tensor) -> torch.Tensor:
-        data, drawn = self._network(x).mean(), self._network(samples)
-        scale = data.detach()
-        return (data - drawn.mean()) / scale + self.energy_penalty * (drawn / scale).square().mean()
+        drawn = self._network(samples) / self._data_energy
+        return self._error(x) / self._data_energy - drawn.mean() + self.energy_penalty * drawn.square().mean()
 
 
 class WassersteinAutoencoder(EnergyModel):
@@ -173,7 +190,7 @@ class WassersteinAutoencoder(EnergyModel):
     def _chain(self, start: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         x = start
         for _ in range(self.chain_steps):
-            x = langevin_step(x, self._network, self.chain_step, self._noise, differentiable=True)
+            x = self._step(x, self.chain_step, differentiable=True)
         return x, x
 
     def _loss(self, x: torch.Tensor, samples: torch.Tensor) -> torch.Tensor:
