@@ -25,6 +25,8 @@ class Panel:
     """An event's number within its class, in the order of the data files."""
     standardized: dict[str, list[float]] | None
     """The `mean` and `scale` in (x - mean) / scale, if that was applied."""
+    teacher_rows: np.ndarray | None = None
+    """What a teacher reads of each training event, if that is more than the network does."""
 
 
 def make_panel(

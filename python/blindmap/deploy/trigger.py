@@ -1,7 +1,7 @@
 """Recipes for triggers: networks from which each event gets one score, higher for the more unusual."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from blindmap.data.kinds import Kind
-from blindmap.data.panel import SCORED, Panel, make_panel
-from blindmap.data.sample import Sample, load_sample
+from blindmap.data.panel import SCORED, Panel, feature_rows, make_panel
+from blindmap.data.sample import Sample, load_sample, split
 from blindmap.deploy.columns import kinematics, named_columns, places
 from blindmap.deploy.questions import require_classes
 from blindmap.deploy.recipe import Deployment, DeployOptions
@@ -119,11 +119,20 @@ class Trigger(_Deployed):
     """Whether plain features are brought to mean 0 and spread 1."""
     seed: int = 0
     """Of the first weights and of the training."""
+    teacher_features: Callable[[np.ndarray], np.ndarray] | None = None
+    """As `jet_features`, for a teacher that sees more than the network. `train` gets `teacher_rows` too."""
 
     def panel(self, sample: Sample, reference: str, scored: tuple[str, ...] = SCORED) -> Panel:
         """`sample` as this network's float32 (events, features). `scored` names the splits to score."""
         features = self.jet_features or self.constituents
-        return make_panel(sample, reference, features, standardize=self.standardize, scored=scored)
+        panel = make_panel(sample, reference, features, standardize=self.standardize, scored=scored)
+        if not self.teacher_features:
+            return panel
+        if not sample.are_jets:
+            raise InputError(f"This recipe's teacher reads jets, and the data hold {sample.kind}.")
+        jets = sample.classes[reference]
+        jets = jets[split(reference, len(jets))["training"]]
+        return replace(panel, teacher_rows=feature_rows(jets, sample.kind, self.teacher_features))
 
     def scores(self, rows: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """(events,) scores of (events, features) `rows`, from the network's `outputs` for them."""
@@ -132,7 +141,10 @@ class Trigger(_Deployed):
     def trained(self, panel: Panel, source: Path) -> tuple[Any, Any]:
         """The quantized model and its float snapshot. `source` is the recipe's file."""
         build = partial(self.network, panel.rows.shape[1])
-        return trained(build, self.train, panel.training, self.seed, recipe_code(source))
+        more = {"teacher_rows": panel.teacher_rows} if self.teacher_features else {}
+        return trained(
+            build, partial(self.train, **more), panel.training, self.seed, (recipe_code(source), more)
+        )
 
     def deploy(self, options: DeployOptions) -> Deployment:
         """Train, convert, run every stage and write the report."""

@@ -38,3 +38,27 @@ def fit(
     # Compiled, and a step at a time, it rounds as it does inside one of Keras's optimizers.
     rates = keras.Sequential([keras.layers.Lambda(decay)]).predict(np.arange(epochs * count), 1, verbose=0)
     run_training(step, map(batch_of, rows), rates, doing)
+
+
+def regress(
+    model: Any,
+    x: np.ndarray,
+    y: np.ndarray,
+    epochs: int,
+    learning_rate: float,
+    doing: str,
+    *,
+    batch_events: int,
+    rng: np.random.Generator,
+) -> None:
+    """Fit `model` in place to give `y` for `x`, by least squares."""
+    fit(
+        KerasAdam(model),
+        lambda rows: (x[rows], y[rows]),
+        len(x),
+        batch_events,
+        epochs,
+        learning_rate,
+        rng,
+        doing,
+    )

@@ -1,12 +1,13 @@
 """Train a QKeras student on images as CICADA's is: on a convolutional autoencoder's error, with outliers."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from blindmap.networks.frameworks import keras
 from blindmap.networks.keras_network import without_quantizers
-from blindmap.networks.keras_training import KerasAdam, fit
+from blindmap.networks.keras_training import regress
 
 BATCH_EVENTS = 125
 LATENT = 12
@@ -18,30 +19,19 @@ def distil(model: Any, x: np.ndarray, teacher_epochs: int, float_epochs: int, qu
     Its input is (height, width, 1) counts, with an even height and width.
     """
     rng = np.random.default_rng(np.random.randint(1 << 31))
-
-    def regress(network: Any, x: np.ndarray, y: np.ndarray, epochs: int, rate: float, doing: str) -> None:
-        fit(
-            KerasAdam(network),
-            lambda rows: (x[rows], y[rows]),
-            len(x),
-            BATCH_EVENTS,
-            epochs,
-            rate,
-            rng,
-            doing,
-        )
+    learn = partial(regress, batch_events=BATCH_EVENTS, rng=rng)
 
     images = x.reshape(-1, *model.input_shape[1:])
     teacher = _teacher(images.shape[1], images.shape[2], scale=float(images.std()) or 1)
-    regress(teacher, images, images, teacher_epochs, 3e-3, "teacher steps")
+    learn(teacher, images, images, teacher_epochs, 3e-3, "teacher steps")
 
     inputs = np.concatenate([images, _outliers(images, rng)])
     error = np.square(teacher.predict(inputs, batch_size=1000, verbose=0) - inputs).mean(axis=(1, 2, 3))
     targets = 32 * np.log1p(error)[:, None]
     snapshot = without_quantizers(model)
-    regress(snapshot, inputs, targets, float_epochs, 5e-3, "float steps")
+    learn(snapshot, inputs, targets, float_epochs, 5e-3, "float steps")
     model.set_weights(snapshot.get_weights())
-    regress(model, inputs, targets, quantized_epochs, 5e-4, "quantized steps")
+    learn(model, inputs, targets, quantized_epochs, 5e-4, "quantized steps")
     return snapshot
 
 
