@@ -17,7 +17,7 @@ from blindmap.progress import step
 from blindmap.sweep.candidate import Candidate, measure
 from blindmap.sweep.choice import Point
 from blindmap.sweep.outcome import Choice, SweepOptions, SweepResult
-from blindmap.sweep.recipe import trigger_recipe
+from blindmap.sweep.recipe import require_set_widths, trigger_recipe
 from blindmap.sweep.report import write_report
 from blindmap.synthesis import yosys
 from blindmap.tasks import Shared, Store, Task, run_tasks
@@ -45,6 +45,7 @@ def run_sweep(options: SweepOptions) -> SweepResult:
     reference = sample.reference(options.reference)
     # The choice sees the training share of every class, and none of the events on which it is reported.
     choosing = recipe.panel(sample, reference, scored=("training",))
+    require_set_widths(recipe.network(choosing.rows.shape[1]), source.stem)
     # An alpha that the sample cannot serve is refused now, and not after the training.
     metrics.retention(np.arange(len(choosing.training)), [0], options.alpha)
 

@@ -74,3 +74,13 @@ def trigger_recipe(model: str) -> tuple[Trigger, Path]:
             "runs, so there is no cost to sweep."
         )
     return recipe, source
+
+
+def require_set_widths(network: Any, name: str) -> None:
+    """Refuse a network whose bit widths are learned."""
+    layers = getattr(network, "layers", ()) if is_from(network, "keras") else ()
+    if any(is_from(layer, "hgq") for layer in layers):
+        raise InputError(
+            f"{name} is an HGQ2 network, which learns its bit widths, so a sweep has none to set. To make it "
+            "smaller, raise its layers' `beta0`."
+        )
