@@ -39,15 +39,15 @@ class HeldWarnings(logging.Filter):
 
     def __init__(self) -> None:
         super().__init__()
-        self._records: list[logging.LogRecord] = []
+        self.records: list[logging.LogRecord] = []
 
     def filter(self, record: logging.LogRecord) -> bool:
         is_progress = record.levelno < logging.WARNING and record.module == "progress"
-        self._records += [] if is_progress else [record]
+        self.records += [] if is_progress else [record]
         return is_progress
 
     def release(self) -> None:
-        for record in self._records:
+        for record in self.records:
             log.handle(record)
 
 

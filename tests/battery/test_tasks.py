@@ -61,3 +61,21 @@ def test_a_scheduler_that_is_not_there_is_named(tmp_path, monkeypatch):
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         with pytest.raises(InputError, match=f"No Dask scheduler answers at '{address}'"):
             run_tasks([Task("a", "a", chores.refuse)], Store(tmp_path), scheduler=address)
+
+
+def test_an_adaptive_cluster_grows_for_the_tasks_that_wait(tmp_path):
+    def meet(folder):
+        import os
+        import time
+
+        (folder / f"{os.getpid()}.pid").touch()
+        deadline = time.monotonic() + 20
+        while len(list(folder.glob("*.pid"))) < 2 and time.monotonic() < deadline:
+            time.sleep(0.1)
+        return {}
+
+    tasks = [Task(str(n), str(n), meet, (tmp_path,)) for n in range(6)]
+    with cluster.local_cluster(1) as local:
+        local.adapt(minimum=1, maximum=2, interval="200ms", target_duration="1s")
+        assert not run_tasks(tasks, Store(tmp_path / "kept"), scheduler=local.scheduler_address)
+    assert len(list(tmp_path.glob("*.pid"))) == 2

@@ -190,7 +190,7 @@ class Trained(_Deployed):
             log.warning("No --data was given, so the events are %s.", sample.origin)
         panel = make_panel(sample, sample.reference(options.reference), size // 3, training=False)
         events = panel.rows[panel.splits == "calibration"] if options.data or wants_jets else None
-        if (design.precision and (design.departures or design.precision.formats)) or options.error_budget:
+        if design.depends_on_events or options.error_budget:
             design = make(events=events)
         else:
             said.release()

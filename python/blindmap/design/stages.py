@@ -109,9 +109,19 @@ class Design:
         return STAGES if self.network else ("float",) * bool(self.float_network) + STAGES[2:]
 
     @property
+    def has_network(self) -> bool:
+        """Whether it was made from a framework's model, which reads float32."""
+        return bool(self.network)
+
+    @property
+    def depends_on_events(self) -> bool:
+        """Whether a conversion with other events could choose another precision."""
+        return bool(self.precision and (self.departures or self.precision.formats))
+
+    @property
     def is_exact(self) -> bool:
         """Whether the firmware should equal a framework's forward pass."""
-        return bool(self.network) and not self.departures
+        return self.has_network and not self.departures
 
     @property
     def rtl_name(self) -> str:
@@ -250,7 +260,7 @@ class Design:
         """Frameworks round inputs to float32 first, so every stage must, or they would differ near ties."""
         rows = self.as_events(x).reshape(-1, self.graph.input_size)
         with np.errstate(over="ignore"):
-            return rows.astype(np.float32, copy=False) if self.network else rows
+            return rows.astype(np.float32, copy=False) if self.has_network else rows
 
     def _clipped(self, rows: np.ndarray, stage: str = "hls") -> np.ndarray:
         """QKeras computes x + (q - x), which loses q when x is huge, and ap_fixed mishandles infinity."""

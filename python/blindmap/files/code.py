@@ -43,6 +43,16 @@ class Code:
         return search.finish()
 
 
+def installed_code(*libraries: str) -> list[bytes | str]:
+    """All of blindmap's source as it is, and these libraries' versions.
+
+    `Code` changes less often, but takes a second to find. This is for a key that must be made at once.
+    """
+    sources = [file.read_bytes() for file in sorted(_PACKAGE.rglob("*.py"))]
+    versions = (f"{name} {each.version}" for name in libraries for each in metadata.distributions(name=name))
+    return [*sources, *versions]
+
+
 class _Statement(NamedTuple):
     place: int
     text: str

@@ -12,6 +12,8 @@ from blindmap.tasks.store import Result, Store
 
 # How often to look for workers that have joined.
 POLL_SECONDS = 5
+# The most waiting tasks that an adaptive cluster is told of.
+MAX_BACKLOG = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +79,13 @@ class _Run:
         self._failed: set[str] = set()
         self._running: dict[Any, Task] = {}
         self._sent: dict[Shared, Any] = {}
+        self._backlog: list[Any] = []
         self._ended = threading.Event()
 
     def outcomes(self) -> Iterator[tuple[Task, str | None]]:
         while self._unfinished:
             yield from self._start_ready()
+            self._show_backlog()
             if self._running:
                 self._ended.wait(POLL_SECONDS)
                 self._ended.clear()
@@ -96,6 +100,14 @@ class _Run:
         if not threads:
             log.info("  waiting for a worker to join the scheduler")
         return max(1, threads)
+
+    def _show_backlog(self) -> None:
+        """An adaptive cluster grows for the work that its scheduler sees. So each task that is held back here
+        has a stand-in there, which asks for a resource that no worker has."""
+        ready = sum(not self._unfinished.intersection(task.needs) for task in self._waiting.values())
+        del self._backlog[ready:]
+        while len(self._backlog) < min(ready, MAX_BACKLOG):
+            self._backlog.append(self._client.submit(_same, None, key=_unique(), resources={"backlog": 1}))
 
     def _start_ready(self) -> Iterator[tuple[Task, str | None]]:
         slots = self._slots()

@@ -1,6 +1,7 @@
+import glob
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,6 +17,10 @@ from blindmap.cli.model_options import (
 )
 from blindmap.cli.output import JsonOption, print_json, print_line
 from blindmap.errors import InputError
+from blindmap.progress import log
+
+if TYPE_CHECKING:
+    from blindmap.design import Design
 
 
 class Stage(StrEnum):
@@ -32,8 +37,8 @@ def predict(
         Path,
         typer.Argument(help=f"A saved model, a recipe of a trained one, or an hls4ml project. {RUNS_CODE}"),
     ],
-    events: Annotated[Path, typer.Argument(help="An .npy file with one row for each event.")],
-    out: Annotated[Path, typer.Option(help="The .npy file to write.")],
+    events: Annotated[Path, typer.Argument(help="An .npy file with one row for each event, or a glob.")],
+    out: Annotated[Path, typer.Option(help="The .npy file to write; for several, the folder.")],
     stage: Annotated[Stage, typer.Option(help="Whose outputs to give.")] = Stage.emulator,
     score: ScoreOption = None,
     precision: PrecisionOption = None,
@@ -46,25 +51,34 @@ def predict(
     vendor: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="RTL from Vitis. Default: the project's own.")
     ] = None,
+    more_events: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, max=256, help="Processes, for several files.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler, in place of --workers.")] = None,
 ) -> None:
     """Write one stage's outputs as real numbers, one row for each event."""
     import numpy as np
 
     from blindmap.data.arrays import map_array
-    from blindmap.deploy.recipe import load_recipe
-    from blindmap.design import convert
     from blindmap.discriminant import ScoreRule
     from blindmap.files import require_writable
     from blindmap.predict_file import score_file
+    from blindmap.predict_files import require_places, score_files
 
-    require_writable(out)
+    files = [file for pattern in (events, *(more_events or ())) for file in _matching(pattern)]
+    if workers and scheduler:
+        raise InputError("Give --workers or --scheduler, not both.")
+    if several := bool(files != [events] or workers or scheduler):
+        require_places(files, out)
+    require_writable(out / files[0].name if several else out)
     if vendor and stage is not Stage.vendor:
         raise InputError("--vendor names the RTL that --stage vendor runs. Add that, or leave it out.")
-    rows = np.atleast_2d(map_array(events))  # A bad file is refused before a framework takes seconds to load.
+    rows = np.atleast_2d(
+        map_array(files[0])
+    )  # A bad file is refused before a framework takes seconds to load.
     rule = ScoreRule.parse(score) if score else None
-    given = _trained(load_recipe(model)) if model.suffix == ".py" and model.is_file() else {"model": model}
-    design = convert(
-        **given,
+    design = _design(
+        model,
+        stage,
         rtl=rtl.value,
         precision=precision,
         events=rows if len(rows) else None,
@@ -73,11 +87,42 @@ def predict(
         config=config,
         vendor=vendor,
     )
-    count = score_file(design, events, out, stage.value, threads, rule)
+    if several:
+        if design.depends_on_events:
+            log.info("One firmware scores every file. Its precision comes from the first, %s.", files[0])
+        counts = score_files(
+            design, files, out, stage.value, threads, rule, workers=workers or 1, scheduler=scheduler
+        )
+        count = sum(counts.values())
+    else:
+        count = score_file(design, events, out, stage.value, threads, rule)
     if json:
-        print_json({"format": 1, "stage": stage.value, "events": count, "out": str(out)})
+        print_json({"format": 1, "stage": stage.value, "events": count, "files": len(files), "out": str(out)})
     else:
         print_line(f"Wrote the {stage.value} outputs of {count:,} events to {out}")
+
+
+def _matching(pattern: Path) -> list[Path]:
+    """A file that exists is itself, whatever its name holds."""
+    if pattern.exists() or glob.escape(str(pattern)) == str(pattern):
+        return [pattern]
+    root = Path(pattern.anchor)
+    if not (files := sorted(root.glob(str(pattern.relative_to(root))))):
+        raise InputError(f"No file matches {pattern}.")
+    return files
+
+
+def _design(model: Path, stage: Stage, **options: Any) -> "Design":
+    from blindmap.design import convert
+    from blindmap.design.kept import emulated
+
+    if model.suffix == ".py" and model.is_file():
+        from blindmap.deploy.recipe import load_recipe
+
+        return convert(**_trained(load_recipe(model)), **options)
+    if stage is Stage.emulator and model.is_file() and not options["config"]:
+        return emulated(model, **options)
+    return convert(model, **options)
 
 
 def _trained(recipe: object) -> dict[str, Any]:

@@ -1,0 +1,100 @@
+"""Score many files of events on Dask's workers. Each gets a file of outputs, and a stopped run goes on."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from blindmap.data.arrays import map_array
+from blindmap.design import Design
+from blindmap.discriminant import ScoreRule
+from blindmap.errors import InputError, ToolError
+from blindmap.files import result_key, sole_use
+from blindmap.files.code import installed_code
+from blindmap.predict_file import score_file
+from blindmap.progress import hushed, log
+from blindmap.tasks import Shared, Store, Task, run_tasks
+from blindmap.tasks.store import Result
+
+MAX_FILES = 100_000
+
+
+def require_places(files: Sequence[Path], out: Path) -> None:
+    """Refuse files whose outputs, which take their names, could not all lie in the folder `out`."""
+    if len(files) > MAX_FILES:
+        raise InputError(f"There are {len(files):,} files of events, and one run takes {MAX_FILES:,}.")
+    if out.is_file() or out.suffix == ".npy":
+        raise InputError(f"For several files, or on workers, --out is a folder, and not {out}.")
+    if repeated := [name for name, count in Counter(file.name for file in files).items() if count > 1]:
+        raise InputError(
+            f"Two files are named {repeated[0]}, and so would be their outputs. Score them apart."
+        )
+    if out.resolve() in {file.absolute().parent.resolve() for file in files}:
+        raise InputError(f"The outputs would replace the events in {out}. Choose another folder.")
+
+
+def score_files(
+    design: Design,
+    files: Sequence[Path],
+    out: Path,
+    stage: str,
+    threads: int = 1,
+    rule: ScoreRule | None = None,
+    *,
+    workers: int = 1,
+    scheduler: str | None = None,
+) -> dict[Path, int]:
+    """Write `out`/NAME for each .npy file, as `score_file` does, and return how many events each holds.
+
+    Workers must see the files and `out` at the same paths.
+    """
+    require_places(files, out)
+    design.require_stage(stage)
+    for file in files:
+        events = map_array(file)
+        try:
+            design.as_events(events)
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from error
+    store, shared = Store(out / "kept"), Shared(design)
+    # The graph names the emulator's outputs, and no other stage's: those are scored anew by each run.
+    basis = result_key(design.graph, rule, installed_code()) if stage == "emulator" else None
+    tasks = {
+        file: Task(
+            result_key(basis, str(file.absolute()), _stamp(file)),
+            file.name,
+            _score,
+            (shared, file.absolute(), out.absolute() / file.name, stage, threads, rule),
+        )
+        for file in files
+    }
+    with sole_use(out):
+        for file, task in tasks.items():
+            if task.key in store and (not basis or store[task.key]["stamp"] != _stamp(out / file.name)):
+                store.path(task.key).unlink()
+        failures = run_tasks(list(tasks.values()), store, workers=workers, scheduler=scheduler, doing="files")
+    if failures:
+        first = next(task for task in tasks.values() if task.key in failures)
+        raise ToolError(
+            f"{len(failures):,} of {len(files):,} files were not scored. {first.label}: {failures[first.key]}"
+        )
+    results = {file: store[task.key] for file, task in tasks.items()}
+    if warned := [(file, result["warnings"]) for file, result in results.items() if result["warnings"]]:
+        file, warnings = warned[0]
+        log.warning(
+            "%s of %s files gave warnings. %s: %s", len(warned), len(files), file.name, " ".join(warnings)
+        )
+    return {file: result["events"] for file, result in results.items()}
+
+
+def _stamp(file: Path) -> list[int] | None:
+    """Files of events can be huge, so a size and a time stand for the contents."""
+    return [file.stat().st_size, file.stat().st_mtime_ns] if file.exists() else None
+
+
+def _score(
+    design: Design, events: Path, out: Path, stage: str, threads: int, rule: ScoreRule | None
+) -> Result:
+    with hushed() as said:
+        count = score_file(design, events, out, stage, threads, rule)
+    warnings = [record.getMessage() for record in said.records if record.levelname == "WARNING"]
+    return {"events": count, "stamp": _stamp(out), "warnings": warnings}

@@ -1,0 +1,90 @@
+"""`predict` a second time, and on many files."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import blindmap
+from blindmap import cli
+from blindmap.networks.frameworks import keras
+from support.networks import tiny_trigger
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tiny_trigger().save("m.keras")
+    (tmp_path / "in").mkdir()
+    for number in range(3):
+        np.save(f"in/{number}.npy", np.random.default_rng(number).normal(size=(50 + number, 4)))
+    return tmp_path
+
+
+def predict(*words):
+    return cli.run(["predict", "m.keras", *words])
+
+
+def test_the_second_run_loads_no_framework_until_the_model_changes(folder):
+    assert predict("in/0.npy", "--out", "first.npy") == 0
+    script = (
+        "import sys; from blindmap import cli; "
+        "assert cli.run(['predict', 'm.keras', 'in/1.npy', '--out', 'second.npy']) == 0; "
+        "assert not {'keras', 'tensorflow', 'torch', 'hls4ml'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert np.array_equal(
+        np.load("second.npy"), blindmap.convert("m.keras").predict(np.load("in/1.npy"), "quantized")
+    )
+    other = tiny_trigger()
+    other.set_weights([-weights for weights in other.get_weights()])
+    other.save("m.keras")
+    assert predict("in/0.npy", "--out", "third.npy") == 0
+    assert not np.array_equal(np.load("first.npy"), np.load("third.npy"))
+
+
+def test_a_derived_precision_is_kept_only_for_its_events_and_says_the_same(folder, capsys):
+    keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)]).save("m.keras")
+    np.save("large.npy", 1000 * np.load("in/0.npy"))
+    said = []
+    for events in ("in/0.npy", "large.npy", "in/0.npy"):
+        assert predict(events, "--out", "y.npy") == 0
+        said.append(
+            [
+                line
+                for line in capsys.readouterr().err.splitlines()
+                if "..." not in line and "done" not in line
+            ]
+        )
+        x = np.load(events)
+        assert np.array_equal(np.load("y.npy"), blindmap.convert("m.keras", events=x).predict(x))
+    assert said[0] == said[2] != said[1] and any("Not bit-exact" in line for line in said[2])
+
+
+def test_many_files_give_each_its_outputs_and_only_what_changed_is_scored_again(folder, capsys):
+    assert predict("in/*.npy", "--out", "out", "--json") == 0
+    assert json.loads(capsys.readouterr().out)["events"] == 153
+    np.save("in/1.npy", np.ones((7, 4)))
+    (folder / "out/2.npy").unlink()
+    assert predict("in/0.npy", "in/1.npy", "in/2.npy", "--out", "out") == 0
+    assert "Kept from an earlier run: 1 of 3" in capsys.readouterr().err
+    design = blindmap.convert("m.keras")
+    for name in ("0.npy", "1.npy", "2.npy"):
+        assert np.array_equal(np.load(f"out/{name}"), design.predict(np.load(f"in/{name}"), "quantized"))
+
+
+def test_files_that_cannot_all_be_scored_are_refused_before_any_is(folder, capsys):
+    np.save("0.npy", np.zeros((5, 4)))
+    np.save("wide.npy", np.zeros((5, 9)))
+    for words, cause in [
+        (("none/*.npy", "--out", "out"), "No file matches"),
+        (("in/*.npy", "--out", "in"), "would replace the events"),
+        (("in/*.npy", "--out", "y.npy"), "is a folder"),
+        (("in/*.npy", "0.npy", "--out", "out"), "Two files are named 0.npy"),
+        (("in/*.npy", "wide.npy", "--out", "out"), "wide.npy: "),
+    ]:
+        assert predict(*words) == 2
+        assert cause in capsys.readouterr().err
+    assert not (folder / "out").exists()
