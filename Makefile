@@ -12,9 +12,11 @@ ARGS ?=
 
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
+LIGHT ?= .venv-light
+LIGHT_PIP := $(LIGHT)/bin/python -m pip install --disable-pip-version-check --no-compile --constraint constraints.txt
 INSTALLED := .venv/installed-$(EXTRAS)
 
-.PHONY: help setup hls audit synth dqm battery test fuzz lint docs bench
+.PHONY: help setup light hls audit synth dqm battery test fuzz lint docs bench
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1 /p' Makefile | while read -r name text; do printf '  make %-8s %s\n' "$$name" "$$text"; done
@@ -28,6 +30,12 @@ $(INSTALLED): pyproject.toml setup.py constraints.txt
 	$(PIP) torch
 	$(PIP) --editable '.[$(EXTRAS)]'
 	touch $@
+
+light: ## Create LIGHT, a small environment with no TensorFlow or torch: audits, scores and the plain monitor
+	$(PYTHON) -m venv $(LIGHT)
+	$(LIGHT_PIP) --requirement requirements-light.txt
+	$(LIGHT_PIP) --no-deps .
+	$(LIGHT)/bin/python -m pip uninstall --yes setuptools pip
 
 hls: setup ## Take MODEL (a name in models/, or a file) through every stage
 	$(BIN)/blindmap deploy "$(MODEL)" $(ARGS)

@@ -15,6 +15,29 @@ from blindmap.errors import BlindmapError
 from blindmap.progress import log
 
 INTERRUPTED = 130
+HEAVY = frozenset(
+    [
+        "alkaid",
+        "brevitas",
+        "cocotb",
+        "cocotb_tools",
+        "conifer",
+        "dask",
+        "distributed",
+        "hdf5plugin",
+        "keras",
+        "onnx",
+        "ot",
+        "qkeras",
+        "qonnx",
+        "rattler",
+        "tensorflow",
+        "torch",
+        "xgboost",
+        "zuko",
+    ]
+)
+"""Modules that `make light` leaves out."""
 _REMEDIES = {
     **dict.fromkeys(
         (errno.ENOSPC, errno.EDQUOT),
@@ -58,7 +81,7 @@ def run(arguments: list[str]) -> int:
                 "Interrupted. Finished files are whole, and cached work is kept for the next run.\n"
             )
         return int(stop.code or 0)
-    except (BlindmapError, OSError, MemoryError) as error:
+    except (BlindmapError, OSError, MemoryError, ModuleNotFoundError) as error:
         sys.stderr.write(f"error: {_explained(error)}\n")
         return error.exit_status if isinstance(error, BlindmapError) else 2
     finally:
@@ -69,6 +92,8 @@ def run(arguments: list[str]) -> int:
 
 
 def _explained(error: Exception) -> str:
+    if isinstance(missing := error.__cause__ or error, ModuleNotFoundError) and missing.name in HEAVY:
+        return f"This needs {missing.name}, which the light install leaves out. Install it all: make setup."
     if isinstance(error, MemoryError):
         return "Out of memory. Give fewer events, or use a larger machine."
     if isinstance(error, OSError) and " requested and " in str(error):
