@@ -13,7 +13,7 @@ MAX_BYTES = 600_000_000
 
 def main() -> None:
     sys.path.append(str(ROOT / "tests"))
-    from support.vendor_reports import yosys_stat
+    from synthesis.samples import yosys_stat
 
     with tempfile.TemporaryDirectory(prefix="blindmap-") as scratch:
         work = Path(scratch)

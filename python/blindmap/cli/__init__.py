@@ -15,29 +15,11 @@ from blindmap.errors import BlindmapError
 from blindmap.progress import log
 
 INTERRUPTED = 130
-HEAVY = frozenset(
-    [
-        "alkaid",
-        "brevitas",
-        "cocotb",
-        "cocotb_tools",
-        "conifer",
-        "dask",
-        "distributed",
-        "hdf5plugin",
-        "keras",
-        "onnx",
-        "ot",
-        "qkeras",
-        "qonnx",
-        "rattler",
-        "tensorflow",
-        "torch",
-        "xgboost",
-        "zuko",
-    ]
+# The modules that `make light` leaves out.
+HEAVY = (
+    *("alkaid", "brevitas", "cocotb", "cocotb_tools", "conifer", "dask", "distributed", "hdf5plugin"),
+    *("keras", "onnx", "ot", "qkeras", "qonnx", "rattler", "tensorflow", "torch", "xgboost", "zuko"),
 )
-"""Modules that `make light` leaves out."""
 _REMEDIES = {
     **dict.fromkeys(
         (errno.ENOSPC, errno.EDQUOT),
