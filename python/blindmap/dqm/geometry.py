@@ -31,6 +31,8 @@ class Detector:
     """The coordinate of each index along each axis. Without them, indices count from 0."""
     boxes: np.ndarray | None = None
     """(channels,) names of the readout boxes."""
+    names: np.ndarray | None = None
+    """The name of each cell in C order, where a table gave them."""
 
     def __post_init__(self) -> None:
         mask = np.array(self.mask, dtype=bool)
@@ -49,6 +51,11 @@ class Detector:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.mask.shape
+
+    @property
+    def is_line(self) -> bool:
+        """Whether the map is a 1-D histogram."""
+        return max(self.shape) == self.mask.size
 
     @cached_property
     def size(self) -> int:
@@ -96,7 +103,14 @@ class Detector:
         """A channel's coordinates, by axis name."""
         return dict(zip(self.axis_names, self.coordinates[channel].tolist(), strict=True))
 
+    @cached_property
+    def channel_names(self) -> list[str]:
+        """Empty unless the cells have names."""
+        return [] if self.names is None else self.names[self.mask.ravel()].tolist()
+
     def label(self, channel: int) -> str:
+        if self.channel_names:
+            return self.channel_names[channel]
         return self._describe(tuple(self.coordinates[channel]))
 
     def _describe(self, coordinates: tuple[int, ...]) -> str:

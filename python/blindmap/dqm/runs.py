@@ -3,12 +3,13 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from blindmap.dqm.exposure import NAMES, unknown
 from blindmap.dqm.geometry import Detector
 from blindmap.errors import InputError
 from blindmap.files import atomic_path
@@ -28,20 +29,23 @@ class Run:
     simulated: bool = False
     expected: np.ndarray | None = None
     """The true mean of each count, without faults. Only the simulator knows it; files do not keep it."""
+    exposure: np.ndarray = field(default_factory=lambda: unknown(0))
+    """(lumisections, 3): events, luminosity and beam, as `blindmap.dqm.exposure` describes them."""
 
     def __post_init__(self) -> None:
         shape = (len(self.lumisections), self.detector.size)
         if self.counts.shape != shape:
             raise InputError(f"The run's counts must be shaped {shape}, not {self.counts.shape}.")
+        if not len(self.exposure):
+            object.__setattr__(self, "exposure", unknown(len(self)))
 
     def __len__(self) -> int:
         return len(self.counts)
 
     def take(self, rows: np.ndarray | slice) -> "Run":
         expected = None if self.expected is None else self.expected[rows]
-        return replace(
-            self, counts=self.counts[rows], lumisections=self.lumisections[rows], expected=expected
-        )
+        parts = {name: getattr(self, name)[rows] for name in ("counts", "lumisections", "exposure")}
+        return replace(self, **parts, expected=expected)
 
     def split(self, seed: int = 0) -> tuple["Run", "Run", "Run"]:
         """A random 60/20/20 for training, statistics and testing, each in time order."""
@@ -53,7 +57,8 @@ class Run:
 
 def save_run(run: Run, path: Path) -> None:
     description = {"format": RUN_FORMAT, "number": run.number, "simulated": run.simulated}
-    save_archive(path, description, run.detector, counts=run.counts, lumisections=run.lumisections)
+    known = {name: row for name, row in zip(NAMES, run.exposure.T, strict=True) if not np.isnan(row).all()}
+    save_archive(path, description, run.detector, counts=run.counts, lumisections=run.lumisections, **known)
 
 
 def save_archive(path: Path, description: dict[str, Any], detector: Detector, **arrays: Any) -> None:
@@ -63,6 +68,8 @@ def save_archive(path: Path, description: dict[str, Any], detector: Detector, **
         arrays["ticks"] = np.concatenate(detector.ticks)
     if detector.boxes is not None:
         arrays["boxes"] = detector.boxes
+    if detector.names is not None:
+        arrays["names"] = detector.names
     text = json.dumps(description | {"detector": detector.name, "axes": detector.axis_names})
     with atomic_path(path) as partial, partial.open("wb") as file:
         np.savez(file, description=text, **arrays)
@@ -75,5 +82,5 @@ def open_archive(path: Path, holding: str, version: int) -> Iterator[tuple[dict[
         mask, ticks = arrays["mask"], arrays.get("ticks")
         if ticks is not None:
             ticks = tuple(np.split(ticks, np.cumsum(mask.shape[:2])))
-        axes = tuple(description["axes"])
-        yield description, Detector(mask, description["detector"], axes, ticks, arrays.get("boxes")), arrays
+        axes, labels = tuple(description["axes"]), (arrays.get("boxes"), arrays.get("names"))
+        yield description, Detector(mask, description["detector"], axes, ticks, *labels), arrays

@@ -57,10 +57,16 @@ def z_scores(residuals: np.ndarray, statistics: ResidualStatistics) -> np.ndarra
     return np.abs(signed_z_scores(residuals, statistics))
 
 
-def counting_z_scores(counts: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """The Z-scores of one who knows the true means of (..., T, channels) counts: the counting limit."""
-    seen, mean = (values.sum(axis=-2, dtype=np.float64) for values in (counts, expected))
-    return _ratio(np.abs(seen - mean), np.sqrt(mean))
+def counting_z_scores(
+    counts: np.ndarray, expected: np.ndarray, events: np.ndarray | None = None
+) -> np.ndarray:
+    """The Z-scores of one who knows the true means of (..., T, channels) counts: the counting limit.
+
+    The counts are Poisson, or binomial in (..., T) `events`.
+    """
+    variance = expected if events is None else expected * (1 - expected / events[..., None])
+    seen, mean, variance = (part.sum(axis=-2, dtype=np.float64) for part in (counts, expected, variance))
+    return _ratio(np.abs(seen - mean), np.sqrt(variance))
 
 
 def gap_score(z: np.ndarray, faults: int = 1) -> np.ndarray:

@@ -36,7 +36,9 @@ class MapSample(FaultyWindows):
 def simulated_sample(recipe: DepthVitSettings) -> MapSample:
     """The campaign's first run. Windows come from further recordings of it, since one has too few."""
     recordings = -(-recipe.windows // (recipe.lumisections // recipe.window))
-    good, *tests = (simulate_run(0, recipe.lumisections, recipe.seed, at) for at in range(recordings + 1))
+    good, *tests = (
+        simulate_run(0, recipe.lumisections, recipe.seed, at, ideal=True) for at in range(recordings + 1)
+    )
     return _sample(f"simulated HE run, seed {recipe.seed}", good, tests, recipe)
 
 
