@@ -1,4 +1,4 @@
-"""Parquet as saved from CMS DIALS: a row for each histogram, with `data` as [y][x]."""
+"""Parquet as saved from CMS DIALS: a row for each histogram, with `data` as [y][x] or [x]."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -42,6 +42,8 @@ def _index(file: pq.ParquetFile) -> Iterator[tuple[int, int, str]]:
 
 def _histogram(run: int, lumisection: int, name: str, data: pa.Scalar) -> Histogram:
     rows = getattr(data, "values", None)
+    if rows is not None and (pa.types.is_floating(rows.type) or pa.types.is_integer(rows.type)):
+        return Histogram(int(run), int(lumisection), name, rows.to_numpy(zero_copy_only=False)[:, None])
     if rows is None or not pa.types.is_nested(rows.type) or len(pc.list_value_length(rows).unique()) != 1:
         raise InputError(f"`data` of {name} in lumisection {lumisection} is not a list of equally long rows.")
     bins = rows.flatten().to_numpy(zero_copy_only=False).reshape(len(rows), -1)

@@ -15,7 +15,15 @@ from blindmap.errors import InputError
 COLUMNS = ("fromrun", "fromlumi", "hname", "histo", "Xbins", "Ybins")
 MAX_FIELD_CHARACTERS = 1 << 25
 _HEADER = re.compile(r"from(?:run|lumi)\"? *([,;\t|])", re.IGNORECASE)
+_HISTO = re.compile(r"(^|[,;\t|])[ \"]*histo[ \"]*([,;\t|\r]|$)", re.IGNORECASE)
+_LINES_SAMPLED = 200
 _WHOLE = re.compile(r"\d+(?:\.0)?")
+
+
+def is_dqm_export(path: Path) -> bool:
+    """Whether one of its first lines is a header with `histo`."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return any(_HISTO.search(file.readline(1 << 12)) for _ in range(_LINES_SAMPLED))
 
 
 @contextmanager
@@ -66,10 +74,13 @@ def _histogram(line: int, cells: dict[str, str]) -> Histogram:
         flat = np.array(cells["histo"].strip("[]").replace(",", " ").split(), np.float64)
     except ValueError as error:
         raise InputError(f"`histo` on line {line} is not a list of numbers ({error}).") from error
+    # A 1-D histogram states one bin in y, and has no overflow there.
+    if y <= 1 and flat.size == x + 2:
+        return Histogram(*_label(line, cells), flat[1:-1, None])
     if flat.size != (x + 2) * (y + 2):
         raise InputError(
             f"`histo` on line {line} has {flat.size:,} values, and {x} x {y} bins with their overflow make "
-            f"{(x + 2) * (y + 2):,}. A spreadsheet cuts long cells short."
+            f"{(x + 2) * (y + 2 if y > 1 else 1):,}. A spreadsheet cuts long cells short."
         )
     return Histogram(*_label(line, cells), flat.reshape(y + 2, x + 2)[1:-1, 1:-1].T)
 

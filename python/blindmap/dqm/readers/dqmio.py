@@ -1,4 +1,4 @@
-"""CMSSW's DQMIO ROOT files: `Indices` gives each lumisection's range of entries in `TH2Fs`."""
+"""CMSSW's DQMIO ROOT files: `Indices` gives each lumisection's range of entries in each type's tree."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from blindmap.dqm.readers.histograms import Histogram, assemble
 from blindmap.dqm.readers.layout import Layout, RunSource
 from blindmap.errors import InputError
 
-_TH2F = 6
+_TREES = {3: "TH1Fs", 5: "TH1Ds", 6: "TH2Fs", 8: "TH2Ds", 10: "TProfiles", 11: "TProfile2Ds"}
 _WHOLE_RUN = 0
 
 
@@ -21,24 +21,95 @@ def open_dqmio(path: Path, layout: Layout) -> Iterator[RunSource]:
     with path.open("rb") as stream, uproot.open(stream, array_cache=None) as file:
         if (size := path.stat().st_size) < file.file.fEND:
             raise EOFError(f"it has {size:,} of its {file.file.fEND:,} bytes.")
-        if "Indices" not in file or "TH2Fs" not in file:
+        trees = {kind: file[name] for kind, name in _TREES.items() if name in file}
+        if "Indices" not in file or not trees:
             raise InputError("it lacks the trees Indices and TH2Fs, so it is not a DQMIO file.")
         index = file["Indices"].arrays(["Run", "Lumi", "Type", "FirstIndex", "LastIndex"], library="np")
-        used = (index["Type"] == _TH2F) & (index["Lumi"] != _WHOLE_RUN)
-        spans = np.stack(
-            [index[key][used].astype(np.int64) for key in ("Run", "Lumi", "FirstIndex", "LastIndex")], 1
+        rows = np.stack(
+            [index[key].astype(np.int64) for key in ("Run", "Lumi", "FirstIndex", "LastIndex")], 1
         )
-        tree = file["TH2Fs"]
+        spans = {kind: _spans(rows[index["Type"] == kind], tree.num_entries) for kind, tree in trees.items()}
 
-        def entries() -> Iterator[tuple[int, int, int, str]]:
-            for run, lumisection, first, last in spans.tolist():
-                names = tree["FullName"].array(entry_start=first, entry_stop=last + 1, library="np")
-                yield from ((run, lumisection, entry, name) for entry, name in enumerate(names, first))
+        def entries(kind: int) -> Iterator[tuple[int, int, int, str]]:
+            names = _Entries(trees[kind]["FullName"])
+            for run, lumisection, first, last in spans[kind].tolist():
+                if lumisection != _WHOLE_RUN:
+                    yield from ((run, lumisection, at, names.text(at)) for at in range(first, last + 1))
 
         def read(names: Collection[str]) -> Iterator[Histogram]:
-            for run, lumisection, entry, name in entries():
-                if name in names:
-                    (value,) = tree["Value"].array(entry_start=entry, entry_stop=entry + 1, library="np")
-                    yield Histogram(run, lumisection, name, value.values())
+            for kind, tree in trees.items():
+                values = _Entries(tree["Value"])
+                for run, lumisection, entry, name in entries(kind):
+                    if name in names:
+                        yield Histogram(run, lumisection, name, values.bins(entry, name))
 
-        yield assemble(((run, lumisection, name) for run, lumisection, _, name in entries()), read, layout)
+        listed = ((run, lumisection, name) for kind in trees for run, lumisection, _, name in entries(kind))
+        yield assemble(listed, read, layout)
+
+
+def _spans(rows: np.ndarray, entries: int) -> np.ndarray:
+    """One tree's rows of the index. `hadd` joins trees, and leaves each file's indices counting from 0."""
+    rows = rows[rows[:, 3] >= rows[:, 2]]
+    first, last = rows[np.argsort(rows[:, 2], kind="stable"), 2:].T
+    if (first[1:] > last[:-1]).all() and (last < entries).all():
+        return rows
+    first, last = rows[:, 2:].T
+    before = np.r_[-1, last[:-1]] + 1
+    moved = rows + np.outer(np.cumsum(before * (first == 0)), [0, 0, 1, 1])
+    if (moved[:, 2] != np.r_[0, moved[:-1, 3] + 1]).any() or moved[-1, 3] != entries - 1:
+        raise InputError(
+            "its Indices do not fit its histograms, as after a merge that changed their order. "
+            "Give the files from before the merge."
+        )
+    return moved
+
+
+class _Entries:
+    """One branch, a basket at a time."""
+
+    def __init__(self, branch: uproot.TBranch) -> None:
+        self._branch, self._starts = branch, np.array(branch.entry_offsets)
+        self._loaded, self._data, self._offsets = -1, np.zeros(0, np.uint8), np.zeros(0, int)
+        self._texts: dict[int, np.ndarray] = {}
+        self._layouts: dict[str, tuple[np.dtype, tuple[int, ...]] | None] = {}
+
+    def text(self, entry: int) -> str:
+        if (basket := self._basket_of(entry)) not in self._texts:
+            self._texts = {basket: self._array(*self._starts[basket : basket + 2])}
+        return str(self._texts[basket][entry - self._starts[basket]])
+
+    def bins(self, entry: int, name: str) -> np.ndarray:
+        """[x][y], without overflow.
+
+        uproot takes far longer over an axis's labels than over the bins, which end the entry as one plain
+        array. So it reads only the first histogram of each name, and that shows how to read the others.
+        """
+        cells = self._last_array(entry, self._layouts.get(name))
+        if cells is None:
+            (histogram,) = self._array(entry, entry + 1)
+            cells = histogram.values(flow=True)
+            layout = cells.dtype.newbyteorder(">"), cells.shape
+            quick = self._last_array(entry, layout)
+            same = quick is not None and "Profile" not in histogram.classname and np.array_equal(quick, cells)
+            self._layouts[name] = layout if same else None
+        return cells[1:-1, None] if cells.ndim == 1 else cells[1:-1, 1:-1]
+
+    def _last_array(self, entry: int, layout: tuple[np.dtype, tuple[int, ...]] | None) -> np.ndarray | None:
+        """None unless the entry ends with the number of cells and then the cells."""
+        if layout is None:
+            return None
+        if (basket := self._basket_of(entry)) != self._loaded:
+            stored = self._branch.basket(basket)
+            self._loaded, self._data, self._offsets = basket, stored.data, stored.byte_offsets
+        (dtype, shape), row = layout, entry - self._starts[basket]
+        size, end = int(np.prod(shape)), int(self._offsets[row + 1])
+        start = end - size * dtype.itemsize
+        if start - 4 < self._offsets[row] or int.from_bytes(self._data[start - 4 : start].tobytes()) != size:
+            return None
+        return self._data[start:end].view(dtype).reshape(shape[::-1]).T
+
+    def _basket_of(self, entry: int) -> int:
+        return int(np.searchsorted(self._starts, entry, "right")) - 1
+
+    def _array(self, start: int, stop: int) -> np.ndarray:
+        return self._branch.array(entry_start=start, entry_stop=stop, library="np")

@@ -4,9 +4,11 @@ import errno
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
+from blindmap.dqm.readers.exposures import table_beside
 from blindmap.dqm.readers.layout import Layout, Reading
 from blindmap.dqm.readers.recording import Recording
 from blindmap.errors import InputError
@@ -17,7 +19,9 @@ _READERS = {
     ".npz": ("arrays", "open_numpy"),
     ".parquet": ("dials", "open_dials"),
     ".root": ("dqmio", "open_dqmio"),
-    ".csv": ("dqm_csv", "open_dqm_csv"),
+    ".csv": ("tables", "open_csv"),
+    ".h5": ("hdf5", "open_hdf5"),
+    ".hdf5": ("hdf5", "open_hdf5"),
 }
 SUFFIXES = tuple(_READERS)
 """Of the run files that can be read."""
@@ -40,7 +44,7 @@ def open_run(path: Path, layout: Layout | None = None, reading: Reading | None =
             raise InputError(f"Cannot use {path}: {error}") from error
         except UnicodeDecodeError as error:
             raise InputError(f"Cannot read {path}: save it as UTF-8 text ({error}).") from error
-        # Five libraries parse these bytes, and each raises errors of its own on a damaged file.
+        # Many libraries parse these bytes, and each raises errors of its own on a damaged file.
         except Exception as error:
             # No InputError, which would put the blame on the file and let --follow pass over it.
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -58,7 +62,11 @@ def _spooled(path: Path, suffix: str, layout: Layout, reading: Reading, kept: Ex
     reader = getattr(import_module(f"{__package__}.{module}"), function)
     with ExitStack() as opened, reader(path, layout) as source:
         spool = opened.enter_context(tempfile.TemporaryFile())
-        recording = Recording(path.name, source, reading, spool)
+        recording = Recording(path.name, replace(source, signed=layout.signed), reading, spool)
+        if table := reading.exposure or table_beside(path):
+            from blindmap.dqm.readers.columns import exposure_from
+
+            recording.add_exposure(exposure_from(table, recording.number, recording.lumisections), table.name)
         spool.flush()
         kept.push(opened.pop_all())
     return recording

@@ -1,22 +1,18 @@
-"""Files of named two-dimensional histograms: one for each depth of each lumisection."""
+"""Files of named histograms: one for each depth of each lumisection."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from blindmap.dqm.geometry import HE_SHAPE
+from blindmap.dqm.exposure import EVENTS, unknown
+from blindmap.dqm.geometry import HE_SHAPE, Detector, hcal_endcap
+from blindmap.dqm.hcal import FORWARD_BINS, HISTOGRAM_BINS, events_in, is_hcal
 from blindmap.dqm.readers.layout import Layout, Piece, RunSource, require_short
 from blindmap.errors import InputError
 
-HCAL_HISTOGRAMS = tuple(
-    tuple(f"Hcal/DigiTask/{kind}/depth/depth{depth}" for depth in range(1, 8))
-    for kind in ("Occupancy", "OccupancyCut")
-)
-# HCAL's histograms reach into the forward calorimeter, ten bins beyond the maps on each side.
-_FORWARD_BINS = 10
-_HCAL_BINS = (HE_SHAPE[0] + 2 * _FORWARD_BINS, HE_SHAPE[1])
 _NAMES_SHOWN = 8
 
 
@@ -25,7 +21,17 @@ class Histogram(NamedTuple):
     lumisection: int
     name: str
     bins: np.ndarray
-    """[x][y], without overflow bins."""
+    """[x][y], without overflow bins. A 1-D histogram has one y."""
+    exposure: np.ndarray | None = None
+
+
+def hcal_histograms(detector: Detector, kind: str = "OccupancyCut", own_ho: bool = True) -> tuple[str, ...]:
+    """The name of each of its depths. HO has had a histogram of its own since HB gained a depth 4."""
+    depths = detector.ticks[2].tolist() if detector.ticks else []
+    return tuple(
+        f"Hcal/DigiTask/{kind}/depth/depth{at}"
+        for at in (["HO"] if detector.name == "HO" and own_ho else depths)
+    )
 
 
 def assemble(
@@ -41,42 +47,73 @@ def assemble(
     if not any(present):
         raise InputError("it holds no named histogram for single lumisections.")
     require_short(len(listed))
-    wanted = layout.histograms or next(
-        (names for names in HCAL_HISTOGRAMS if any(_matches(name, present) for name in names)),
-        HCAL_HISTOGRAMS[0],
-    )
-    depths = {_only_match(name, present): depth for depth, name in enumerate(wanted)}
+    wanted = layout.histograms or _usual(present, layout)
+    depths = {only_match(name, present): depth for depth, name in enumerate(wanted)}
     if len(depths) < len(wanted):
         raise InputError("--histogram names one histogram twice.")
     histograms = read(depths)
     first = next(histograms)
-    cropped = first.bins.shape == _HCAL_BINS and not layout.all_cells
-    if layout.detector is not None:
-        cropped &= layout.detector.shape[:2] == HE_SHAPE[:2]
-    inside = slice(_FORWARD_BINS, -_FORWARD_BINS) if cropped else slice(None)
-    detector = layout.detector_for((*first.bins[inside].shape, len(wanted)))
+    detector, own, surprising = _cells(first.bins.shape, len(wanted), layout)
 
     def pieces() -> Iterator[Piece]:
-        for run, lumisection, name, bins in chain([first], histograms):
+        for run, lumisection, name, bins, exposure in chain([first], histograms):
             if bins.shape != first.bins.shape:
                 raise InputError(
                     f"{name} has {bins.shape} bins in lumisection {lumisection}, not {first.bins.shape}."
                 )
-            yield Piece(run, lumisection, depths[name], bins[inside][detector.mask[..., depths[name]]])
+            exposure, depth = unknown() if exposure is None else exposure.copy(), depths[name]
+            if bins.shape == HISTOGRAM_BINS and depth == 0 and np.isnan(exposure[EVENTS]):
+                exposure[EVENTS] = events_in(bins)
+            yield Piece.of(run, lumisection, depth, bins, own[..., depth], surprising[..., depth], exposure)
 
     depth_of = np.nonzero(detector.mask)[2]
     parts = [np.flatnonzero(depth_of == depth) for depth in range(len(wanted))]
     return RunSource(detector, pieces(), parts, wanted, listed=listed)
 
 
+def _cells(bins: tuple[int, ...], depths: int, layout: Layout) -> tuple[Detector, np.ndarray, np.ndarray]:
+    """As `Layout.cells_of`, for histograms that are the detector's own depths and no others."""
+    known = layout.detector
+    if bins[1] == 1 and known is None:
+        layout = replace(layout, all_cells=True)
+    if known is not None and known.ticks and is_hcal(known) and depths == known.shape[2]:
+        detector, *cells = layout.cells_of((*bins, HE_SHAPE[2]))
+        return detector, cells[0][..., known.ticks[2] - 1], cells[1][..., known.ticks[2] - 1]
+    if bins == HISTOGRAM_BINS and known is not None and known.shape[:2] == HE_SHAPE[:2]:
+        detector, *cells = layout.cells_of((*HE_SHAPE[:2], depths))
+        own, surprising = (np.pad(each, ((FORWARD_BINS, FORWARD_BINS), (0, 0), (0, 0))) for each in cells)
+        return detector, own, surprising
+    return layout.cells_of((*bins, depths))
+
+
+def _usual(present: Collection[str], layout: Layout) -> tuple[str, ...]:
+    """HCAL's occupancy maps, or the only histogram that there is."""
+    detector = layout.detector if layout.detector and is_hcal(layout.detector) else hcal_endcap()
+    kinds = ("OccupancyCut", "Occupancy")[:: 1 if layout.prefer_cut else -1]
+    families = [hcal_histograms(detector, kind, own_ho) for own_ho in (True, False) for kind in kinds]
+    for enough in (all, any):
+        for names in families:
+            if enough(_matches(name, present) for name in names):
+                return names
+    return tuple(present) if len(present) == 1 else families[0]
+
+
 def _matches(name: str, present: Collection[str]) -> list[str]:
-    """Some exports drop the folders of a name, and so do users."""
+    """Some exports drop the folders of a name, or join them with underscores, and so do users."""
     if name in present:
         return [name]
-    return sorted(other for other in present if name.endswith(f"/{other}") or other.endswith(f"/{name}"))
+    return sorted(
+        other
+        for other in present
+        if any(
+            whole.endswith((f"/{end}", f"/{end.replace('_', '/')}"))
+            for whole, end in ((name, other), (other, name))
+        )
+    )
 
 
-def _only_match(name: str, present: Collection[str]) -> str:
+def only_match(name: str, present: Collection[str]) -> str:
+    """The histogram in the file that a name means."""
     found = _matches(name, present)
     if len(found) == 1:
         return found[0]

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from blindmap.dqm.geometry import HE_SHAPE, Detector, hcal_endcap
+from blindmap.dqm.hcal import neighbours_of, place_in
 from blindmap.errors import InputError
 
 Repeats = Literal["refuse", "first", "last", "sum"]
@@ -27,6 +28,21 @@ class Layout:
     """One name for each depth. None named means HCAL's occupancy maps."""
     all_cells: bool = False
     """With no detector, take every cell of the map as a channel."""
+    signed: bool | None = None
+    """Whether the values are measurements that may be negative, and no counts. None leaves it to the file."""
+    prefer_cut: bool = False
+    """With no histograms named, take HCAL's `OccupancyCut` before its `Occupancy`."""
+
+    def cells_of(self, shape: tuple[int, ...]) -> tuple[Detector, np.ndarray, np.ndarray]:
+        """The detector in a file's maps of this shape, its cells there, and those where no counts belong.
+
+        A part of HCAL may lie in a map that holds the other parts too.
+        """
+        part = self.detector or (None if self.all_cells else hcal_endcap())
+        if part is not None and (own := place_in(part, shape)) is not None:
+            return part, own, ~neighbours_of(part, shape)
+        detector = self.detector_for(shape)
+        return detector, detector.mask, ~detector.mask
 
     def detector_for(self, shape: tuple[int, ...]) -> Detector:
         """The detector whose maps have this (height, width, depth)."""
@@ -38,12 +54,12 @@ class Layout:
                 )
             return self.detector
         if self.all_cells:
-            _require_small(shape)
+            require_small(shape)
             return Detector(np.ones(shape, bool))
         if shape != HE_SHAPE:
             raise InputError(
                 f"its maps are shaped {shape}, and those of HE {HE_SHAPE}.{_order_hint(shape, HE_SHAPE)} "
-                "For another detector, learn with --mask FILE.npy or --all-cells."
+                "For another detector, learn with --detector, --mask FILE.npy or --all-cells."
             )
         return hcal_endcap()
 
@@ -56,6 +72,8 @@ class Reading:
     """The number of the run to take, if a file has several."""
     repeats: Repeats = "refuse"
     """What to do with copies of a lumisection that differ. Equal copies count once, unless summed."""
+    exposure: Path | None = None
+    """A CSV of each lumisection's events, luminosity or beam state. None takes NAME.exposure.csv, if any."""
 
 
 class Piece(NamedTuple):
@@ -64,6 +82,25 @@ class Piece(NamedTuple):
     part: int
     values: np.ndarray
     """The counts of the channels in `RunSource.parts[part]`."""
+    outside: float = 0
+    """The counts in cells where none belong."""
+    exposure: np.ndarray | None = None
+    """(3,), as far as the file gives it."""
+
+    @classmethod
+    def of(
+        cls,
+        run: int,
+        lumisection: int,
+        part: int,
+        cells: np.ndarray,
+        own: np.ndarray,
+        surprising: np.ndarray,
+        exposure: np.ndarray,
+    ) -> "Piece":
+        """From a map, with the two masks of `Layout.cells_of`. Negative numbers there mark empty cells."""
+        outside = cells.sum(where=surprising & (cells > 0) & (cells < np.inf), dtype=np.float64)
+        return cls(run, lumisection, part, cells[own], float(outside), exposure)
 
 
 @dataclass(frozen=True)
@@ -76,6 +113,8 @@ class RunSource:
     simulated: bool = False
     listed: Collection[tuple[int, int]] = ()
     """The (run, lumisection) of every histogram in the file, wanted or not."""
+    signed: bool | None = False
+    """As in `Layout`."""
 
 
 def read_mask(path: Path) -> Detector:
@@ -96,7 +135,7 @@ def read_mask(path: Path) -> Detector:
         labels = labels[..., 0]
     if labels.ndim == 2:
         labels = labels[..., None]
-    _require_small(labels.shape)
+    require_small(labels.shape)
     mask, he = labels > 0, hcal_endcap()
     numbers = labels[mask].astype(np.int64)
     if len(np.unique(numbers)) > 1:
@@ -113,7 +152,7 @@ def require_short(lumisections: int) -> None:
         )
 
 
-def _require_small(shape: tuple[int, ...]) -> None:
+def require_small(shape: tuple[int, ...]) -> None:
     if np.prod(shape) > MAX_CELLS:
         raise InputError(f"A map has at most {MAX_CELLS:,} cells; {shape} is too large.")
     if len(shape) == 3 and shape[2] > MAX_DEPTHS:

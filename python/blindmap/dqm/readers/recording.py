@@ -5,6 +5,8 @@ from typing import IO
 
 import numpy as np
 
+from blindmap.dqm.exposure import unknown
+from blindmap.dqm.hcal import SUBDETECTORS
 from blindmap.dqm.readers.layout import Layout, Piece, Reading, RunSource
 from blindmap.dqm.runs import Run
 from blindmap.errors import InputError
@@ -12,6 +14,10 @@ from blindmap.progress import log
 
 MAX_NUMBER = 10**15
 MAX_COUNT = 1e15
+OUTSIDE_SHARE = 0.01
+"""More of the counts than this outside the mask is worth a warning."""
+SIGNED_SHARE = 0.01
+"""Values of which more than this share are negative are signed measurements, and no damaged counts."""
 _ITEM = np.dtype(np.float32)
 
 
@@ -20,19 +26,30 @@ class Recording:
 
     def __init__(self, name: str, source: RunSource, reading: Reading, spool: IO[bytes]) -> None:
         self.name, self.detector, self.simulated = name, source.detector, source.simulated
-        self.layout = Layout(source.detector, source.histograms)
-        """How its histograms make up the detector."""
+        self._signed, self._exposure = source.signed, dict[int, np.ndarray]()
+        self._inside = self._outside = 0.0
+        self._values, self._negative, self._first_negative = 0, 0, ""
         self._spool, self._parts, self._repeats = spool, source.parts, reading.repeats
         self._places: dict[int, list[int | None]] = {}
         self._end = 0
         self._repeated: set[int] = set()
         self.number = self._take_in(source.pieces, reading.run)
         """The run's."""
+        if self._signed is None and 0 < self._negative <= SIGNED_SHARE * self._values:
+            raise InputError(self._first_negative)
+        self.layout = Layout(source.detector, source.histograms, signed=bool(self._signed or self._negative))
+        """How its histograms make up the detector, and whether their values are signed."""
+        self.outside_share = self._outside / (self._inside + self._outside or 1)
+        """The share of its counts that lie in cells where the detector has no channel, and are not read."""
+        if self.outside_share > OUTSIDE_SHARE:
+            log.warning("%s: %s", name, outside_warning(self.outside_share, self.detector.name))
         whole = {number for number, places in self._places.items() if None not in places}
         if not whole:
             raise InputError("it holds no whole lumisection.")
         self.lumisections = np.array(sorted(whole))
         """Their numbers, in order."""
+        self.exposure = np.array([self._exposure.get(number, unknown()) for number in sorted(whole)])
+        """(lumisections, 3): events, luminosity and beam state, with NaN for what is not known."""
         listed = {number for run, number in source.listed if run == self.number}
         self.incomplete = sorted(listed - whole)
         """Lumisections left out because the file lacks one of their depths."""
@@ -49,6 +66,13 @@ class Recording:
     def __len__(self) -> int:
         return len(self.lumisections)
 
+    def add_exposure(self, exposure: np.ndarray, source: str) -> None:
+        """From a table, which wins over the run's own file."""
+        if (absent := np.isnan(exposure).all(axis=1)).any():
+            first = self.lumisections[absent][0]
+            log.warning("%s lacks %s lumisections of %s, first %s.", source, absent.sum(), self.name, first)
+        self.exposure = np.where(np.isnan(exposure), self.exposure, exposure)
+
     def take(self, rows: np.ndarray | slice) -> Run:
         """These lumisections, read and checked."""
         numbers = self.lumisections[rows]
@@ -57,7 +81,7 @@ class Recording:
             for channels, place in zip(self._parts, self._places[number], strict=True):
                 assert place is not None
                 row[channels] = self._read(place, len(channels))
-        return Run(self.detector, counts, numbers, self.number, self.simulated)
+        return Run(self.detector, counts, numbers, self.number, self.simulated, exposure=self.exposure[rows])
 
     def _take_in(self, pieces: Iterator[Piece], chosen: int | None) -> int:
         runs: set[int] = set()
@@ -76,6 +100,12 @@ class Recording:
         values = self._checked(piece)
         places = self._places.setdefault(piece.lumisection, [None] * len(self._parts))
         place = places[piece.part]
+        self._inside, self._outside = (
+            self._inside + float(np.abs(values).sum()),
+            self._outside + piece.outside,
+        )
+        if piece.exposure is not None and not np.isnan(piece.exposure).all():
+            self._keep_exposure(piece.lumisection, piece.exposure, place is not None and piece.part == 0)
         if place is None:
             place = places[piece.part] = self._end
             self._end += values.nbytes
@@ -86,6 +116,12 @@ class Recording:
             values = self._merged(self._read(place, len(values)), values, piece.lumisection)
         self._spool.seek(place)
         self._spool.write(values.tobytes())
+
+    def _keep_exposure(self, lumisection: int, exposure: np.ndarray, repeated: bool) -> None:
+        earlier = self._exposure.setdefault(lumisection, exposure)
+        if repeated and self._repeats != "first":
+            # Copies of a lumisection hold different events, and share one luminosity and beam.
+            self._exposure[lumisection] = exposure + np.r_[earlier[0] * (self._repeats == "sum"), 0, 0]
 
     def _merged(self, earlier: np.ndarray, later: np.ndarray, lumisection: int) -> np.ndarray:
         if self._repeats == "refuse" and not np.array_equal(earlier, later):
@@ -99,17 +135,35 @@ class Recording:
         if not 0 <= piece.lumisection <= MAX_NUMBER:
             raise InputError(f"it numbers a lumisection {piece.lumisection}; use 0 to {MAX_NUMBER:.0e}.")
         values = piece.values.astype(np.float64)
-        good = (values >= 0) & (values <= MAX_COUNT)
-        if not good.all():
-            first = int(np.argmin(good))
-            value, where = values[first], self.detector.label(self._parts[piece.part][first])
-            what = "NaN" if np.isnan(value) else f"a {'negative' if value < 0 else 'huge'} count ({value:g})"
-            raise InputError(
-                f"lumisection {piece.lumisection} has {what} at {where}. "
-                f"Counts are raw, from 0 to {MAX_COUNT:.0e}; leave cells that are no channel out of the mask."
-            )
+        negative = values < 0
+        if not (good := np.abs(values) <= MAX_COUNT).all() or (negative.any() and self._signed is False):
+            raise InputError(self._fault(piece, ~good if not good.all() else negative))
+        if negative.any() and not self._first_negative:
+            self._first_negative = self._fault(piece, negative)
+        self._values, self._negative = self._values + len(values), self._negative + int(negative.sum())
         return values.astype(_ITEM)
+
+    def _fault(self, piece: Piece, bad: np.ndarray) -> str:
+        first = int(np.argmax(bad))
+        value, where = float(piece.values[first]), self.detector.label(self._parts[piece.part][first])
+        what = "NaN" if np.isnan(value) else f"a {'negative' if value < 0 else 'huge'} count ({value:g})"
+        return (
+            f"lumisection {piece.lumisection} has {what} at {where}. "
+            f"Counts are raw, from 0 to {MAX_COUNT:.0e}; leave cells that are no channel out of the mask."
+            + " For pedestals or times, start a store with --signed."
+            * (value < 0)
+        )
 
     def _read(self, place: int, size: int) -> np.ndarray:
         self._spool.seek(place)
         return np.frombuffer(self._spool.read(size * _ITEM.itemsize), _ITEM)
+
+
+def outside_warning(share: float, detector: str) -> str:
+    """For a share above OUTSIDE_SHARE."""
+    hint = (
+        " A map has ieta + 32 below zero, ieta + 31 above, and iphi - 1. For data of 2017, see --detector."
+        if detector in SUBDETECTORS
+        else ""
+    )
+    return f"{share:.0%} of the counts lie outside the mask of {detector}, and are not read.{hint}"
