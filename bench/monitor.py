@@ -57,9 +57,11 @@ def learn_as_fourth_run(folder: Path) -> None:
         for repeat in (3, 4, 5):
             save_run(simulate_run(0, learning.MIN_LUMISECTIONS, repeat=repeat), folder / "earlier.npz")
             with open_run(folder / "earlier.npz") as earlier:
-                learning.learn(earlier, store, lambda _, scaling: pair[scaling], LearnOptions())
+                learning.learn(
+                    [learning.GivenRun.of(earlier)], store, lambda _, scaling: pair[scaling], LearnOptions()
+                )
         resumed = clocks()
-        learning.learn(good, store, lambda _, scaling: pair[scaling], LearnOptions())
+        learning.learn([learning.GivenRun.of(good)], store, lambda _, scaling: pair[scaling], LearnOptions())
     seconds, cpu = (b - a + d - c for a, b, c, d in zip(start, paused, resumed, clocks(), strict=True))
     (folder / "learned.txt").write_text(f"{seconds:.0f} s ({cpu:.0f} CPU-s)")
 

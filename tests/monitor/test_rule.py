@@ -3,9 +3,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from blindmap.dqm.monitor.baseline import Baseline
 
 from blindmap.dqm.monitor import robust
-from blindmap.dqm.monitor.baseline import Baseline
 from blindmap.dqm.monitor.calibrated import CalibratedRule
 from blindmap.dqm.monitor.threshold import fit_tail
 from blindmap.dqm.simulate import simulate_run

@@ -7,9 +7,9 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from blindmap.dqm.monitor.baseline import Baseline
 
 from blindmap.dqm.monitor import store as storage
-from blindmap.dqm.monitor.baseline import Baseline
 from blindmap.dqm.monitor.ensemble import Ensemble
 from blindmap.dqm.monitor.export import engine_statistics
 from blindmap.dqm.monitor.options import ScanOptions

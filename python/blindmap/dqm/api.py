@@ -1,6 +1,10 @@
 """What `blindmap dqm learn`, `refresh`, `scan` and `status` do, as calls. `blindmap` exports them."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import product
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +17,32 @@ from blindmap.dqm.monitor.store import MonitorStore
 from blindmap.errors import InputError
 from blindmap.files import forcing
 
+Paths = str | Path | Sequence[str | Path]
 
-def learn_run(path: str | Path, store: str | Path, **options: Any) -> MonitorStatus:
-    """Train a pair of members on a good run, and refresh every member's statistics on it.
 
-    `path` is a run in any format of `dqm learn`, such as a .npy array of counts shaped (lumisections, height,
-    width, depth). `store` is the folder to make or add to. `options` are the fields of `LearnOptions`.
+def learn_run(path: Paths, store: str | Path, **options: Any) -> MonitorStatus:
+    """Add good runs to a store's reference, set its thresholds anew, and train a pair of members on each.
+
+    `path` is a run, or a list of them in time order, in any format of `dqm learn`, such as a .npy array of
+    counts shaped (lumisections, height, width, depth).
+    `store` is the folder to make or add to. `options` are the fields of `LearnOptions`.
     """
     chosen = LearnOptions(**options)
     return _take_in(path, store, partial(learning.train, size=chosen.size, seed=chosen.seed), chosen)
 
 
-def refresh_run(path: str | Path, store: str | Path, *, seed: int = 0, **options: Any) -> MonitorStatus:
-    """As `learn_run`, with no training. `options` are its `histograms`, `run` and `repeats`."""
-    return _take_in(path, store, None, LearnOptions(seed=seed, **vars(ReadOptions(**options))))
+def refresh_run(
+    path: Paths,
+    store: str | Path,
+    *,
+    seed: int = 0,
+    runs: Sequence[int] = (),
+    keep: int | None = None,
+    **options: Any,
+) -> MonitorStatus:
+    """As `learn_run`, with no training. `options` are its `histograms`, `run`, `repeats` and `exposure`."""
+    chosen = LearnOptions(seed=seed, runs=runs, keep=keep, **vars(ReadOptions(**options)))
+    return _take_in(path, store, None, chosen)
 
 
 def scan_run(
@@ -56,10 +72,22 @@ def monitor_status(store: str | Path) -> MonitorStatus:
 
 
 def _take_in(
-    path: str | Path, folder: str | Path, train: learning.Trainer | None, options: LearnOptions
+    path: Paths, folder: str | Path, train: learning.Trainer | None, options: LearnOptions
 ) -> MonitorStatus:
-    store = MonitorStore(Path(folder))
+    store, paths = MonitorStore(Path(folder)), [path] if isinstance(path, str | PathLike) else path
+    if not paths or (len(paths) > 1 and len(options.runs) > 1):
+        raise InputError("Give one file with several --run, or files that hold one run each.")
     known = store.ensemble(store.current()).layout if store.history().states or train is None else None
-    with options.open(Path(path), known) as recording:
-        learning.learn(recording, store, train, options)
+    numbers: list[int | None] = [*options.runs] or [options.run]
+    given = []
+    for file, number in product(map(Path, paths), numbers):
+        with replace(options, run=number, runs=()).open(file, known) as recording:
+            name = f"{file.name}:{number}" if len(options.runs) > 1 else None
+            given.append(learning.GivenRun.of(recording, name))
+        if options.exposure and len(paths) * len(numbers) > 1:
+            from blindmap.dqm.readers.columns import require_by_run
+
+            require_by_run(Path(options.exposure), recording.number)
+        known = known or replace(recording.layout, prefer_cut=True)
+    learning.learn(given, store, train, options)
     return MonitorStatus.of(store)

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from blindmap.dqm.geometry import Detector
 from blindmap.dqm.runs import Run
 from blindmap.errors import InputError
 
 MAX_FACTOR = 1000
+_CELL = r"[-+]?\d+,[-+]?\d+,[-+]?\d+"
 _WRITTEN = re.compile(
-    r"(?:(?P<cell>[-+]?\d+,[-+]?\d+,[-+]?\d+)|random(?P<count>\d*)|(?P<box>\w+))"
+    rf"(?:(?P<cell>{_CELL})|random(?P<count>\d*)|(?P<box>\w+))"
     r"=(?P<factor>-?\d*\.?\d+)(?:@(?P<first>\d+)(?:-(?P<last>\d+))?)?",
     re.IGNORECASE,
 )
@@ -50,15 +52,21 @@ def inject(run: Run, faults: Iterable[Fault]) -> Run:
 
 
 def inject_windows(
-    windows: np.ndarray, channels: Iterable[np.ndarray], factor: float, duration: int | None = None
+    windows: np.ndarray,
+    channels: Iterable[np.ndarray],
+    factor: float | np.ndarray,
+    duration: int | None = None,
 ) -> np.ndarray:
     """A float32 copy of (windows, T, channels) counts, each with a fault in its own row of `channels`.
 
-    The fault lasts the first `duration` lumisections of its window, or all of them.
+    The fault lasts the first `duration` lumisections of its window, or all of them. `factor` is one number,
+    or one for each window.
     """
     faulty = windows.astype(np.float32)
-    for window, own in zip(faulty, channels, strict=True):
-        window[:duration, own] *= factor
+    for window, own, size in zip(
+        faulty, channels, np.broadcast_to(factor, len(faulty)).tolist(), strict=True
+    ):
+        window[:duration, own] *= size
     return faulty
 
 
@@ -70,6 +78,18 @@ def random_channels(live: np.ndarray, windows: int, count: int, rng: np.random.G
     return np.stack([rng.choice(candidates, count, replace=False) for _ in range(windows)])
 
 
+def channels_at(where: str, detector: Detector) -> np.ndarray:
+    """The numbers of the channels that a name, three coordinates or a box stand for."""
+    if where in detector.channel_names:
+        return np.array([detector.channel_names.index(where)])
+    if re.fullmatch(_CELL, cell := "".join(where.split())):
+        return np.array([detector.find(*map(int, cell.split(",")))])
+    if detector.boxes is None:
+        example = ",".join(map(str, detector.coordinates[0]))
+        raise InputError(f"{detector.name} has no channel {where!r}. Give its coordinates, as in {example}.")
+    return detector.box(where.upper())
+
+
 def parse_fault(text: str, run: Run, rng: np.random.Generator) -> Fault:
     """Read WHERE=FACTOR[@FIRST[-LAST]]. WHERE is three coordinates, a box, or `randomN`."""
     written = _WRITTEN.fullmatch("".join(text.split()))
@@ -78,10 +98,8 @@ def parse_fault(text: str, run: Run, rng: np.random.Generator) -> Fault:
             f"Cannot read the fault {text!r}. Write WHERE=FACTOR or WHERE=FACTOR@FIRST-LAST, "
             "as in 20,5,3=0, HEP07=0.8@100-150 or random10=2."
         )
-    if written["cell"]:
-        channels = np.array([run.detector.find(*map(int, written["cell"].split(",")))])
-    elif written["box"]:
-        channels = run.detector.box(written["box"].upper())
+    if where := written["cell"] or written["box"]:
+        channels = channels_at(where, run.detector)
     else:
         channels = random_channels(live_channels(run.counts), 1, int(written["count"] or 1), rng)[0]
     span = (int(written["first"]), int(written["last"] or written["first"])) if written["first"] else None

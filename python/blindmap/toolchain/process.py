@@ -7,6 +7,7 @@ import subprocess
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 from blindmap.errors import ToolError
 
@@ -23,6 +24,7 @@ def run(
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
     stdout: Path | None = None,
+    stdin: IO[bytes] | None = None,
 ) -> str:
     """Return the program's output, or raise ToolError with the end of it. `env` adds to ours.
 
@@ -34,7 +36,7 @@ def run(
             command,
             cwd=cwd,
             env={**os.environ, **(env or {})},
-            stdin=subprocess.DEVNULL,
+            stdin=stdin or subprocess.DEVNULL,
             stdout=file or subprocess.PIPE,
             stderr=subprocess.PIPE if file else subprocess.STDOUT,
             encoding="utf-8",

@@ -1,6 +1,8 @@
-"""The continual-learning monitor: `learning` adds good runs to a `store`, and `scanning` judges new ones.
+"""The monitor: `learning` adds good runs to a `store`, and `scanning` judges new ones.
 
-Two rules turn the members' outputs into a `verdict`: the paper's `gap` rule, and the default `calibrated`
-one, which is built from a `baseline`, a `comparison` and a `threshold`. `follow` watches a folder.
+Two rules give a window its `verdict`: the paper's `gap` rule, and the default `calibrated` one. That sets
+the window against a `reference`, with thresholds from `validation`, which leaves out whole runs. `ranking`
+sets it against two `controls`. `certification` judges a whole run, `follow` watches a folder, and `overview`
+joins the results.
 `options` holds what a user can choose, and `blindmap.dqm.api` the public calls.
 """

@@ -1,4 +1,4 @@
-"""The members with everything that both rules have measured on the latest good run, and its file."""
+"""The members with everything that both rules have measured on the good runs, and its file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -8,80 +8,104 @@ from typing import Any, TypeVar
 import numpy as np
 
 from blindmap.dqm.member import Member
-from blindmap.dqm.monitor.baseline import Baseline
-from blindmap.dqm.monitor.calibrated import CalibratedRule, Correction
+from blindmap.dqm.monitor.calibrated import CalibratedRule
+from blindmap.dqm.monitor.calibration import Calibration
+from blindmap.dqm.monitor.corrections import Corrections
+from blindmap.dqm.monitor.format1.baseline import Baseline
+from blindmap.dqm.monitor.format1.rule import Correction, Format1Rule, Thresholds
 from blindmap.dqm.monitor.gap import GapRule
-from blindmap.dqm.monitor.options import ScanOptions
-from blindmap.dqm.monitor.threshold import FALSE_ALARM_RATE, Thresholds
+from blindmap.dqm.monitor.options import ScanOptions, refuse_given
+from blindmap.dqm.monitor.reference import Reference
+from blindmap.dqm.monitor.signed import SignedScale
+from blindmap.dqm.monitor.threshold import FALSE_ALARM_RATE
 from blindmap.dqm.readers import Layout
 from blindmap.dqm.runs import open_archive, save_archive
 from blindmap.dqm.zscores import GAP_THRESHOLD, ResidualStatistics
+from blindmap.errors import InputError
 
-STATISTICS_FORMAT = 1
-Rule = CalibratedRule | GapRule
+STATISTICS_FORMAT = 2
+Rule = CalibratedRule | Format1Rule | GapRule
 T = TypeVar("T")
-# Fields that the file knows by another name.
-_STORED_AS = {"mean_counts": "usual", "slope": "trust", "variance_ratio": "noise_left"}
+# Fields that format 1 knows by another name.
+_FORMAT_1_NAMES = {"mean_counts": "usual", "slope": "trust", "variance_ratio": "noise_left"}
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     members: Sequence[Member]
-    calibrated: CalibratedRule
+    calibrated: CalibratedRule | Format1Rule
     statistics: Sequence[ResidualStatistics]
     histograms: tuple[str, ...] = ()
-
-    @classmethod
-    def fit(
-        cls,
-        members: Sequence[Member],
-        baseline: Baseline,
-        held_out: np.ndarray,
-        histograms: tuple[str, ...] = (),
-    ) -> "Ensemble":
-        statistics = [ResidualStatistics.fit(member.residuals(held_out), baseline.live) for member in members]
-        return cls(members, CalibratedRule.fit(baseline, members, held_out), statistics, histograms)
+    scale: SignedScale | None = None
+    """For values that are no counts."""
 
     @property
-    def baseline(self) -> Baseline:
+    def baseline(self) -> Reference | Baseline:
         return self.calibrated.baseline
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.baseline.detector, self.histograms)
+        recent = isinstance(self.calibrated, CalibratedRule)
+        return Layout(self.baseline.detector, self.histograms, signed=bool(self.scale), prefer_cut=recent)
 
     def rule(self, options: ScanOptions) -> Rule:
-        members = [replace(member, threads=options.threads) for member in self.members]
+        def threaded(members: Sequence[Member]) -> list[Member]:
+            return [replace(member, threads=options.threads) for member in members]
+
+        if isinstance(self.calibrated, Format1Rule):
+            refuse_given("This store knows no exposure until it next learns", exposure=options.exposure)
         if options.rule == "gap":
-            return GapRule(self.baseline, members, self.statistics, options.gap or GAP_THRESHOLD)
-        return replace(self.calibrated, members=members, rate=options.false_alarm_rate or FALSE_ALARM_RATE)
+            self.require_members("The gap rule")
+            return GapRule(
+                self.baseline, threaded(self.members), self.statistics, options.gap or GAP_THRESHOLD
+            )
+        rate = options.false_alarm_rate or FALSE_ALARM_RATE
+        return replace(self.calibrated, members=threaded(self.calibrated.members), rate=rate)
+
+    def require_members(self, use: str) -> None:
+        if not self.members:
+            raise InputError(f"{use} needs networks, and this store has none. Learn with --members pairs.")
 
     def save(self, path: Path) -> None:
-        """All but the members, which outlive any one run's statistics."""
-        parts: dict[str, Any] = {"reference": self.baseline, "thresholds": self.calibrated.thresholds}
-        parts |= {f"correction{place}": part for place, part in enumerate(self.calibrated.corrections)}
+        """All but the members, which outlive any one state."""
+        rule = self.calibrated
+        assert isinstance(rule, CalibratedRule)
+        parts: dict[str, Any] = {"reference": rule.baseline, "calibration": rule.calibration}
+        parts |= {"corrections": rule.corrections, "scale": self.scale}
         parts |= {f"statistics{place}": part for place, part in enumerate(self.statistics)}
         arrays = {
-            f"{prefix}.{_STORED_AS.get(field.name, field.name)}": getattr(part, field.name)
+            f"{prefix}.{name}": getattr(part, name)
             for prefix, part in parts.items()
-            for field in fields(part)
-            if field.type is np.ndarray
+            if part is not None
+            for name in _array_fields(type(part))
         }
         facts = {"format": STATISTICS_FORMAT, "histograms": self.histograms}
         save_archive(path, facts, self.baseline.detector, **arrays)
 
     @classmethod
-    def load(cls, path: Path, members: Sequence[Member]) -> "Ensemble":
-        with open_archive(path, "a store's statistics", STATISTICS_FORMAT) as (facts, detector, arrays):
+    def load(cls, path: Path, members: Sequence[Member], version: int = STATISTICS_FORMAT) -> "Ensemble":
+        stored_as = _FORMAT_1_NAMES if version == 1 else {}
+        with open_archive(path, "a store's statistics", version) as (facts, detector, arrays):
 
             def part(kind: type[T], prefix: str, *first: object) -> T:
-                names = [field.name for field in fields(kind) if field.type is np.ndarray]  # type: ignore[arg-type]
-                return kind(*first, *(arrays[f"{prefix}.{_STORED_AS.get(name, name)}"] for name in names))
+                return kind(*first, *(arrays[f"{prefix}.{stored_as.get(n, n)}"] for n in _array_fields(kind)))
 
             places = range(len(members))
-            corrections = [part(Correction, f"correction{place}") for place in places]
-            rule = CalibratedRule(
-                part(Baseline, "reference", detector), members, corrections, part(Thresholds, "thresholds")
-            )
+            rule: CalibratedRule | Format1Rule
+            if version == 1:
+                each = [part(Correction, f"correction{place}") for place in places]
+                baseline = part(Baseline, "reference", detector)
+                rule = Format1Rule(baseline, members, each, part(Thresholds, "thresholds"))
+            else:
+                rule = CalibratedRule(
+                    part(Reference, "reference", detector), part(Calibration, "calibration")
+                )
+                if "corrections.slope" in arrays:
+                    rule = replace(rule, members=members, corrections=part(Corrections, "corrections"))
             statistics = [part(ResidualStatistics, f"statistics{place}") for place in places]
-            return cls(members, rule, statistics, tuple(facts["histograms"]))
+            scale = part(SignedScale, "scale") if "scale.centre" in arrays else None
+            return cls(members, rule, statistics, tuple(facts["histograms"]), scale)
+
+
+def _array_fields(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind) if field.type is np.ndarray]

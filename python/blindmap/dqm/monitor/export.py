@@ -9,6 +9,7 @@ from blindmap.dqm.monitor.results import Document
 from blindmap.dqm.monitor.store import MonitorStore
 from blindmap.dqm.patches import NO_CHANNEL
 from blindmap.dqm.zscores import ResidualStatistics
+from blindmap.errors import InputError
 from blindmap.files import atomic_folder, write_json
 from blindmap.firmware import folded
 
@@ -18,6 +19,9 @@ EXPORT_FORMAT = 1
 def export_images(store: MonitorStore, out: Path, window: int, gap: float) -> Document:
     state = store.current()
     ensemble = store.ensemble(state)
+    ensemble.require_members("The folded engine")
+    if ensemble.scale:
+        raise InputError("The folded engine takes counts, and this store watches signed values.")
     members = []
     with atomic_folder(out) as folder:
         each = zip(state.member_pairs, ensemble.members, ensemble.statistics, strict=True)

@@ -2,23 +2,25 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from blindmap.dqm.monitor.results import SCAN_FORMAT, Document, dump
 from blindmap.dqm.monitor.scanner import Scanner, ScanResult
 from blindmap.dqm.readers import SUFFIXES
+from blindmap.dqm.readers.exposures import BESIDE, table_beside
 from blindmap.errors import InputError
 from blindmap.files import OWNER_MARK, Outputs, atomic_path, sole_use, write_json
 from blindmap.report import write_page
 
 POLL_SECONDS = 2.0
 Stamp = list[int]
-"""A file's size and time of change."""
+"""A file's size and time of change, and those of any exposure table beside it."""
+Notify = Callable[[Document], None]
 
 
-def scan_to(scanner: Scanner, path: Path, out: Path, page: bool) -> ScanResult:
+def scan_to(scanner: Scanner, path: Path, out: Path, page: bool, notify: Notify | None = None) -> ScanResult:
     """Write NAME.html and then NAME.json, whose presence says that the file is done."""
     stamp, outputs = _stamp(path), _outputs(path, out)
     outputs.check()
@@ -28,6 +30,9 @@ def scan_to(scanner: Scanner, path: Path, out: Path, page: bool) -> ScanResult:
         atomic_path(page_path(path, out)) if page else nullcontext() as drawn,
     ):
         result = scanner.scan(path)
+        # Before the file counts as done, so that a crash repeats an alarm and does not lose it.
+        if notify:
+            notify(result.document)
         if drawn:
             write_page(result.page(), drawn, save_figures=False)
         with written.open("w", encoding="utf-8") as file:
@@ -58,6 +63,7 @@ def follow(
     page: bool = True,
     poll: float = POLL_SECONDS,
     idle: float | None = None,
+    notify: Notify | None = None,
 ) -> Iterator[Document]:
     """Yield each new or changed file's result, until `idle` seconds pass with nothing to do.
 
@@ -77,7 +83,7 @@ def follow(
                 scanner.catch_up()
                 done[path] = waiting[path]
                 try:
-                    yield scan_to(scanner, path, out, page).document
+                    yield scan_to(scanner, path, out, page, notify).document
                 except InputError as error:
                     failure = {"format": SCAN_FORMAT, "file": path.name, "error": str(error)}
                     # The failure may be that an old result is not ours to replace.
@@ -95,17 +101,19 @@ def follow(
 def _look(folder: Path) -> dict[Path, Stamp]:
     """Hidden files are other programs' unfinished copies."""
     paths = (
-        path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in SUFFIXES and not (path.name.startswith(".") or path.name.endswith(BESIDE))
     )
     return {path: stamp for path in paths if path.is_file() and (stamp := _stamp(path))}
 
 
 def _stamp(path: Path) -> Stamp:
     try:
-        status = path.stat()
+        statuses = [each.stat() for each in (path, table_beside(path)) if each]
     except FileNotFoundError:
         return []
-    return [status.st_size, status.st_mtime_ns]
+    return [number for status in statuses for number in (status.st_size, status.st_mtime_ns)]
 
 
 def _earlier(result: Path) -> Document:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from blindmap.dqm.member import Member, NoNetwork
-from blindmap.dqm.monitor.baseline import Baseline
+from blindmap.dqm.monitor.format1.baseline import Baseline
+from blindmap.dqm.monitor.reference import Reference
 from blindmap.dqm.monitor.robust import width
 from blindmap.dqm.monitor.verdict import Verdict, worst_first
 from blindmap.dqm.zscores import GAP_THRESHOLD, ResidualStatistics, channels_above_gap, gap_score, z_scores
@@ -14,13 +15,15 @@ from blindmap.dqm.zscores import GAP_THRESHOLD, ResidualStatistics, channels_abo
 
 @dataclass(frozen=True, eq=False)
 class GapRule:
-    baseline: Baseline
+    baseline: Reference | Baseline
     """Decides nothing here. It says how far a flagged channel has moved."""
     members: Sequence[Member | NoNetwork]
     statistics: Sequence[ResidualStatistics]
     gap: float = GAP_THRESHOLD
     faults: int | None = None
     """Only gaps after this many largest Z count. 1 is the paper's top-two form; None allows any number."""
+    masked: np.ndarray | None = None
+    """(channels,), true for those that are not judged."""
 
     def judge(self, counts: np.ndarray) -> list[Verdict]:
         """One verdict for each of (windows, T, channels) counts."""
@@ -29,8 +32,10 @@ class GapRule:
 
     def decide(self, residuals: Iterable[np.ndarray], factors: np.ndarray, length: int) -> list[Verdict]:
         """`judge`, from each member's residuals and the baseline's factors."""
-        live, boxes = self.baseline.live, self.baseline.compare.boxes
+        live, boxes = self.baseline.live, self.baseline.boxes
         scores = np.array([*map(z_scores, residuals, self.statistics)], np.float32).compress(live, axis=-1)
+        if self.masked is not None:
+            scores *= ~self.masked[live]
         numbers, faults = np.flatnonzero(live), self.faults or scores.shape[-1]
         gaps = gap_score(scores, faults)
         misfits = np.sqrt(np.maximum(width(scores).min(axis=0)[:, 0] ** 2 - 1, 0) / length)

@@ -1,22 +1,29 @@
-"""Taking in a good run: a new pair of members, and fresh statistics for all of them."""
+"""Taking in good runs: a new reference and thresholds, and a new pair of members for each run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
-from scipy.special import bdtrc
 
+from blindmap.dqm.exposure import beam_state
 from blindmap.dqm.geometry import Detector
 from blindmap.dqm.member import Member
-from blindmap.dqm.monitor.baseline import Baseline, has_beam
-from blindmap.dqm.monitor.ensemble import Ensemble
-from blindmap.dqm.monitor.options import LearnOptions, Size
+from blindmap.dqm.monitor.accepted import describe_accepted
+from blindmap.dqm.monitor.calibration import SMALLEST_CHANGES
+from blindmap.dqm.monitor.ensemble import STATISTICS_FORMAT, Ensemble
+from blindmap.dqm.monitor.false_alarms import FalseAlarms
+from blindmap.dqm.monitor.known import KnownChannels
+from blindmap.dqm.monitor.options import KEPT_RUNS, MAX_RUNS, LearnOptions, Size
+from blindmap.dqm.monitor.ranking import rank_methods
+from blindmap.dqm.monitor.signed import SMALLEST_SHIFTS, SignedScale
+from blindmap.dqm.monitor.silence import is_silent
 from blindmap.dqm.monitor.store import GoodRun, MonitorStore, Pair, State, new_id
-from blindmap.dqm.monitor.threshold import normal_threshold
-from blindmap.dqm.readers import Recording
+from blindmap.dqm.monitor.validation import CrossValidation, blocks_of
+from blindmap.dqm.readers import Layout, Recording
 from blindmap.dqm.runs import Run
 from blindmap.dqm.scaling import SCALINGS, Scaling
-from blindmap.dqm.zscores import WINDOW, windows
+from blindmap.dqm.zscores import ResidualStatistics
 from blindmap.errors import InputError
 from blindmap.files import content_key
 from blindmap.networks.depthvit.settings import QUICK, TINY, Schedule, Sizes
@@ -25,9 +32,8 @@ from blindmap.progress import log, step
 MIN_LUMISECTIONS = 50
 FEW_LUMISECTIONS = 300
 MAX_VALUES = 20_000_000
-"""Lumisections x channels held in memory to learn from. A longer run is thinned evenly."""
-_SURPRISE = 0.01
-_HEAVY_TAIL = 1.4
+"""Lumisections x channels of each run held in memory to learn from. A longer run is thinned evenly."""
+_SHARED_ROWS = 0.1
 
 SIZES: dict[Size, tuple[Sizes, Schedule]] = {
     "full": (Sizes(), Schedule()),
@@ -35,6 +41,29 @@ SIZES: dict[Size, tuple[Sizes, Schedule]] = {
     "tiny": (TINY, QUICK),
 }
 Trainer = Callable[[Run, Scaling], Member]
+
+
+@dataclass(frozen=True, eq=False)
+class GivenRun:
+    """A good run, read."""
+
+    facts: GoodRun
+    run: Run
+    layout: Layout
+
+    @classmethod
+    def of(cls, recording: Recording, name: str | None = None) -> "GivenRun":
+        run = good_part(recording)
+        facts = GoodRun(
+            name=name or recording.name,
+            number=run.number,
+            lumisections=len(run),
+            simulated=run.simulated,
+            digest=content_key(run.counts),
+            id=new_id(),
+            outside_share=recording.outside_share,
+        )
+        return cls(facts, run, recording.layout)
 
 
 def train(run: Run, scaling: Scaling, size: Size = "full", seed: int = 0) -> Member:
@@ -51,7 +80,9 @@ def good_part(recording: Recording) -> Run:
     if stride > 1:
         log.info("%s is long: learning from 1 lumisection in %s.", recording.name, stride)
     run = recording.take(slice(None, None, stride))
-    with_beam = has_beam(run.counts, run.counts.mean(axis=0))
+    with_beam = beam_state(run.exposure) != 0
+    if not recording.layout.signed:
+        with_beam &= run.counts.any(axis=1) & ~is_silent(run.counts, run.counts.mean(axis=0))
     if with_beam.sum() < MIN_LUMISECTIONS:
         raise InputError(
             f"{recording.name} is too short to learn from: {with_beam.sum()} of its {len(run):,} "
@@ -68,46 +99,116 @@ def good_part(recording: Recording) -> Run:
     return run.take(with_beam)
 
 
-def learn(recording: Recording, store: MonitorStore, train: Trainer | None, options: LearnOptions) -> State:
-    """Add a pair and keep the newest `options.pairs`, or with no trainer refresh the statistics only."""
-    run = good_part(recording)
-    good = GoodRun(
-        name=recording.name,
-        number=run.number,
-        lumisections=len(run),
-        simulated=run.simulated,
-        digest=content_key(run.counts),
-    )
-    training, validation, test = run.split(options.seed)
-    baseline = Baseline.fit(training.counts, run.detector)
+def learn(
+    given: Sequence[GivenRun], store: MonitorStore, train: Trainer | None, options: LearnOptions
+) -> State:
+    """Add the runs to the reference, with a pair for each. With no trainer the members stay as they are."""
     with store.writing() as history:
-        before = store.ensemble(store.current()) if history.states or train is None else None
-        kept = history.states[-1].pairs if before else []
-        members = list(before.members) if before else []
-        if before:
-            _require_same(before.baseline.detector, run.detector)
-        if train is not None:
-            if twin := next((pair for pair in kept if pair.run.digest == good.digest), None):
-                raise InputError(f"The store has learned these counts already, from {twin.run.name}.")
-            kept = [*kept, Pair(id=new_id(), run=good)][-options.pairs :]
-            members += [train(training, scaling) for scaling in SCALINGS]
-            members = members[-len(SCALINGS) * len(kept) :]
-        with step(f"Measuring {len(members)} members on {len(validation):,} held-out lumisections"):
-            histograms = recording.layout.histograms or (before.histograms if before else ())
-            ensemble = Ensemble.fit(members, baseline, validation.counts, histograms)
-            checked, alarms = _check(ensemble, test)
-        _describe_changes(before.baseline if before else None, baseline, validation)
+        last = store.current() if history.states or train is None else None
+        before = store.ensemble(last) if last else None
+        for each in given:
+            _require_same((before.baseline if before else given[0].run).detector, each.run.detector)
+        keep = _runs_to_keep(options.keep, last, len(given))
+        earlier = [(good, store.run(good)) for good in last.runs] if last else []
+        goods, stored = zip(*_joined(earlier, given)[-keep:], strict=True)
+        scale = SignedScale.fit(stored) if given[0].layout.signed else None
+        runs = [scale.as_counts(run) if scale else run for run in stored]
+
+        pairs, members = (list(last.pairs), list(before.members)) if last and before else ([], [])
+        if train is not None and options.with_members(last.pairs if last else None):
+            _require_new(given, pairs)
+            fresh = min(len(given), options.pairs)
+            for good, run in zip(goods[-fresh:], runs[-fresh:], strict=True):
+                pairs.append(Pair(id=new_id(), run=good, spared_last_block=len(runs) == 1))
+                training = _split(run, pairs[-1].spared_last_block, options.seed)[0]
+                members += [train(training, scaling) for scaling in SCALINGS]
+            pairs, members = pairs[-options.pairs :], members[-options.pairs * len(SCALINGS) :]
+        elif train is not None:
+            pairs, members = [], []
+
+        known = KnownChannels(store.known.read(), runs[-1].detector, runs[-1].number).covered
+        with step(f"Leaving out each {'run' if len(runs) > 1 else 'block of time'} in turn"):
+            trained_on = [_place_of(pair, goods) for pair in pairs for _ in SCALINGS]
+            floors = SMALLEST_SHIFTS if scale else SMALLEST_CHANGES
+            checked = CrossValidation(runs, members, trained_on, known, floors)
+            alarms = FalseAlarms.of(checked.false_alarms(), "runs" if len(runs) > 1 else "blocks")
+        with step("Comparing methods on what was left out"):
+            ranking = rank_methods(checked, scale is not None, options.seed)
+        spared = any(pair.spared_last_block and pair.run.digest == goods[-1].digest for pair in pairs)
+        held_out, live = _split(runs[-1], spared, options.seed)[1].counts, checked.reference.live
+        statistics = [ResidualStatistics.fit(member.residuals(held_out), live) for member in members]
+        histograms = given[-1].layout.histograms or (before.histograms if before else ())
+        ensemble = Ensemble(members, checked.rule, statistics, histograms, scale)
+        describe_accepted(before, checked.rule, stored[-1], len(runs))
+        weights = checked.corrections
         state = State(
             id=new_id(),
             action="refresh" if train is None else "learn",
             time=datetime.now(UTC).isoformat(timespec="seconds"),
-            run=good,
-            pairs=kept,
-            check_windows=checked,
-            check_alarms=alarms,
+            run=goods[-1],
+            pairs=pairs,
+            check_windows=alarms.windows,
+            check_alarms=alarms.flagged,
+            statistics_format=STATISTICS_FORMAT,
+            runs=list(goods),
+            keep=keep,
+            false_alarms=alarms,
+            ranking=ranking,
+            variance_explained=[] if weights is None else weights.explained.round(4).tolist(),
         )
-        store.commit(history, state, ensemble)
+        store.commit(history, state, ensemble, stored)
     return state
+
+
+def _runs_to_keep(asked: int | None, last: State | None, given: int) -> int:
+    keep = asked or max(given, last.keep if last else KEPT_RUNS)
+    if given > min(keep, MAX_RUNS):
+        raise InputError(f"The reference keeps {min(keep, MAX_RUNS)} runs, and {given} were given.")
+    return keep
+
+
+def _joined(earlier: list[tuple[GoodRun, Run]], given: Sequence[GivenRun]) -> list[tuple[GoodRun, Run]]:
+    """A run takes the place of one that it shares data with, or leaving one out would not leave those out."""
+    for at, each in enumerate(given):
+        if twin := next((other for other in given[:at] if _overlap(other.run, each.run)), None):
+            raise InputError(
+                f"{twin.facts.name} and {each.facts.name} hold the same counts. Give one of them."
+            )
+        replaced = [good for good, run in earlier if _overlap(run, each.run)]
+        for good in replaced:
+            log.info("%s shares lumisections with %s, and takes its place.", each.facts.name, good.name)
+        digests = [digest for good in replaced for digest in (good.digest, *good.replaces)]
+        earlier = [(good, run) for good, run in earlier if good not in replaced]
+        earlier.append((each.facts.model_copy(update={"replaces": digests}), each.run))
+    return earlier
+
+
+def _overlap(first: Run, second: Run) -> bool:
+    ours, theirs = ({hash(row.tobytes()) for row in run.counts} for run in (first, second))
+    return len(ours & theirs) > _SHARED_ROWS * min(len(ours), len(theirs))
+
+
+def _split(run: Run, spare_last_block: bool, seed: int) -> tuple[Run, Run]:
+    """The paper's random 60% to train on and 20% for the gap rule's statistics."""
+    training, validation, _ = run.split(seed)
+    if spare_last_block:
+        training = training.take(training.lumisections < run.lumisections[blocks_of(run)[-1][0]])
+    return training, validation
+
+
+def _place_of(pair: Pair, goods: Sequence[GoodRun]) -> int | None:
+    """For `CrossValidation`."""
+    for place, good in enumerate(goods):
+        if pair.run.digest in (good.digest, *good.replaces):
+            spared = pair.spared_last_block and pair.run.digest == good.digest
+            return place if spared or len(goods) > 1 else CrossValidation.SAW_ALL
+    return None
+
+
+def _require_new(given: Iterable[GivenRun], pairs: Sequence[Pair]) -> None:
+    digests = {each.facts.digest for each in given}
+    if twin := next((pair for pair in pairs if pair.run.digest in digests), None):
+        raise InputError(f"The store has learned these counts already, from {twin.run.name}.")
 
 
 def _require_same(known: Detector, given: Detector) -> None:
@@ -116,50 +217,3 @@ def _require_same(known: Detector, given: Detector) -> None:
             f"The store watches {known.size:,} channels of {known.name}, and this run has another mask, with "
             f"{given.size:,}. Use a new store for a new mask."
         )
-
-
-def _check(ensemble: Ensemble, test: Run) -> tuple[int, int]:
-    rule = ensemble.calibrated
-    threshold, normal = rule.threshold(WINDOW), normal_threshold(rule.rate, int(rule.baseline.live.sum()))
-    if threshold > _HEAVY_TAIL * normal:
-        log.warning(
-            "This run needs a threshold of Z = %.1f, where normal noise needs %.1f. "
-            "If it has faults, roll it back.",
-            threshold,
-            normal,
-        )
-    verdicts = rule.judge(windows(test.counts))
-    alarms = sum(verdict.anomalous for verdict in verdicts)
-    if alarms and bdtrc(alarms - 1, len(verdicts), rule.rate) < _SURPRISE:
-        log.warning(
-            "%s of %s held-out windows raise an alarm, too many for a good run. Scan it, and roll it back "
-            "if it has faults.",
-            alarms,
-            len(verdicts),
-        )
-    return len(verdicts), alarms
-
-
-def _describe_changes(old: Baseline | None, new: Baseline, run: Run) -> None:
-    """Whatever is learned stops raising alarms, so say what that is."""
-
-    def listed(channels: np.ndarray) -> str:
-        numbers = np.flatnonzero(channels)
-        where = new.detector.label(numbers[0]) + (", and others" if len(numbers) > 1 else "")
-        if len(numbers) > 1 and new.detector.boxes is not None:
-            boxes = np.unique(new.detector.boxes[numbers])
-            where = "in " + ", ".join(boxes[:6]) + (", ..." if len(boxes) > 6 else "")
-        return f"{len(numbers):,} ({where})"
-
-    if (died := ~new.live & (True if old is None else old.live)).any():
-        log.warning("Channels that count nothing, and are now known to be dead: %s.", listed(died))
-    if (noisy := new.noisy()).any():
-        log.warning("Channels so noisy in this run that faults in them will be missed: %s.", listed(noisy))
-    if old is None:
-        return
-    if (revived := new.live & ~old.live).any():
-        log.info("Channels that are back to life, and now watched: %s.", listed(revived))
-    moved = np.zeros_like(old.live)
-    moved[old.live] = old.faulty(old.expectation(run.counts)).mean(axis=0) > 0.5
-    if (moved := moved & new.live).any():
-        log.warning("Channels that were out of line until now, and now count as good: %s.", listed(moved))

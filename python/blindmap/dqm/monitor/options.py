@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
+from blindmap.dqm.hcal import SubdetectorName, subdetector
 from blindmap.dqm.monitor.threshold import require_rate
 from blindmap.dqm.readers import Layout, Reading, Recording, Repeats, open_run, read_mask
 from blindmap.dqm.zscores import WINDOW
@@ -14,7 +15,9 @@ from blindmap.errors import InputError
 
 Size = Literal["full", "quick", "tiny"]
 RuleName = Literal["calibrated", "gap"]
+MemberChoice = Literal["pairs", "none"]
 PAIRS, MAX_PAIRS = 4, 16
+KEPT_RUNS, MAX_RUNS = 4, 16
 MAX_WINDOW = 500
 
 
@@ -42,12 +45,21 @@ class ReadOptions:
     """The histogram of each depth, in order, if not HCAL's occupancy maps or those that the store knows."""
     run: int | None = None
     """The run to take from a file that holds several."""
+    detector: SubdetectorName | None = None
+    """The part of HCAL, if not HE: "HB", "HO" or "HF"; or "HE17" or "HB17" for the detector of 2017."""
+    signed: bool = False
+    """The values are measurements such as pedestals or times, and no counts."""
+    exposure: str | Path | None = None
+    """A CSV of each lumisection's events, luminosity or beam state. None takes NAME.exposure.csv, if any."""
     repeats: Repeats = "refuse"
     """For copies of a lumisection that differ: "refuse", "first", "last" or "sum"."""
 
     def __post_init__(self) -> None:
         if self.mask and self.all_cells:
             raise InputError("Give --mask or --all-cells, not both.")
+        if self.detector is not None:
+            _require_one_of(SubdetectorName, "detector", self.detector)
+            refuse_given("--detector has a mask of its own", mask=self.mask, all_cells=self.all_cells)
         if isinstance(self.histograms, str):
             raise InputError(f"Give a list with a histogram for each depth, as in [{self.histograms!r}].")
         _require_one_of(Repeats, "choice for repeats", self.repeats)
@@ -55,10 +67,15 @@ class ReadOptions:
     @contextmanager
     def open(self, path: Path, known: Layout | None = None) -> Iterator[Recording]:
         """Read and check a run. What these options leave open is taken from `known`, a store's layout."""
-        known = known or Layout()
+        known = known or Layout(prefer_cut=True)
+        if known.signed is False:
+            refuse_given("The store watches counts", signed=self.signed)
         detector = read_mask(Path(self.mask)) if self.mask else known.detector
-        layout = Layout(detector, tuple(self.histograms) or known.histograms, self.all_cells)
-        with open_run(path, layout, Reading(self.run, self.repeats)) as recording:
+        detector = subdetector(self.detector) if self.detector else detector
+        histograms = tuple(self.histograms) or known.histograms
+        layout = Layout(detector, histograms, self.all_cells, self.signed or known.signed, known.prefer_cut)
+        reading = Reading(self.run, self.repeats, Path(self.exposure) if self.exposure else None)
+        with open_run(path, layout, reading) as recording:
             if not recording.layout.histograms:
                 refuse_given(f"{path} holds an array, and no named histograms", histogram=self.histograms)
             if not recording.detector.mask.all():
@@ -75,18 +92,38 @@ class LearnOptions(ReadOptions):
     size: Size = "full"
     """The paper's network ("full"); the same, trained less ("quick"); or a small one ("tiny")."""
     seed: int = 0
-    """Picks the 60/20/20 split and the first weights."""
+    """Picks the lumisections to train on, the first weights, and the channels that take trial faults."""
+    runs: Sequence[int] = ()
+    """In place of `run`: several runs to take from one file, in time order."""
+    keep: int | None = None
+    """Good runs that the reference keeps, from 1 to 16. None is as before: at first 4, or all those given."""
+    members: MemberChoice | None = None
+    """A pair of networks for each run ("pairs"), or "none". None is as before, and at first "pairs"."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _require_one_of(Size, "size", self.size)
         if not (1 <= self.pairs <= MAX_PAIRS and 0 <= self.seed < 2**31):
             raise InputError(f"A store keeps 1 to {MAX_PAIRS} pairs, and a seed is 0 to {2**31 - 1}.")
+        if self.keep is not None and not 1 <= self.keep <= MAX_RUNS:
+            raise InputError(f"The reference keeps 1 to {MAX_RUNS} runs, not {self.keep}.")
+        if self.runs:
+            refuse_given("`runs` names the runs", run=self.run)
+        if self.members is not None:
+            _require_one_of(MemberChoice, "choice of members", self.members)
+
+    def with_members(self, pairs: Sequence[object] | None) -> bool:
+        """Whether to train, given the pairs that the store has, or None for a new store."""
+        if self.members == "pairs" or (self.members is None and (pairs is None or pairs)):
+            return True
+        why = "No network is trained" + " without --members pairs" * (self.members is None)
+        refuse_given(why, size=self.size != "full", pairs=self.pairs != PAIRS)
+        return False
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScanOptions(ReadOptions):
-    """The keywords of `scan_run`. The detector is the store's, so `mask` and `all_cells` are refused."""
+    """The keywords of `scan_run`. The detector is the store's, so options that choose one are refused."""
 
     rule: RuleName = "calibrated"
     """The default rule ("calibrated"), or the paper's ("gap")."""
@@ -103,7 +140,8 @@ class ScanOptions(ReadOptions):
         # Checked now, or a follower would blame each file in turn.
         super().__post_init__()
         _require_one_of(RuleName, "rule", self.rule)
-        refuse_given("A scan takes its detector from the store", mask=self.mask, all_cells=self.all_cells)
+        chosen = {name: getattr(self, name) for name in ("mask", "all_cells", "detector", "signed")}
+        refuse_given("A scan takes its detector from the store", **chosen)
         require_threads(self.threads)
         if not 1 <= self.window <= MAX_WINDOW:
             raise InputError(f"A window holds 1 to {MAX_WINDOW} lumisections, not {self.window}.")

@@ -1,35 +1,39 @@
-"""A scan's HTML page: when it went wrong, and where."""
+"""A scan's HTML page: the verdict and the newest fault, where it is, and when."""
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
+from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
 from blindmap.dqm.maps import draw_map, mark
-from blindmap.dqm.monitor.results import Document, fault_table, findings, notes
-from blindmap.dqm.monitor.scanning import Scan
-from blindmap.dqm.monitor.verdict import STALE_MISFIT
+from blindmap.dqm.monitor.results import Document
+from blindmap.dqm.monitor.scanning import Scan, WindowMap
+from blindmap.dqm.monitor.signed import pulls_of
+from blindmap.dqm.monitor.wording import every_fault, fault_table, findings, kind_text, notes, place_of
 from blindmap.report import Page, Plot, Section
 from blindmap.report.figures import COLOURS, new_figure, plain, styled
 
 FAULTS_LISTED = 200
 FAULTS_DRAWN = 20
 DEPTHS_DRAWN = 16
-MAP_REACH = (0.001, 0.25)
-_KIND_COLOURS = {"dead": "black", "degraded": COLOURS[0], "hot": COLOURS[2]}
+SEVERITY_COLOURS = {"ok": "grey", "warning": COLOURS[1], "alarm": COLOURS[2]}
+_FACTOR_REACH, _PULL_REACH = (0.1, 0.5), (3.0, 25.0)
 
 
 @styled()
 def scan_page(scan: Scan, document: Document) -> Page:
     sections = []
     if document["windows"]:
-        table = [fault_table(document, FAULTS_LISTED)] if document["faults"] else []
-        sections = [Section("When", [_timeline(document), *table]), Section("Where", [_maps(scan)])]
+        table = [fault_table(document, FAULTS_LISTED)] if every_fault(document) else []
+        maps = [_window_plot(scan, shown) for shown in scan.maps]
+        sections = [Section("Where", maps[:1]), Section("When", [_timeline(document), *table])]
+        sections += [Section("Other faults' windows", maps[1:])] * (len(maps) > 1)
+    run = f"Run {document['run']} in " if document["run"] else ""
     return Page(
-        f"Scan of {document['file']}",
-        f"{document['lumisections']['judged']:,} lumisections in windows of "
-        f"{document['window']}, by the {document['rule']} rule on {document['members']} members with "
-        f"statistics from {document['statistics_from']}.",
+        f"{document['verdict'].upper()}: {run}{document['file']}",
+        f"{document['lumisections']['judged']:,} lumisections in windows of {document['window']}, by the "
+        f"{document['rule']} rule with {document['members']} members, against "
+        f"{', '.join(document['reference_runs'])}.",
         notes(document),
         findings(document),
         sections,
@@ -37,7 +41,7 @@ def scan_page(scan: Scan, document: Document) -> Page:
 
 
 def _timeline(document: Document) -> Plot:
-    windows, faults = document["windows"], document["faults"][:FAULTS_DRAWN]
+    windows, faults = document["windows"], every_fault(document)[:FAULTS_DRAWN]
     heights = [2.2, *([0.5 + 0.22 * len(faults)] if faults else []), 1.3]
     figure, _ = new_figure(width=10.4, height=sum(heights) + 0.5)
     figure.clear()
@@ -46,9 +50,10 @@ def _timeline(document: Document) -> Plot:
     def column(key: str) -> np.ndarray:
         return np.array([window[key] for window in windows])
 
-    centre, flagged = (column("first_ls") + column("last_ls")) / 2, column("anomalous")
-    score.plot(centre[~flagged], column("score")[~flagged], ".", color="grey", label="good")
-    score.plot(centre[flagged], column("score")[flagged], ".", color=COLOURS[1], label="anomalous")
+    centre = (column("first_ls") + column("last_ls")) / 2
+    for severity, colour in SEVERITY_COLOURS.items():
+        own = (column("severity") == severity) & (column("score") > 0)
+        score.plot(centre[own], column("score")[own], ".", color=colour, label=severity)
     score.plot(centre, column("threshold"), "k--", linewidth=1, drawstyle="steps-mid", label="threshold")
     score.set_ylabel("gap score" if document["rule"] == "gap" else "largest Z")
     if document["rule"] != "gap" and column("score").max() > 20:
@@ -58,50 +63,68 @@ def _timeline(document: Document) -> Plot:
     score.legend(loc="upper left", bbox_to_anchor=(1, 1))
     if faults:
         _fault_bars(middle[0], faults, document["axes"])
-    fit.plot(centre, column("misfit"), ".", color="grey")
-    fit.axhline(STALE_MISFIT, color="black", linestyle="--", linewidth=1, label="stale above")
-    fit.set(xlabel="lumisection", ylabel="misfit", ylim=(0, 1.2 * max(STALE_MISFIT, column("misfit").max())))
+    fit.plot(centre, column("misfit"), ".", color="grey", label="misfit")
+    fit.plot(centre, column("change"), ".", color=COLOURS[0], label="change")
+    fit.axhline(1, color="black", linestyle="--", linewidth=1, label="limit")
+    highest = max(1, column("misfit").max(), column("change").max())
+    fit.set(xlabel="lumisection", ylabel="over limit", ylim=(0, 1.2 * highest))
     fit.legend(loc="upper left", bbox_to_anchor=(1, 1))
     caption = (
-        f"Each window's score, {'the longest faults, ' * bool(faults)}and how far the bulk of channels "
-        "strays from the members, in units of one lumisection's noise."
+        f"Each window's score, {'the most urgent faults, ' * bool(faults)}and how far the healthy channels "
+        "scatter (misfit) and the whole shape has moved (change)."
     )
     return Plot("timeline", figure, caption)
 
 
 def _fault_bars(axes: Axes, faults: list[Document], names: list[str]) -> None:
     for row, fault in enumerate(faults):
-        colour = _KIND_COLOURS[fault["kind"]]
         bars = [(first - 0.5, last - first + 1) for first, last in fault["spans"]]
-        axes.broken_barh(bars, (row - 0.35, 0.7), color=colour, linewidth=1)
-    labels = [", ".join(str(f[name]) for name in names) if names[0] in f else plain(f["box"]) for f in faults]
-    axes.set_yticks(range(len(faults)), labels)
+        axes.broken_barh(bars, (row - 0.35, 0.7), color=SEVERITY_COLOURS[fault["severity"]], linewidth=1)
+    axes.set_yticks(range(len(faults)), [plain(f"{place_of(f, names)}: {kind_text(f)}") for f in faults])
     axes.set_ylim(len(faults) - 0.3, -0.7)
     axes.tick_params(axis="y", which="both", length=0)
-    handles = [
-        Line2D([], [], color=colour, linewidth=6, label=kind) for kind, colour in _KIND_COLOURS.items()
-    ]
-    axes.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _maps(scan: Scan) -> Plot:
-    detector, factors = scan.recording.detector, scan.factors
-    used, flags = (
-        np.flatnonzero(detector.mask.any(axis=(0, 1))),
-        detector.to_maps(scan.flags).sum(axis=(0, 1)),
+def _window_plot(scan: Scan, shown: WindowMap) -> Plot:
+    detector, window = scan.recording.detector, shown.window
+    flagged = np.zeros(detector.size, bool)
+    flagged[window.verdict.channels] = True
+    if detector.boxes is not None:
+        # A faulty box shows by its colour, which rings would cover.
+        flagged &= ~np.isin(detector.boxes, [box.name for box in window.verdict.boxes])
+    if scan.scale:
+        values, centre, reach, label = pulls_of(shown.factors), 0, _PULL_REACH, "shift / standard deviation"
+    else:
+        values, centre, reach, label = shown.factors, 1, _FACTOR_REACH, "seen / expected"
+    caption = f"Lumisections {window.numbers[0]} to {window.numbers[-1]} ({window.severity}). "
+    if detector.is_line:
+        figure, (axes,) = new_figure(width=10.4, height=3)
+        bins = np.flatnonzero(detector.mask)
+        axes.plot(bins, values, color=COLOURS[0], drawstyle="steps-mid")
+        axes.plot(bins[flagged], values[flagged], "ko", fillstyle="none")
+        axes.axhline(centre, color="black", linestyle="--", linewidth=1)
+        axes.set(xlabel="channel, from 0", ylabel=label)
+        return Plot("window", figure, caption + "A ring marks a faulty channel.")
+    half = np.clip(np.nanmax(np.abs(values - centre)), *reach)
+    figure, cut = _maps(scan, values, flagged, label, vmin=centre - half, vmax=centre + half)
+    caption += (
+        "A ring marks a faulty channel outside faulty boxes, a cross a known fault, and grey no channel."
     )
+    return Plot("maps", figure, caption + f" These {DEPTHS_DRAWN} depths have most flags." * cut)
+
+
+def _maps(
+    scan: Scan, values: np.ndarray, flagged: np.ndarray, label: str, **limits: float
+) -> tuple[Figure, bool]:
+    """A panel for each depth, and whether some are left out."""
+    detector = scan.recording.detector
+    used, flags = np.flatnonzero(detector.mask.any(axis=(0, 1))), detector.to_maps(flagged).sum(axis=(0, 1))
     depths = np.sort(used[np.argsort(-flags[used], kind="stable")[:DEPTHS_DRAWN]])
     figure, panels = new_figure(len(depths), columns=4, width=max(2.6, 5.2 / len(depths)), height=3.6)
-    reach = np.clip(np.nanmax(np.abs(factors - 1)), *MAP_REACH)
+    known = ~scan.baseline.live | scan.known.covered
     for axes, depth in zip(panels, depths, strict=True):
-        image = draw_map(axes, detector, factors, depth, cmap="RdBu_r", vmin=1 - reach, vmax=1 + reach)
-        mark(axes, detector, scan.flags > 0, depth, "ko", fillstyle="none", ms=5, mew=0.5)
-        mark(axes, detector, ~scan.baseline.live, depth, "x", color="0.35", ms=2.5, mew=0.6)
-    figure.colorbar(image, ax=panels, label="seen / expected", extend="both", shrink=0.7, aspect=30)
-    caption = (
-        "Counts over expectation through the whole run. A ring marks a channel flagged in any window, a "
-        "cross a known-dead one, and grey no channel."
-    )
-    return Plot(
-        "maps", figure, caption + f" These {len(depths)} depths have most flags." * (len(depths) < len(used))
-    )
+        image = draw_map(axes, detector, values, depth, cmap="RdBu_r", **limits)
+        mark(axes, detector, flagged, depth, "ko", fillstyle="none", ms=9, mew=1)
+        mark(axes, detector, known, depth, "x", color="0.35", ms=2.5, mew=0.6)
+    figure.colorbar(image, ax=panels, label=label, extend="both", shrink=0.7, aspect=30)
+    return figure, len(depths) < len(used)

@@ -1,37 +1,64 @@
-"""A scan as its JSON document, and that document in sentences and tables for the terminal and the page."""
+"""A scan as its JSON document."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TextIO
 
 import numpy as np
 
 from blindmap.dqm.geometry import Detector
-from blindmap.dqm.monitor.calibrated import CalibratedRule
-from blindmap.dqm.monitor.scanning import FaultHistory, Scan, ScannedWindow
+from blindmap.dqm.monitor.certification import good_lumisections, is_stale, run_verdict, spans_of
+from blindmap.dqm.monitor.gap import GapRule
+from blindmap.dqm.monitor.known import KnownFault
+from blindmap.dqm.monitor.scanning import Condition, FaultHistory, Scan, ScannedWindow
+from blindmap.dqm.monitor.signed import SignedScale
 from blindmap.dqm.monitor.store import State
 from blindmap.dqm.monitor.verdict import Verdict, kind_of
-from blindmap.report import Table
 
 SCAN_FORMAT = 1
-STALE_SHARE = 0.25
-"""A run is stale when this share of its windows is."""
-_SPANS_SHOWN = 4
 Document = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Words:
+    """How one detector's faults are written."""
+
+    detector: Detector
+    scale: SignedScale | None
+
+    def channel(self, channel: int) -> Document:
+        detector = self.detector
+        box = None if detector.boxes is None else str(detector.boxes[channel])
+        name = {"name": detector.channel_names[channel]} if detector.channel_names else {}
+        return detector.cell(channel) | {"box": box} | name
+
+    def channel_fault(self, channel: int, z: float, factor: float) -> Document:
+        return self.channel(channel) | self.size(factor, channel) | {"z": round(float(z), 2)}
+
+    def box_fault(self, name: str, z: float, factor: float) -> Document:
+        return {"box": name} | self.size(factor, self.detector.box(name)) | {"z": round(float(z), 2)}
+
+    def size(self, factor: float, channels: int | np.ndarray | slice) -> Document:
+        if self.scale is None:
+            return {"kind": kind_of(factor), "factor": round(float(factor), 4)}
+        shift = float(f"{self.scale.shift(factor, channels):.4g}")
+        return {"kind": "low" if factor < 1 else "high", "shift": shift}
+
+    def condition(self, kind: Condition, history: FaultHistory) -> Document:
+        size = self.size(history.factor, slice(None)) if kind == "level" else {}
+        return size | {"kind": kind} | _history(history)
 
 
 @dataclass(frozen=True)
 class _Channels:
     """A window's faulty channels, spelled out only when read: a long run with a dead box lists millions."""
 
-    detector: Detector
+    words: _Words
     verdict: Verdict
 
     def __iter__(self) -> Iterator[Document]:
-        verdict = self.verdict
-        for channel, z, factor in zip(verdict.channels, verdict.z, verdict.factors, strict=True):
-            yield _channel(self.detector, channel) | _size(z, factor)
+        return map(self.words.channel_fault, self.verdict.channels, self.verdict.z, self.verdict.factors)
 
 
 def dump(document: Document, file: TextIO) -> None:
@@ -42,152 +69,80 @@ def dump(document: Document, file: TextIO) -> None:
 
 def describe(scan: Scan, state: State) -> Document:
     recording, detector, rule = scan.recording, scan.recording.detector, scan.rule
-    faults = [{"box": box} | _fault(fault) for (box, _), fault in scan.box_faults.items()]
+    words = _Words(detector, scan.scale)
+    faults = [words.box_fault(box, f.z, f.factor) | _history(f) for (box, _), f in scan.box_faults.items()]
     faults += [
-        _channel(detector, channel) | _fault(fault) for (channel, _), fault in scan.channel_faults.items()
+        words.channel_fault(at, f.z, f.factor) | _history(f) for (at, _), f in scan.channel_faults.items()
     ]
-    stale = sum(window.verdict.stale for window in scan.windows)
     present = np.union1d(recording.lumisections, recording.incomplete).astype(np.int64)
     gaps = np.flatnonzero(np.diff(present) > 1)
-    calibrated = isinstance(rule, CalibratedRule)
+    verdict, reason = run_verdict(scan, state.run.outside_share)
+    known = zip(scan.known.faults, scan.acknowledged, strict=True)
     return {
         "format": SCAN_FORMAT,
         "file": recording.name,
         "run": recording.number or None,
+        "verdict": verdict,
+        "reason": reason,
         "simulated": recording.simulated,
         "detector": detector.name,
         "axes": list(detector.axis_names),
         "state": state.id,
         "statistics_from": state.run.name,
+        "reference_runs": [good.name for good in state.runs or [state.run]],
         "members": len(rule.members),
-        "rule": "calibrated" if calibrated else "gap",
-        "false_alarm_rate": rule.rate if isinstance(rule, CalibratedRule) else None,
+        "rule": "gap" if isinstance(rule, GapRule) else "calibrated",
+        "false_alarm_rate": None if isinstance(rule, GapRule) else rule.rate,
         "window": scan.length,
-        "anomalous_windows": sum(window.verdict.anomalous for window in scan.windows),
-        "stale": stale > 0 and stale >= STALE_SHARE * len(scan.windows),
-        "stale_windows": stale,
+        "anomalous_windows": sum(window.severity != "ok" for window in scan.windows),
+        "alarm_windows": sum(window.severity == "alarm" for window in scan.windows),
+        "stale": is_stale(scan),
+        "stale_windows": sum(window.verdict.stale for window in scan.windows),
+        "outside_mask": round(recording.outside_share, 4),
+        "conditions": [words.condition(*each) for each in scan.conditions.items()],
         "faults": sorted(faults, key=lambda fault: (-fault["windows"], -fault["z"])),
+        "known_faults": [known_fault(fault) | {"spans": seen.spans} for fault, seen in known],
+        "ended_known_faults": [*map(known_fault, scan.known.ended)],
         "known_dead_channels": int((~scan.baseline.live).sum()),
-        "revived": [
-            _channel(detector, channel) | {"spans": back.spans}
-            for channel, back in sorted(scan.revived.items())
-        ],
+        "revived": [words.channel(at) | {"spans": back.spans} for at, back in sorted(scan.revived.items())],
+        "good_lumisections": good_lumisections(scan),
         "lumisections": {
-            "judged": sum(window.lumisections for window in scan.windows),
-            "no_beam": _spans(scan.no_beam),
+            "judged": sum(len(window.numbers) for window in scan.windows),
+            "no_beam": spans_of(scan.no_beam),
+            "silent": spans_of(scan.silent),
             "missing": np.stack([present[gaps] + 1, present[gaps + 1] - 1], axis=1).tolist(),
-            "incomplete": _spans(recording.incomplete),
-            "repeated": _spans(recording.repeated),
+            "incomplete": spans_of(recording.incomplete),
+            "repeated": spans_of(recording.repeated),
         },
-        "windows": [_window(detector, window) for window in scan.windows],
+        "windows": [_window(words, window) for window in scan.windows],
     }
 
 
-def findings(document: Document) -> list[str]:
-    total, flagged = len(document["windows"]), document["anomalous_windows"]
-    if not total:
-        return [
-            "Nothing was judged: no lumisection has beam. A detector that is switched off looks the same."
-        ]
-    found = []
-    if document["stale"]:
-        found.append(
-            f"The members no longer fit the data in {document['stale_windows']:,} of {total:,} windows, so "
-            "faults can be missed. If this run is good, give it to dqm learn or dqm refresh."
-        )
-    found.append(f"{flagged:,} of {total:,} windows are anomalous.")
-    if flagged and (rate := document["false_alarm_rate"]):
-        found[-1] += f" At a false-alarm rate of {rate:g}, chance alone would flag about {rate * total:.2g}."
-    if revived := document["revived"]:
-        boxes = sorted({channel["box"] for channel in revived} - {None})
-        where = f" in {', '.join(boxes)}" if boxes else ""
-        found.append(
-            f"Known-dead channels that count again: {len(revived):,}{where}. "
-            "They are not judged until dqm learn or dqm refresh has seen them alive."
-        )
-    return found
+def known_fault(fault: KnownFault) -> Document:
+    return fault.model_dump(mode="json") | {"end": fault.end}
 
 
-def notes(document: Document) -> list[str]:
-    words = {
-        "no_beam": "with no beam",
-        "missing": "missing",
-        "incomplete": "lacking a depth",
-        "repeated": "repeated",
-    }
-    found = ["This run is simulated."] * document["simulated"]
-    found += [
-        f"Lumisections {word}: {span_text(spans)}."
-        for key, word in words.items()
-        if (spans := document["lumisections"][key])
-    ]
-    if dead := document["known_dead_channels"]:
-        found.append(f"Known-dead channels, which raise no alarm: {dead:,}.")
-    return found
+def _history(fault: FaultHistory) -> Document:
+    return {"severity": fault.severity, "windows": fault.windows, "spans": fault.spans}
 
 
-def fault_table(document: Document, most: int) -> Table:
-    faults, axes = document["faults"], document["axes"]
-    rows = [
-        [
-            *(fault.get(axis, "all") for axis in axes),
-            fault["box"] or "",
-            fault["kind"],
-            f"{fault['factor']:.2f}",
-            f"{fault['z']:.1f}",
-            fault["windows"],
-            span_text(fault["spans"]),
-        ]
-        for fault in faults[:most]
-    ]
-    title = (
-        "Faults" if len(faults) <= most else f"The first {most} of {len(faults):,} faults; the JSON has all"
-    )
-    return Table(title, [*axes, "box", "kind", "factor", "largest Z", "windows", "lumisections"], rows)
-
-
-def span_text(spans: Sequence[Sequence[int]]) -> str:
-    shown = ", ".join(
-        str(first) if first == last else f"{first}-{last}" for first, last in spans[:_SPANS_SHOWN]
-    )
-    return shown + f" and {len(spans) - _SPANS_SHOWN:,} more" * (len(spans) > _SPANS_SHOWN)
-
-
-def _spans(numbers: Iterable[int]) -> list[list[int]]:
-    spans: list[list[int]] = []
-    for number in numbers:
-        if not spans or number > spans[-1][1] + 1:
-            spans.append([number, number])
-        spans[-1][1] = number
-    return spans
-
-
-def _channel(detector: Detector, channel: int) -> Document:
-    box = None if detector.boxes is None else str(detector.boxes[channel])
-    return detector.cell(channel) | {"box": box}
-
-
-def _size(z: float, factor: float) -> Document:
-    return {"kind": kind_of(factor), "factor": round(float(factor), 4), "z": round(float(z), 2)}
-
-
-def _fault(fault: FaultHistory) -> Document:
-    return _size(fault.z, fault.factor) | {"windows": fault.windows, "spans": fault.spans}
-
-
-def _window(detector: Detector, window: ScannedWindow) -> Document:
+def _window(words: _Words, window: ScannedWindow) -> Document:
     verdict = window.verdict
     return {
-        "first_ls": window.first_ls,
-        "last_ls": window.last_ls,
-        "lumisections": window.lumisections,
-        "anomalous": verdict.anomalous,
+        "first_ls": window.numbers[0],
+        "last_ls": window.numbers[-1],
+        "lumisections": len(window.numbers),
+        "anomalous": window.severity != "ok",
+        "severity": window.severity,
         "score": round(verdict.score, 4),
         "threshold": round(verdict.threshold, 4),
+        "outage": bool(window.silent),
+        "changed": verdict.changed,
+        "change": round(verdict.change, 3),
         "stale": verdict.stale,
         "misfit": round(verdict.misfit, 3),
         "faulty_channels": window.faulty_channels,
         "revived_channels": window.revived_channels,
-        "boxes": [{"box": box.name} | _size(box.z, box.factor) for box in verdict.boxes],
-        "channels": _Channels(detector, verdict),
+        "boxes": [words.box_fault(box.name, box.z, box.factor) for box in verdict.boxes],
+        "channels": _Channels(words, verdict),
     }

@@ -6,6 +6,7 @@ MEDIAN_OF_ABS_NORMAL = 0.6745
 VARIANCE_OF_MEDIAN = np.pi / 2
 """Of normal values, in units of the variance of their mean."""
 _OUTLIER = 3
+_CLUSTERS_APART, _ABOUT_AS_DENSE = 2, 4
 # The variance of a standard normal cut at 3, and how fast that follows the uncut variance.
 _CUT_VARIANCE, _CUT_RESPONSE = 0.9733, 0.89
 
@@ -42,3 +43,27 @@ def shrink(estimate: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.n
     prior = np.maximum(excess_variance(estimate, variance), estimate**2 - _OUTLIER**2 * variance)
     weight = prior / (prior + variance)
     return weight * estimate, weight * variance
+
+
+def densest(values: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """The middle and the length of the shortest interval that holds this share of the values.
+
+    Unlike a median, it stays put when a third of the values move together. Of two clusters that are about
+    as dense it takes the higher, because most faults lose counts.
+    """
+    ordered = np.sort(values, axis=-1)
+    count = np.count_nonzero(ordered == ordered, axis=-1, keepdims=True)
+    reach = np.maximum(np.ceil(share * count).astype(int) - 1, 1)
+    last = np.minimum(np.arange(values.shape[-1]) + reach, values.shape[-1] - 1)
+    lengths = np.take_along_axis(ordered, last, -1) - ordered
+    lengths[np.isnan(lengths) | (np.arange(values.shape[-1]) + reach >= count)] = np.inf
+    first = lengths.argmin(axis=-1, keepdims=True)
+    shortest = np.take_along_axis(lengths, first, -1)
+    apart = ordered > np.take_along_axis(ordered, first, -1) + _CLUSTERS_APART * shortest
+    rivals = np.where(apart & (lengths <= _ABOUT_AS_DENSE * shortest), lengths, np.inf)
+    first = np.where(
+        rivals.min(axis=-1, keepdims=True) < np.inf, rivals.argmin(axis=-1, keepdims=True), first
+    )
+    start, length = (np.take_along_axis(part, first, -1) for part in (ordered, lengths))
+    found = length < np.inf
+    return np.where(found, start + length / 2, 0), np.where(found, length, 0)

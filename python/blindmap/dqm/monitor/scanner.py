@@ -28,7 +28,7 @@ class ScanResult:
         return dict(json.loads(json.dumps(self.document, default=list)))
 
     def page(self) -> Page:
-        """The findings, a timeline, and a map for each depth."""
+        """The verdict, maps of the newest fault's window, and a timeline."""
         from blindmap.dqm.monitor.page import scan_page
 
         return scan_page(self._scan, self.document)
@@ -49,8 +49,10 @@ class Scanner:
 
     def scan(self, path: Path) -> ScanResult:
         with self.options.open(path, self._layout) as recording:
-            return ScanResult(Scan(recording, self._rule, self.options.window), self.state)
+            scan = Scan(recording, self._rule, self.options.window, self._scale, self.store.known.read())
+        return ScanResult(scan, self.state)
 
     def _load(self, state: State) -> None:
         ensemble = self.store.ensemble(state)
         self.state, self._rule, self._layout = state, ensemble.rule(self.options), ensemble.layout
+        self._scale = ensemble.scale

@@ -1,138 +1,226 @@
-"""Judging a run window by window, a few dozen lumisections at a time."""
+"""Judging a run window by window, and keeping each fault's history."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from blindmap.dqm.monitor.baseline import Baseline, has_beam
+from blindmap.dqm.exposure import beam_state
+from blindmap.dqm.monitor.calibrated import CalibratedRule
 from blindmap.dqm.monitor.ensemble import Rule
+from blindmap.dqm.monitor.format1.baseline import Baseline
+from blindmap.dqm.monitor.format1.rule import Format1Rule
+from blindmap.dqm.monitor.gap import GapRule
+from blindmap.dqm.monitor.known import KnownChannels, KnownFault
+from blindmap.dqm.monitor.memory import RunMemory
+from blindmap.dqm.monitor.reference import rough_level
 from blindmap.dqm.monitor.robust import median
-from blindmap.dqm.monitor.verdict import Verdict
+from blindmap.dqm.monitor.signed import SignedScale
+from blindmap.dqm.monitor.verdict import DEAD_BELOW, Severity, Verdict, is_large, severity_of, worst
+from blindmap.dqm.monitor.windowing import Window, Windowing, counting_part
 from blindmap.dqm.readers import Recording
 from blindmap.dqm.zscores import WINDOW
-from blindmap.progress import track
 
 MAX_LISTED = 1000
 """Channels kept for each window. A run's `faults` hold them all."""
 REVIVED_LEVEL = 0.05
 """A known-dead channel is back when it counts this share of what the median channel does."""
-_BLOCK_VALUES = 1 << 19
+MAPS_KEPT = 3
+Condition = Literal["outage", "changed", "level"]
+"""What can be wrong with the whole detector: it is silent, or its shape or its overall level has moved."""
 
 
 @dataclass(frozen=True)
 class ScannedWindow:
-    first_ls: int
-    last_ls: int
-    lumisections: int
+    numbers: list[int]
+    """Of its lumisections."""
     verdict: Verdict
+    severity: Severity
+    silent: int
     faulty_channels: int
     revived_channels: int
 
 
+class When(NamedTuple):
+    place: int
+    """Among the run's windows."""
+    first_ls: int
+    last_ls: int
+
+
 @dataclass
 class FaultHistory:
-    """One channel's or box's flags over a run."""
+    """One channel's, box's or condition's flags over a run."""
 
     windows: int = 0
     z: float = 0
     factor: float = 1
     """In the window with the largest Z. A window that a fault only partly covers dilutes it."""
+    severity: Severity = "ok"
     spans: list[list[int]] = field(default_factory=list)
     """The first and last lumisection of each stretch of flagged windows."""
+    longest: int = 0
+    """The most windows in one stretch."""
+    clearest: int = 0
+    """The place of the window with the largest Z in the last stretch."""
+    _stretch: int = 0
+    _stretch_z: float = 0
     _last_place: int = -2
 
-    def add(self, place: int, first_ls: int, last_ls: int, z: float = 0, factor: float = 1) -> None:
-        if place != self._last_place + 1:
-            self.spans.append([first_ls, last_ls])
-        self.spans[-1][1] = last_ls
-        self.windows, self._last_place = self.windows + 1, place
+    def add(self, when: When, z: float = 0, factor: float = 1, severity: Severity = "ok") -> None:
+        if when.place != self._last_place + 1:
+            self.spans.append([when.first_ls, when.last_ls])
+            self._stretch, self._stretch_z = 0, -1
+        self.spans[-1][1] = when.last_ls
+        self.windows, self._stretch, self._last_place = self.windows + 1, self._stretch + 1, when.place
+        self.longest, self.severity = max(self.longest, self._stretch), worst([self.severity, severity])
+        if z > self._stretch_z:
+            self._stretch_z, self.clearest = z, when.place
         if z > self.z:
             self.z, self.factor = z, factor
+
+
+class WindowMap(NamedTuple):
+    window: ScannedWindow
+    factors: np.ndarray
+    """(channels,): seen over expected, and NaN for a known-dead channel."""
 
 
 class Scan:
     """What a rule found in one run. Faults are kept apart by whether they are hot."""
 
-    def __init__(self, recording: Recording, rule: Rule, length: int = WINDOW) -> None:
-        self.recording, self.rule, self.length = recording, rule, length
-        self.baseline: Baseline = rule.baseline
+    def __init__(
+        self,
+        recording: Recording,
+        rule: Rule,
+        length: int = WINDOW,
+        scale: SignedScale | None = None,
+        known: Sequence[KnownFault] = (),
+    ) -> None:
+        self.recording, self.length, self.scale, self.baseline = recording, length, scale, rule.baseline
+        self.known = KnownChannels(known, recording.detector, recording.number)
+        self.rule = rule if isinstance(rule, Format1Rule) else replace(rule, masked=self.known.covered)
         self.windows: list[ScannedWindow] = []
-        self.no_beam: list[int] = []
+        self.silent: list[int] = []
         self.channel_faults: dict[tuple[int, bool], FaultHistory] = {}
-        """Outside the windows in which the channel's whole box was faulty."""
+        """Without the windows in which the channel only followed its faulty box."""
         self.box_faults: dict[tuple[str, bool], FaultHistory] = {}
+        self.conditions: dict[Condition, FaultHistory] = {}
+        self.acknowledged = [FaultHistory() for _ in self.known.faults]
         self.revived: dict[int, FaultHistory] = {}
-        self.flags = np.zeros(recording.detector.size, int)
-        self._seen, self._expected = np.zeros((2, self.baseline.live.sum()))
-        for ready in self._blocks():
-            for _, group in groupby(ready, key=lambda window: len(window[0])):
-                numbers, counts = map(np.array, zip(*group, strict=True))
-                self._judge(numbers, counts)
+        self._memory = RunMemory()
+        windowing = Windowing(recording, self.baseline, scale, length)
+        for ready in windowing:
+            for _, alike in groupby(ready, key=lambda window: sum(not each.silent for each in window)):
+                self._judge(list(alike))
+        judged = [number for window in self.windows for number in window.numbers]
+        self.no_beam: list[int] = np.setdiff1d(recording.lumisections, judged).tolist()
+        self.maps = [self._map(windowing, self.windows[place]) for place in self._places_to_map()]
+        """The windows of the most urgent faults, or else the last window."""
 
-    @property
-    def factors(self) -> np.ndarray:
-        """(channels,): seen over expected through the whole run, and NaN for a known-dead channel."""
-        factors = np.full(self.recording.detector.size, np.nan)
-        factors[self.baseline.live] = self._seen / np.maximum(self._expected, np.finfo(float).tiny)
-        return factors
+    def histories(self) -> list[FaultHistory]:
+        return [*self.conditions.values(), *self.box_faults.values(), *self.channel_faults.values()]
 
-    def _blocks(self) -> Iterator[list[tuple[np.ndarray, np.ndarray]]]:
-        """Whole windows' numbers and counts. A gap as long as a window, or the end, closes one early."""
-        recording, baseline = self.recording, self.baseline
-        size = max(1, _BLOCK_VALUES // recording.detector.size)
-        starts = range(0, len(recording), size)
-        numbers: list[int] = []
-        rows: list[np.ndarray] = []
-        for start in track(starts, f"Scanning {recording.name}, in blocks", len(starts)):
-            block = recording.take(slice(start, start + size))
-            with_beam = has_beam(block.counts[:, baseline.live], baseline.mean_counts)
-            self.no_beam += block.lumisections[~with_beam].tolist()
-            ready = []
-            for number, row in zip(
-                block.lumisections[with_beam].tolist(), block.counts[with_beam], strict=True
-            ):
-                if numbers and (len(numbers) == self.length or number - numbers[-1] > self.length):
-                    ready.append((np.array(numbers), np.array(rows)))
-                    numbers, rows = [], []
-                numbers.append(number)
-                rows.append(row)
-            yield ready
-        if numbers:
-            yield [(np.array(numbers), np.array(rows))]
+    def _judge(self, windows: list[Window]) -> None:
+        rule, live = self.rule, self.baseline.live
+        counts, exposure = map(np.array, zip(*map(counting_part, windows), strict=True))
+        if not counts.size:
+            threshold = rule.gap if isinstance(rule, GapRule) else rule.threshold(self.length)
+            for window in windows:
+                self._record(window, Verdict(0, threshold, np.zeros(0, int)), [])
+            return
+        if isinstance(rule, CalibratedRule):
+            verdicts = rule.judge(counts, exposure, self._memory)
+        else:
+            verdicts = rule.judge(counts)
+        dead = np.flatnonzero(~live)
+        levels = counts[..., dead].sum(axis=1) / self._median_expected(counts)
+        for window, verdict, level in zip(windows, verdicts, levels, strict=True):
+            self._record(window, verdict, dead[level > REVIVED_LEVEL].tolist())
 
-    def _judge(self, numbers: np.ndarray, counts: np.ndarray) -> None:
-        expectation = self.baseline.expectation(counts)
-        self._seen += expectation.seen.sum(axis=(0, 1))
-        self._expected += expectation.expected.sum(axis=(0, 1))
-        dead = np.flatnonzero(~self.baseline.live)
-        levels = counts[..., dead].sum(axis=1) / median(expectation.expected.sum(axis=1))
-        verdicts = self.rule.judge(counts)
-        for lumisections, verdict, level in zip(numbers.tolist(), verdicts, levels, strict=True):
-            when = (len(self.windows), lumisections[0], lumisections[-1])
-            self._record(when, verdict)
-            back = dead[level > REVIVED_LEVEL].tolist()
-            for channel in back:
-                self.revived.setdefault(channel, FaultHistory()).add(*when)
-            listed = {
-                name: getattr(verdict, name)[:MAX_LISTED].copy() for name in ("channels", "z", "factors")
-            }
-            short = replace(verdict, **listed)
-            self.windows.append(
-                ScannedWindow(*when[1:], len(lumisections), short, len(verdict.channels), len(back))
-            )
+    def _median_expected(self, counts: np.ndarray) -> np.ndarray:
+        if isinstance(self.baseline, Baseline):
+            return median(self.baseline.expectation(counts).expected.sum(axis=1))
+        seen, mean = counts.sum(axis=1).compress(self.baseline.live, axis=-1), self.baseline.mean_counts
+        return np.median(mean) * np.exp(rough_level(seen, mean))
 
-    def _record(self, when: tuple[int, int, int], verdict: Verdict) -> None:
-        self.flags[verdict.channels] += 1
-        boxes = self.recording.detector.boxes
-        whole = {box.name for box in verdict.boxes}
+    def _record(self, window: Window, verdict: Verdict, revived: list[int]) -> None:
+        numbers = [each.number for each in window]
+        when = When(len(self.windows), numbers[0], numbers[-1])
+        for channel in revived:
+            self.revived.setdefault(channel, FaultHistory()).add(when)
+        for place in self.known.seen_in(verdict):
+            self.acknowledged[place].add(when)
+        verdict = self.known.without(verdict, self._against_boxes(verdict)[1])
+        in_box, apart = self._against_boxes(verdict)
+        found = self._record_conditions(when, window, verdict)
         for box in verdict.boxes:
-            self.box_faults.setdefault((box.name, box.factor > 1), FaultHistory()).add(
-                *when, box.z, box.factor
+            found.append(severity_of(box.z, box.factor, verdict.threshold))
+            history = self.box_faults.setdefault((box.name, box.factor > 1), FaultHistory())
+            history.add(when, box.z, box.factor, found[-1])
+        each = (part[~in_box | apart].tolist() for part in (verdict.channels, verdict.z, verdict.factors))
+        for channel, z, factor in zip(*each, strict=True):
+            found.append(severity_of(z, factor, verdict.threshold))
+            history = self.channel_faults.setdefault((channel, factor > 1), FaultHistory())
+            history.add(when, z, factor, found[-1])
+        listed = {name: getattr(verdict, name)[:MAX_LISTED].copy() for name in ("channels", "z", "factors")}
+        silent = sum(each.silent for each in window)
+        self.windows.append(
+            ScannedWindow(
+                numbers, replace(verdict, **listed), worst(found), silent, len(verdict.channels), len(revived)
             )
-        for channel, z, factor in zip(
-            verdict.channels.tolist(), verdict.z.tolist(), verdict.factors.tolist(), strict=True
-        ):
-            if boxes is None or boxes[channel] not in whole:
-                self.channel_faults.setdefault((channel, factor > 1), FaultHistory()).add(*when, z, factor)
+        )
+
+    def _record_conditions(self, when: When, window: Window, verdict: Verdict) -> list[Severity]:
+        found: dict[Condition, tuple[float, float, Severity]] = {}
+        if silent := [each for each in window if each.silent]:
+            self.silent += [each.number for each in silent]
+            with_beam = any(beam_state(each.exposure) == 1 for each in silent)
+            found["outage"] = len(silent), 0, "alarm" if with_beam else "warning"
+        if verdict.changed:
+            found["changed"] = verdict.change, 1, "warning"
+        if (overall := verdict.overall) is not None:
+            found["level"] = abs(np.log(overall)), overall, "alarm" if verdict.overall_is_large else "warning"
+        for condition, size in found.items():
+            self.conditions.setdefault(condition, FaultHistory()).add(when, *size)
+        return [severity for _, _, severity in found.values()]
+
+    def _against_boxes(self, verdict: Verdict) -> tuple[np.ndarray, np.ndarray]:
+        """For each faulty channel: whether its box is faulty, and whether it is far worse than that box."""
+        of_box = np.full(len(verdict.channels), np.nan)
+        for box in verdict.boxes:
+            of_box[np.isin(verdict.channels, self.recording.detector.box(box.name))] = box.factor
+        in_box, apart = of_box == of_box, np.zeros(len(of_box), bool)
+        if isinstance(self.rule, CalibratedRule):
+            for at in np.flatnonzero(of_box > DEAD_BELOW):
+                factor, z = verdict.factors[at], verdict.z[at]
+                beyond = abs(factor - 1) - abs(of_box[at] - 1) if (factor < 1) == (of_box[at] < 1) else np.inf
+                apart[at] = is_large(factor / of_box[at]) and z * beyond > verdict.threshold * abs(factor - 1)
+        return in_box, apart
+
+    def _places_to_map(self) -> list[int]:
+        urgent = sorted(self.histories(), key=lambda each: urgency(each.severity, each.spans), reverse=True)
+        places = list(dict.fromkeys(each.clearest for each in urgent))[:MAPS_KEPT]
+        return places or [len(self.windows) - 1][: len(self.windows)]
+
+    def _map(self, windowing: Windowing, scanned: ScannedWindow) -> WindowMap:
+        window = windowing.read(np.searchsorted(self.recording.lumisections, scanned.numbers))
+        live, factors = self.baseline.live, np.full(self.recording.detector.size, np.nan)
+        if silent := [each.counts[live] for each in window if each.silent]:
+            factors[live] = np.mean(silent, axis=0) / self.baseline.mean_counts
+        elif isinstance(self.baseline, Baseline):
+            factors[live] = self.baseline.factors(counting_part(window)[0][None])[0]
+        else:
+            counts, exposure = counting_part(window)
+            fit = self.baseline.fit(counts[None], exposure[None], self.known.covered)
+            # The fit follows a change of conditions, which the map is there to show.
+            shape = np.exp(fit.scores @ self.baseline.modes) if scanned.verdict.changed else 1
+            factors[live] = (fit.seen / fit.expected * shape)[0] * (scanned.verdict.overall or 1)
+        return WindowMap(scanned, factors)
+
+
+def urgency(severity: Severity, spans: Sequence[Sequence[int]]) -> tuple[bool, int]:
+    """Alarms before warnings, and then whatever began last."""
+    return severity == "alarm", spans[-1][0]

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from blindmap.dqm.monitor.results import Document
+from blindmap.dqm.monitor.false_alarms import FalseAlarms
+from blindmap.dqm.monitor.format1.rule import Format1Rule
+from blindmap.dqm.monitor.ranking import Ranking
+from blindmap.dqm.monitor.results import Document, known_fault
 from blindmap.dqm.monitor.store import MonitorStore
 from blindmap.dqm.zscores import WINDOW
 from blindmap.report import Page, Section, Table
@@ -14,7 +17,7 @@ _FLAGGED = "{check_alarms} of {check_windows}"
 
 @dataclass(frozen=True)
 class MonitorStatus:
-    """A store's members, threshold and history. In a notebook it shows them as tables."""
+    """A store's good runs, members, false-alarm rate and history. In a notebook it shows them as tables."""
 
     summary: Document
     """The document of `dqm status --json`. `threshold` is a Z, for windows of `window` lumisections."""
@@ -23,40 +26,69 @@ class MonitorStatus:
     def of(cls, store: MonitorStore) -> "MonitorStatus":
         """Of the store's current state."""
         state = store.current()
-        rule = store.ensemble(state).calibrated
+        ensemble = store.ensemble(state)
+        rule, explained = ensemble.calibrated, state.variance_explained
+        if isinstance(rule, Format1Rule):
+            explained = [round(1 - float(np.median(each.variance_ratio)), 4) for each in rule.corrections]
         members = [
             {"run": pair.run.name, "scaling": member.scaling}
             | pair.run.model_dump(include={"lumisections", "simulated"})
-            | {"variance_explained": round(1 - float(np.median(correction.variance_ratio)), 4)}
-            for pair, member, correction in zip(
-                state.member_pairs, rule.members, rule.corrections, strict=True
-            )
+            | {"variance_explained": share}
+            for pair, member, share in zip(state.member_pairs, ensemble.members, explained, strict=True)
         ]
+        facts = state.model_dump(mode="json")
         summary = {
             "format": 1,
             "detector": rule.baseline.detector.name,
             "channels": rule.baseline.detector.size,
+            "signed": ensemble.scale is not None,
             "known_dead_channels": int((~rule.baseline.live).sum()),
             "statistics_from": state.run.name,
+            "reference_runs": [good.name for good in state.runs or [state.run]],
             "window": WINDOW,
             "false_alarm_rate": rule.rate,
+            "false_alarms": facts["false_alarms"],
             "threshold": round(rule.threshold(WINDOW), 4),
+            "ranking": facts["ranking"],
             "members": members,
-            "history": [state.model_dump() for state in store.history().states],
+            "members_used": bool(rule.members),
+            "known_faults": [
+                known_fault(each) | {"ended": not each.holds_for(None)} for each in store.known.read()
+            ],
+            "history": [state.model_dump(mode="json") for state in store.history().states],
         }
         return cls(summary)
 
     def findings(self) -> list[str]:
-        """The detector and the threshold, in sentences."""
-        sentences = (
-            "{detector}, {channels:,} channels, {known_dead_channels:,} known to be dead.",
-            "The default rule flags a window of {window} above Z = {threshold:.2f}, for a false-alarm rate "
-            "of {false_alarm_rate:g}.",
-        )
-        return [sentence.format_map(self.summary) for sentence in sentences]
+        """The detector, the false-alarm rate and the best method, in sentences."""
+        summary = self.summary
+        found = [
+            "{detector}, {channels:,} channels, {known_dead_channels:,} known to be dead.".format_map(
+                summary
+            ),
+            f"The reference is from {', '.join(summary['reference_runs'])}.",
+            "The default rule flags a window of {window} above Z = {threshold:.2f}, and aims at a "
+            "false-alarm rate of {false_alarm_rate:g}.".format_map(summary),
+        ]
+        if summary["false_alarms"] is None:
+            return [
+                *found,
+                "That rate is from a random split of one run. Learn or refresh to have it measured.",
+            ]
+        found += FalseAlarms(**summary["false_alarms"]).sentences()
+        if summary["ranking"]:
+            found.append(Ranking(**summary["ranking"]).sentence())
+        else:
+            found.append("There is too little held-out data to say which method is best.")
+        if summary["members"] and not summary["members_used"]:
+            found.append(
+                "The networks explain nothing measurable in held-out data, so the default rule does without "
+                "them. --members none saves their training."
+            )
+        return found
 
     def tables(self) -> list[Table]:
-        """The members, and then the history."""
+        """The members and the history; then any ranking of the methods, and any known faults."""
         members = [
             [
                 member["run"] + " (simulated)" * member["simulated"],
@@ -67,15 +99,27 @@ class MonitorStatus:
             for member in self.summary["members"]
         ]
         history = [
-            [state["time"], state["action"], state["run"]["name"], _FLAGGED.format_map(state)]
+            [
+                state["time"],
+                state["action"],
+                ", ".join(run["name"] for run in state["runs"] or [state["run"]]),
+                _FLAGGED.format_map(state),
+            ]
             for state in self.summary["history"]
         ]
-        title = f"Members, oldest first, with statistics from {self.summary['statistics_from']}"
-        header = ["trained on", "scaling", "lumisections", "variance explained beyond the baseline"]
-        return [
-            Table(title, header, members),
-            Table("History", ["time", "action", "run", "test windows flagged"], history),
+        known = [
+            [fault["where"], fault["treatment"], fault["end"] + " (ended)" * fault["ended"], fault["reason"]]
+            for fault in self.summary["known_faults"]
         ]
+        title = f"Members, oldest first, with statistics from {self.summary['statistics_from']}"
+        header = ["trained on", "scaling", "lumisections", "variance explained beyond the reference"]
+        tables = [
+            Table(title, header, members),
+            Table("History", ["time", "action", "reference", "held-out windows flagged"], history),
+            *([Ranking(**ranking).table()] if (ranking := self.summary["ranking"]) else []),
+            Table("Known faults", ["where", "treatment", "until", "reason"], known),
+        ]
+        return [table for table in tables if table.rows]
 
     def _repr_html_(self) -> str:
         return Page("Monitor", "", (), self.findings(), [Section("The store", self.tables())])._repr_html_()

@@ -3,8 +3,10 @@
     store.json           the history; its last state is the current one
     members/ID-SCALING/  one network
     states/ID.npz        one state's statistics
+    runs/ID.npz          one good run, for the references to come
+    known-faults.json    see `known`
 
-Nothing but store.json is ever rewritten, and that by one rename after all that it names is on disk. So a
+Of the rest, only store.json is ever rewritten, by one rename after all that it names is on disk. So a
 reader needs no lock, and a writer that dies leaves the previous state whole.
 """
 
@@ -13,18 +15,27 @@ import shutil
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import BaseModel, StringConstraints, ValidationError
 
+from blindmap.dqm.exposure import NAMES, unknown
 from blindmap.dqm.member import Member
 from blindmap.dqm.monitor.ensemble import Ensemble
+from blindmap.dqm.monitor.false_alarms import FalseAlarms
+from blindmap.dqm.monitor.known import KnownFaults
+from blindmap.dqm.monitor.options import KEPT_RUNS
+from blindmap.dqm.monitor.ranking import Ranking
+from blindmap.dqm.runs import RUN_FORMAT, Run, open_archive, save_run
 from blindmap.dqm.scaling import SCALINGS
 from blindmap.errors import InputError
 from blindmap.files import sole_use, write_json
 
-STORE_FORMAT = 1
+STORE_FORMAT = 2
+_READABLE = (1, STORE_FORMAT)
 STATES_KEPT = 10
 _ID = "[0-9a-f]{16}"
 _OURS = re.compile(rf"\.?({_ID})(-max|-quantile)?(\.\w+\.partial)?(\.npz)?")
@@ -38,6 +49,11 @@ class GoodRun(BaseModel):
     lumisections: int
     simulated: bool
     digest: str
+    id: Id | None = None
+    """Of its copy in the store. Format 1 kept none."""
+    replaces: list[str] = []
+    """The digests of earlier runs with which it shares lumisections."""
+    outside_share: float = 0
 
 
 class Pair(BaseModel):
@@ -45,6 +61,8 @@ class Pair(BaseModel):
 
     id: Id
     run: GoodRun
+    spared_last_block: bool = False
+    """Whether the run's last block of time was kept out of the training."""
 
 
 class State(BaseModel):
@@ -56,7 +74,15 @@ class State(BaseModel):
     """Oldest first."""
     check_windows: int
     check_alarms: int
-    """The default rule's alarms on the part of the run that nothing was fitted to."""
+    """The default rule's alarms on good data that nothing was fitted to."""
+    statistics_format: int = 1
+    runs: list[GoodRun] = []
+    """Those of the reference, oldest first."""
+    keep: int = KEPT_RUNS
+    false_alarms: FalseAlarms | None = None
+    ranking: Ranking | None = None
+    variance_explained: list[float] = []
+    """By each member, on held-out data."""
 
     @property
     def member_pairs(self) -> list[Pair]:
@@ -82,6 +108,7 @@ class MonitorStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._index = folder / "store.json"
+        self.known = KnownFaults(folder)
 
     def history(self) -> History:
         """Empty for a folder that is absent or empty."""
@@ -94,7 +121,7 @@ class MonitorStore:
             return History(format=STORE_FORMAT)
         text = self._index.read_bytes()
         try:
-            if (found := _Versioned.model_validate_json(text).format) != STORE_FORMAT:
+            if (found := _Versioned.model_validate_json(text).format) not in _READABLE:
                 raise InputError(f"The store {self.folder} has format {found}; upgrade blindmap.")
             return History.model_validate_json(text)
         except ValidationError as error:
@@ -113,7 +140,14 @@ class MonitorStore:
         return [Member.load(self._member(pair.id, scaling)) for pair in pairs for scaling in SCALINGS]
 
     def ensemble(self, state: State) -> Ensemble:
-        return Ensemble.load(self._statistics(state.id), self.members(state.pairs))
+        return Ensemble.load(self._statistics(state.id), self.members(state.pairs), state.statistics_format)
+
+    def run(self, good: GoodRun) -> Run:
+        with open_archive(self._run(good), "a store's run", RUN_FORMAT) as (_, detector, arrays):
+            counts, exposure = arrays["counts"].astype(np.float32), unknown(len(arrays["lumisections"]))
+            for column, name in enumerate(NAMES):
+                exposure[:, column] = arrays.get(name, np.nan)
+            return Run(detector, counts, arrays["lumisections"], good.number, good.simulated, None, exposure)
 
     @contextmanager
     def writing(self) -> Iterator[History]:
@@ -127,8 +161,12 @@ class MonitorStore:
             self._sweep(history)
             yield history
 
-    def commit(self, history: History, state: State, ensemble: Ensemble) -> None:
+    def commit(self, history: History, state: State, ensemble: Ensemble, runs: Sequence[Run]) -> None:
         """Make `state` current. Call inside `writing`."""
+        for good, run in zip(state.runs, runs, strict=True):
+            if not self._run(good).exists():
+                small = run.counts.clip(0, np.iinfo(np.uint16).max).astype(np.uint16)
+                save_run(replace(run, counts=small) if (small == run.counts).all() else run, self._run(good))
         for pair, member in zip(state.member_pairs, ensemble.members, strict=True):
             if not (folder := self._member(pair.id, member.scaling)).exists():
                 member.save(folder)
@@ -156,14 +194,17 @@ class MonitorStore:
             return Path(run).name in (good.name, Path(good.name).stem, str(good.number or good.name))
 
         for place, state in enumerate(states):
-            if is_named(state.run) or any(is_named(pair.run) for pair in state.pairs):
+            if any(map(is_named, (state.run, *state.runs, *(pair.run for pair in state.pairs)))):
                 return place
-        known = ", ".join(dict.fromkeys(state.run.name for state in states))
+        known = ", ".join(dict.fromkeys(good.name for state in states for good in (*state.runs, state.run)))
         raise InputError(f"The history of {self.folder} has no run {run}. It has: {known}.")
 
     def _sweep(self, history: History) -> None:
         used = {state.id for state in history.states} | {p.id for s in history.states for p in s.pairs}
-        for path in [*self.folder.glob("members/*"), *self.folder.glob("states/*")]:
+        used |= {good.id for state in history.states for good in state.runs if good.id}
+        for path in [
+            path for kind in ("members", "states", "runs") for path in self.folder.glob(f"{kind}/*")
+        ]:
             if (ours := _OURS.fullmatch(path.name)) and ours[1] not in used:
                 (shutil.rmtree if path.is_dir() else Path.unlink)(path)
 
@@ -172,6 +213,9 @@ class MonitorStore:
 
     def _member(self, pair_id: str, scaling: str) -> Path:
         return self.folder / "members" / f"{pair_id}-{scaling}"
+
+    def _run(self, good: GoodRun) -> Path:
+        return self.folder / "runs" / f"{good.id}.npz"
 
     def _statistics(self, state_id: str) -> Path:
         return self.folder / "states" / f"{state_id}.npz"

@@ -1,11 +1,19 @@
-"""What a rule says of one window."""
+"""What a rule says of one window, and how much that matters."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Literal, get_args
 
 import numpy as np
 
 DEAD_BELOW = 0.05
 STALE_MISFIT = 1.0
+ALARM_FACTOR = 0.75
+"""A fault is an alarm at this factor or less, and at its inverse or more."""
+ALARM_MARGIN = 1.25
+"""It must also pass the threshold this many times over."""
+Severity = Literal["ok", "warning", "alarm"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 
 @dataclass(frozen=True)
@@ -26,15 +34,39 @@ class Verdict:
     """Seen over expected."""
     boxes: tuple[BoxFault, ...] = ()
     misfit: float = 0
-    """How far the bulk of channels strays from the best member, in units of one lumisection's noise."""
+    """How far the bulk of channels strays from its expectation. Above STALE_MISFIT, faults can be missed."""
+    change: float = 0
+    """How far the whole shape has moved, over the furthest that is put down to run-to-run variation."""
+    overall: float | None = None
+    """The whole detector's counts over those that its exposure calls for, if that is out of line."""
+    overall_is_large: bool = False
+
+    @property
+    def changed(self) -> bool:
+        """Whether the conditions are other than those learned."""
+        return self.change > 1
 
     @property
     def anomalous(self) -> bool:
-        return bool(len(self.channels) or self.boxes)
+        return bool(len(self.channels) or self.boxes or self.changed or self.overall is not None)
 
     @property
     def stale(self) -> bool:
-        return self.misfit > STALE_MISFIT
+        return self.misfit > STALE_MISFIT or self.changed
+
+
+def is_large(factor: float) -> bool:
+    """Whether an effect of this size can be an alarm."""
+    return not ALARM_FACTOR < factor < 1 / ALARM_FACTOR
+
+
+def severity_of(z: float, factor: float, threshold: float) -> Severity:
+    """Of one fault that has passed the threshold."""
+    return "alarm" if is_large(factor) and z >= ALARM_MARGIN * threshold else "warning"
+
+
+def worst(severities: Iterable[Severity]) -> Severity:
+    return max(severities, key=SEVERITIES.index, default="ok")
 
 
 def kind_of(factor: float) -> str:

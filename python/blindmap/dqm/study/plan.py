@@ -1,17 +1,19 @@
 """What the study tries: its runs, its faults and its strategies."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from blindmap.dqm.evaluation import FAULT_FACTORS
+from blindmap.dqm.exposure import unknown
 from blindmap.dqm.monitor.learning import good_part
 from blindmap.dqm.monitor.options import LearnOptions, Size
 from blindmap.dqm.runs import Run
 from blindmap.dqm.simulate import CAMPAIGN_RUNS, RUNS_2018, simulate_run
 from blindmap.dqm.zscores import WINDOW
+from blindmap.errors import InputError
 from blindmap.progress import log
 
 LENGTHS = (1, 2, 5, 10, 20)
@@ -55,7 +57,6 @@ STRATEGIES = {
     "gap control": "Gap rule, no network",
     "gap": "Many-fault gap rule (--rule gap)",
     "calibrated": "Default rule",
-    "calibrated latest": "Default rule, latest pair only",
     "control": "Default rule, no network",
     "limit": "Counting limit",
     "gap ahead": "Many-fault gap rule, on the next run",
@@ -79,7 +80,7 @@ class StudyPlan:
 def simulated_plan(quick: bool = False, seed: int = 0, size: Size = "full") -> StudyPlan:
     indices = range(RUNS_2018 - 2, RUNS_2018 + 2) if quick else range(CAMPAIGN_RUNS)
     return StudyPlan(
-        [partial(simulate_run, index, 300 if quick else 1200, seed) for index in indices],
+        [partial(simulate_run, index, 300 if quick else 1200, seed, ideal=True) for index in indices],
         [str(index + 1) for index in indices],
         size,
         6 if quick else StudyPlan.faulty_windows,
@@ -97,7 +98,10 @@ def plan_for_files(paths: Sequence[Path], options: LearnOptions) -> StudyPlan:
         seen.add(path)
         try:
             with options.open(path) as recording:
-                return good_part(recording)
+                if recording.layout.signed:
+                    raise InputError(f"{path} holds signed values, and the study's faults are for counts.")
+                # The study's windows carry no exposure, so its references must expect none.
+                return replace(good_part(recording), exposure=unknown(0))
         finally:
             log.disabled = disabled
 

@@ -10,7 +10,7 @@ from blindmap.dqm.study.trials import LENGTH_SCAN_EVERY
 from blindmap.report import Table
 
 OURS = ("calibrated", "control", "limit", "gap", "gap control")
-BY_LENGTH_STRATEGIES = ("latest", "calibrated latest", "limit")
+BY_LENGTH_STRATEGIES = ("latest", "calibrated", "limit")
 SUBTLE = (SINGLE[0.8], SINGLE[0.9], SINGLE[1.1])
 
 

@@ -10,11 +10,11 @@ import numpy as np
 from blindmap.dqm.evaluation import FaultyWindows
 from blindmap.dqm.faults import live_channels, random_channels
 from blindmap.dqm.member import Member, NoNetwork
-from blindmap.dqm.monitor.baseline import Baseline
 from blindmap.dqm.monitor.calibrated import CalibratedRule
-from blindmap.dqm.monitor.ensemble import Rule
 from blindmap.dqm.monitor.gap import GapRule
 from blindmap.dqm.monitor.options import PAIRS
+from blindmap.dqm.monitor.reference import Reference
+from blindmap.dqm.monitor.validation import CrossValidation
 from blindmap.dqm.monitor.verdict import Verdict
 from blindmap.dqm.runs import Run
 from blindmap.dqm.scaling import SCALINGS
@@ -22,6 +22,7 @@ from blindmap.dqm.study.pairs import StudyMember
 from blindmap.dqm.study.plan import AHEAD, BY_LENGTH, CLEAN, LENGTHS, MANY, SINGLE, FaultCase, StudyPlan
 from blindmap.dqm.zscores import WINDOW, ResidualStatistics, windows
 
+Judge = CalibratedRule | GapRule
 Outcomes = dict[tuple[str, str], np.ndarray]
 """(strategy, case) -> an OUTCOME for each window."""
 LENGTH_SCAN_EVERY = 4
@@ -32,14 +33,23 @@ def try_run(
     plan: StudyPlan, place: int, pairs: Sequence[Sequence[StudyMember]], run: Run, following: Run | None
 ) -> Outcomes:
     """`pairs` are the first run's, and then the latest ones up to this run's."""
-    training, validation, test = run.split(plan.seed)
-    baseline, held_out = Baseline.fit(training.counts, run.detector), validation.counts
-    rules = _strategies(pairs, baseline, held_out)
+    _, validation, test = run.split(plan.seed)
+    recent = pairs[-PAIRS:]
+    earlier = [plan.runs[at]() for at in range(place + 1 - len(recent), place)]
+    good = [_without_test(each, plan.seed) for each in (*earlier, run)]
+    by_length = place % LENGTH_SCAN_EVERY == 0
+    members = [each.member for each in chain(*recent)]
+    trained_on = [
+        at if len(good) > 1 else CrossValidation.SAW_ALL for at in range(len(good)) for _ in SCALINGS
+    ]
+    checked = CrossValidation(good, members, trained_on, lengths=LENGTHS if by_length else [WINDOW])
+    control = CrossValidation(good, lengths=[WINDOW]).rule if checked.uses_members else checked.rule
+    baseline = checked.reference
+    rules = _gap_rules(pairs, baseline, validation.counts) | {"calibrated": checked.rule, "control": control}
     rounds = [(rules, test, (CLEAN, *SINGLE.values(), *MANY))]
-    if place % LENGTH_SCAN_EVERY == 0:
-        latest = CalibratedRule.fit(baseline, [each.member for each in pairs[-1]], held_out, LENGTHS)
-        by_length = {"latest": rules["latest"], "calibrated latest": latest}
-        rounds.append((by_length, test, tuple(chain(*BY_LENGTH.values()))))
+    if by_length:
+        both = {name: rules[name] for name in ("latest", "calibrated")}
+        rounds.append((both, test, tuple(chain(*BY_LENGTH.values()))))
     if following is not None:
         ahead = {f"{name} ahead": rules[name] for name in ("gap", "calibrated")}
         rounds.append((ahead, replace(following.split(plan.seed)[2], expected=None), AHEAD))
@@ -53,10 +63,14 @@ def try_run(
     return outcomes
 
 
-def _strategies(
-    pairs: Sequence[Sequence[StudyMember]], baseline: Baseline, held_out: np.ndarray
-) -> dict[str, Rule]:
-    """The rules as they stand after learning one run, by their keys in STRATEGIES."""
+def _without_test(run: Run, seed: int) -> Run:
+    return replace(run, expected=None).take(~np.isin(run.lumisections, run.split(seed)[2].lumisections))
+
+
+def _gap_rules(
+    pairs: Sequence[Sequence[StudyMember]], baseline: Reference, held_out: np.ndarray
+) -> dict[str, Judge]:
+    """As they stand after learning one run, by their keys in STRATEGIES."""
     static = {each.member: each.first_statistics for each in chain(*pairs)}
     first, recent = ([each.member for each in some] for some in (pairs[0], chain(*pairs[-PAIRS:])))
     control = [NoNetwork(scaling) for scaling in SCALINGS]
@@ -76,18 +90,17 @@ def _strategies(
         "latest": with_refreshed(recent[-len(SCALINGS) :]),
         "gap control": with_refreshed(control),
         "gap": with_refreshed(recent, faults=None),
-        "calibrated": CalibratedRule.fit(baseline, recent, held_out, [WINDOW]),
-        "control": CalibratedRule.fit(baseline, [], held_out, [WINDOW]),
     }
 
 
-def _verdicts(rules: dict[str, Rule], baseline: Baseline, counts: np.ndarray) -> dict[str, list[Verdict]]:
+def _verdicts(rules: dict[str, Judge], baseline: Reference, counts: np.ndarray) -> dict[str, list[Verdict]]:
     """The gap rules share their members, so each member's residuals are computed once."""
     residuals, factors = cache(lambda member: member.residuals(counts)), baseline.factors(counts)
+    judged = cache(lambda rule: rule.judge(counts))
     return {
         name: rule.decide(map(residuals, rule.members), factors, counts.shape[1])
         if isinstance(rule, GapRule)
-        else rule.judge(counts)
+        else judged(rule)
         for name, rule in rules.items()
     }
 

@@ -1,14 +1,32 @@
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 import blindmap
 from blindmap.cli.commands.dqm.store import StoreOption, if_stopped
-from blindmap.cli.output import JsonOption, print_json, print_line
+from blindmap.cli.output import JsonOption, print_blocks, print_json
 
-GoodRunArgument = Annotated[
-    Path, typer.Argument(metavar="RUN", help="A good run: .npy, .npz, .parquet, .root or .csv.")
+if TYPE_CHECKING:
+    from blindmap.dqm.monitor.status import MonitorStatus
+
+GoodRunsArgument = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="RUN...", help="Good runs, oldest first: .npy, .npz, .h5, .parquet, .root or .csv."
+    ),
+]
+DetectorOption = Annotated[
+    Literal["HE", "HB", "HO", "HF", "HE17", "HB17"] | None,
+    typer.Option(help="The part of HCAL, if not HE. HE17 and HB17 are those of 2017."),
+]
+ExposureOption = Annotated[
+    Path | None,
+    typer.Option(help="A CSV of each lumisection's events, luminosity or beam, if not NAME.exposure.csv."),
+]
+KeepOption = Annotated[
+    int | None,
+    typer.Option(min=1, max=16, help="Good runs that the reference keeps (as before; at first 4)."),
 ]
 MaskOption = Annotated[
     Path | None,
@@ -22,6 +40,10 @@ HistogramOption = Annotated[
     typer.Option(help="The histogram of each depth, in order, if not HCAL's occupancy maps."),
 ]
 RunOption = Annotated[int | None, typer.Option(help="The run to take from a file that holds several.")]
+RunsOption = Annotated[
+    list[int] | None,
+    typer.Option("--run", help="A run to take from a file that holds several. May be repeated."),
+]
 RepeatsOption = Annotated[
     Literal["refuse", "first", "last", "sum"], typer.Option(help="For copies of a lumisection that differ.")
 ]
@@ -31,13 +53,23 @@ _WHOLE = "{} keeps its last whole state; dqm status shows it."
 
 
 def learn(
-    path: GoodRunArgument,
+    paths: GoodRunsArgument,
     store: StoreOption,
+    detector: DetectorOption = None,
     mask: MaskOption = None,
     all_cells: AllCellsOption = False,
+    signed: Annotated[
+        bool, typer.Option("--signed", help="The values are pedestals, times or the like, and no counts.")
+    ] = False,
     histogram: HistogramOption = None,
-    run: RunOption = None,
+    runs: RunsOption = None,
     repeats: RepeatsOption = "refuse",
+    exposure: ExposureOption = None,
+    keep: KeepOption = None,
+    members: Annotated[
+        Literal["pairs", "none"] | None,
+        typer.Option(help="A pair of networks for each run, or none (as before; at first pairs)."),
+    ] = None,
     pairs: Annotated[int, typer.Option(min=1, max=16, help="Pairs to keep; older ones retire.")] = 4,
     size: Annotated[
         Size, typer.Option(help="The paper's network; the same, trained less; or a small one.")
@@ -45,41 +77,46 @@ def learn(
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Train a pair of members on a good run, and refresh every member's statistics on it."""
-    reading = {"mask": mask, "all_cells": all_cells, "histograms": histogram or (), "run": run}
+    """Add good runs to the reference, set the thresholds by leaving out each, and train a pair on each."""
+    layout = {"detector": detector, "mask": mask, "all_cells": all_cells, "signed": signed}
+    reading = {"histograms": histogram or (), "runs": runs or (), "repeats": repeats, "exposure": exposure}
+    training = {"members": members, "pairs": pairs, "size": size, "seed": seed}
     with if_stopped(_WHOLE.format(store)):
-        status = blindmap.learn_run(
-            path, store, **reading, repeats=repeats, pairs=pairs, size=size, seed=seed
-        )
-    _print(status.summary, "Learned", store, as_json)
+        status = blindmap.learn_run(paths, store, **layout, **reading, **training, keep=keep)
+    _print(status, "Learned", store, as_json)
 
 
 def refresh(
-    path: GoodRunArgument,
+    paths: GoodRunsArgument,
     store: StoreOption,
     histogram: HistogramOption = None,
-    run: RunOption = None,
+    runs: RunsOption = None,
     repeats: RepeatsOption = "refuse",
+    exposure: ExposureOption = None,
+    keep: KeepOption = None,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Refresh every member's statistics and the threshold on a good run, with no training."""
+    """As learn, with no training."""
+    reading = {"histograms": histogram or (), "repeats": repeats, "exposure": exposure}
     with if_stopped(_WHOLE.format(store)):
-        status = blindmap.refresh_run(
-            path, store, histograms=histogram or (), run=run, repeats=repeats, seed=seed
-        )
-    _print(status.summary, "Refreshed on", store, as_json)
+        status = blindmap.refresh_run(paths, store, **reading, runs=runs or (), keep=keep, seed=seed)
+    _print(status, "Refreshed on", store, as_json)
 
 
-def _print(status: dict[str, Any], done: str, store: Path, as_json: bool) -> None:
+def _print(status: "MonitorStatus", done: str, store: Path, as_json: bool) -> None:
+    from blindmap.dqm.monitor.ranking import Ranking
+
+    summary = status.summary
     if as_json:
-        print_json(status)
+        print_json(summary)
         return
-    state = status["history"][-1]
-    print_line(
-        f"{done} {state['run']['name']}: {state['run']['lumisections']:,} lumisections. "
-        f"{store} has {len(status['members'])} members, and flags {state['check_alarms']} of this run's "
-        f"{state['check_windows']} test windows."
+    lumisections = sum(run["lumisections"] for run in summary["history"][-1]["runs"])
+    print_blocks(
+        f"{done} {summary['statistics_from']}. {store} has {lumisections:,} good lumisections and "
+        f"{len(summary['members'])} members.",
+        *status.findings(),
+        *([Ranking(**summary["ranking"]).table()] if summary["ranking"] else []),
     )
 
 

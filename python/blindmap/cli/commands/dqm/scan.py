@@ -6,13 +6,17 @@ from typing import Annotated, Any, Literal
 import typer
 
 import blindmap
-from blindmap.cli.commands.dqm.learn import HistogramOption, RepeatsOption, RunOption
+from blindmap.cli.commands.dqm.learn import ExposureOption, HistogramOption, RepeatsOption, RunOption
 from blindmap.cli.commands.dqm.store import StoreOption, WindowOption, if_stopped
-from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json, print_line
+from blindmap.cli.output import ForceOption, JsonOption, conclude, print_blocks, print_json, print_line
 from blindmap.progress import log
 from blindmap.toolchain.process import cores
 
 FAULTS_PRINTED = 20
+GoodListOption = Annotated[
+    Path | None, typer.Option(help="Write the good lumisections to this file, in CMS's JSON form.")
+]
+_FOLLOWED_KEYS = ("file", "verdict", "anomalous_windows", "alarm_windows", "stale", "error")
 
 
 def scan(
@@ -34,6 +38,12 @@ def scan(
     histogram: HistogramOption = None,
     run: RunOption = None,
     repeats: RepeatsOption = "refuse",
+    exposure: ExposureOption = None,
+    fail_on: Annotated[
+        Literal["warning", "alarm", "bad"] | None,
+        typer.Option(help="Exit 1 on any verdict but good; on any alarm; or on the verdict bad."),
+    ] = None,
+    good_list: GoodListOption = None,
     page: Annotated[bool, typer.Option(help="Write the HTML page.")] = True,
     follow: Annotated[
         bool, typer.Option("--follow", help="Scan files as they arrive, and skip those done.")
@@ -44,17 +54,25 @@ def scan(
     poll: Annotated[
         float | None, typer.Option(min=0.01, max=86400, help="Seconds between looks at the folder (2).")
     ] = None,
+    on_alarm: Annotated[
+        str | None,
+        typer.Option(
+            help="With --follow, a command to run on new alarms. It reads them as JSON on its input."
+        ),
+    ] = None,
     threads: Annotated[int, typer.Option(min=1, help="Threads for the emulator.")] = min(cores(), 4),
     as_json: JsonOption = False,
     force: ForceOption = False,
 ) -> None:
-    """Judge each window of a run, and name the faulty channels. Faults do not change the exit status."""
+    """Judge each window of a run, and name its faults. Only with --fail-on do they set the exit status."""
     from blindmap.dqm.monitor import follow as following
+    from blindmap.dqm.monitor.alarms import AlarmCommand
+    from blindmap.dqm.monitor.certification import fails
     from blindmap.dqm.monitor.options import ScanOptions, refuse_given
     from blindmap.dqm.monitor.results import dump
     from blindmap.dqm.monitor.scanner import Scanner
     from blindmap.dqm.monitor.store import MonitorStore
-    from blindmap.files import forcing
+    from blindmap.files import forcing, require_writable, write_json
 
     options: dict[str, Any] = {
         "rule": rule,
@@ -64,36 +82,58 @@ def scan(
     }
     options |= {"histograms": histogram or (), "run": run, "repeats": repeats, "threads": threads}
     if not follow:
-        refuse_given("Only --follow waits for files", idle=idle, poll=poll)
+        refuse_given("Only --follow waits for files", idle=idle, poll=poll, on_alarm=on_alarm)
+        options["exposure"] = exposure
+        if good_list:
+            require_writable(good_list)
         with if_stopped(f"{path} has no new result in {out}."):
             document = blindmap.scan_run(path, store, out, page=page, force=force, **options).document
+        if good_list:
+            if not document["run"]:
+                log.warning("%s has no run number, so %s lists it as run 0.", path, good_list)
+            write_json(good_list, document["good_lumisections"])
         if as_json:
             dump(document, sys.stdout)
         else:
             _print(document, following.page_path(path, out) if page else following.result_path(path, out))
+        conclude([], [_failure(document)] if fail_on and fails(document, fail_on) else [])
         return
-    scanner, files = Scanner(MonitorStore(store), ScanOptions(**options)), []
+    refuse_given("dqm overview joins the good lumisections of many files", good_list=good_list)
+    refuse_given("Each file that arrives has its own NAME.exposure.csv", exposure=exposure)
+    scanner, files, failures = Scanner(MonitorStore(store), ScanOptions(**options)), [], []
+    command = None if on_alarm is None else AlarmCommand(on_alarm, out)
     log.info("Following %s; results go to %s", path, out)
     with (
         forcing(force),
         suppress(KeyboardInterrupt),
         if_stopped(f"Finished files are kept in {out}; the same command goes on."),
     ):
-        for document in following.follow(scanner, path, out, page, poll or following.POLL_SECONDS, idle):
-            files.append({key: document.get(key) for key in ("file", "anomalous_windows", "stale", "error")})
+        for document in following.follow(
+            scanner, path, out, page, poll or following.POLL_SECONDS, idle, command
+        ):
+            files.append({key: document.get(key) for key in _FOLLOWED_KEYS})
+            if fail_on and fails(document, fail_on):
+                failures.append(_failure(document))
             if "error" in document:
                 log.warning("%s", document["error"])
             elif not as_json:
                 _print(document, None)
     if as_json:
         print_json({"format": 1, "files": files})
+    if command and command.failures:
+        failures.append(f"The command of --on-alarm failed for {command.failures:,} files.")
+    conclude([], failures)
+
+
+def _failure(document: dict[str, Any]) -> str:
+    return str(document.get("error") or "{file} has the verdict {verdict}: {reason}.".format_map(document))
 
 
 def _print(document: dict[str, Any], written: Path | None) -> None:
-    from blindmap.dqm.monitor.results import fault_table, findings, notes
+    from blindmap.dqm.monitor.wording import every_fault, fault_table, findings, notes
 
     print_line(f"{document['file']}: " + "\n".join([*findings(document), *notes(document)]))
-    if document["faults"]:
+    if every_fault(document):
         print_blocks(fault_table(document, FAULTS_PRINTED))
     print_line(f"\nWrote {written}" if written else "")
     sys.stdout.flush()

@@ -24,7 +24,7 @@ def if_stopped(state: str) -> Iterator[None]:
 
 
 def status(store: StoreOption, as_json: JsonOption = False) -> None:
-    """List a store's members and its history."""
+    """Show a store's good runs, measured false-alarm rate, members, known faults and history."""
     found = blindmap.monitor_status(store)
     if as_json:
         print_json(found.summary)

@@ -9,53 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from blindmap.dqm.geometry import Detector
-from blindmap.dqm.monitor.robust import VARIANCE_OF_MEDIAN, excess_variance, median, shrink, width
-from blindmap.dqm.monitor.verdict import BoxFault, worst_first
+from blindmap.dqm.monitor.groups import boxes_of, rings_of
+from blindmap.dqm.monitor.robust import excess_variance, median, shrink, width
 
 FREE_RING_SHIFT = 0.05
 _RING_SPREADS = 4
 MIN_BOX_SHIFT = 0.05
 # Even at this drift a dead channel stands 7.5 sigma out.
 MAX_DRIFT = 0.2
-_MIN_RING_CHANNELS = 12
-_MIN_BOX_CHANNELS = 4
 _MIN_GROUPS_FOR_SPREAD = 8
 # Silence is plain death where noise is under a fifth of the expected count.
 _PLAIN_VARIANCE = 0.2**2
-
-
-class Groups:
-    """Channels that share a label. Groups under `smallest` are left out."""
-
-    def __init__(self, labels: np.ndarray, smallest: int) -> None:
-        names, sizes = np.unique(labels, return_counts=True)
-        self.names, self.sizes = names[sizes >= smallest], sizes[sizes >= smallest]
-        # Both tables point one past the end for "none".
-        self._channels = np.full((len(self.names), self.sizes.max(initial=1)), len(labels))
-        self._group = np.full(len(labels), len(self.names))
-        for group, name in enumerate(self.names):
-            channels = np.flatnonzero(labels == name)
-            self._channels[group, : len(channels)] = channels
-            self._group[channels] = group
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def medians(self, values: np.ndarray) -> np.ndarray:
-        """(rows, channels) -> (rows, groups)."""
-        return median(_padded(values, np.nan).take(self._channels, axis=1))[..., 0]
-
-    def variance_of_medians(self, variance: np.ndarray) -> np.ndarray:
-        return VARIANCE_OF_MEDIAN * self.medians(variance) / self.sizes.astype(variance.dtype)
-
-    def to_channels(self, values: np.ndarray) -> np.ndarray:
-        """(rows, groups) -> (rows, channels), with 0 for a channel in no group."""
-        return _padded(values, 0).take(self._group, axis=1)
-
-    def faults(self, z: np.ndarray, factors: np.ndarray, threshold: float = 0) -> tuple[BoxFault, ...]:
-        """The groups whose Z passes the threshold, worst first."""
-        found = worst_first(z, z > threshold)
-        return tuple(BoxFault(str(self.names[at]), float(z[at]), float(factors[at])) for at in found)
 
 
 @dataclass(frozen=True)
@@ -75,12 +39,7 @@ class Comparer:
     """Works on the live channels only."""
 
     def __init__(self, detector: Detector, live: np.ndarray) -> None:
-        row, _, depth = np.nonzero(detector.mask)
-        self.rings = Groups((row * detector.shape[2] + depth)[live], _MIN_RING_CHANNELS)
-        if detector.boxes is None:
-            self.boxes = Groups(np.zeros(live.sum()), detector.size + 1)
-        else:
-            self.boxes = Groups(detector.boxes[live], _MIN_BOX_CHANNELS)
+        self.rings, self.boxes = rings_of(detector, live), boxes_of(detector, live)
 
     def __call__(
         self,
@@ -129,7 +88,3 @@ class Comparer:
         if len(self.boxes) >= _MIN_GROUPS_FOR_SPREAD:
             spread = np.maximum(spread, np.minimum(width(shifts), MAX_DRIFT))
         return np.where(np.abs(shifts) >= MIN_BOX_SHIFT, shifts / spread, 0)
-
-
-def _padded(values: np.ndarray, fill: float) -> np.ndarray:
-    return np.concatenate([values, np.full((len(values), 1), fill, values.dtype)], axis=1)
