@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from blindmap.dqm.monitor.reference import SETTLED, Deviations
+from blindmap.dqm.monitor.reference import LEAK, SETTLED, Deviations
 from blindmap.dqm.monitor.threshold import FALSE_ALARM_RATE, RATES, normal_threshold, tail_scales
 from blindmap.dqm.zscores import WINDOW
 
@@ -57,6 +57,7 @@ class Calibration:
             views = [*channels / widths, np.concatenate([fold.box_z for fold in folds[length]]) / box_widths]
             found = np.array([[tail_scales(sign * z, len(widths)) for sign in (-1, 1)] for z in views])
             stretched = 1 + MARGIN * (found.transpose(2, 0, 1) - 1)
+            stretched = np.maximum(stretched, LEAK * stretched[..., ::-1])
             stretched[:, np.delete(np.arange(len(channels)), SETTLED)] *= _SECOND_LOOK
             scales.append(stretched)
             reached = [

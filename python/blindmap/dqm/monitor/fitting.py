@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 from blindmap.dqm.exposure import EVENTS, LUMINOSITY
 from blindmap.dqm.monitor.reference import (
+    LEAK,
     MIN_GROUPS,
     MIN_SPREAD,
     NO_EXPOSURE,
@@ -26,6 +27,7 @@ MIN_LIVE_CHANNELS = 8
 MAX_MODES = 6
 _CHANNELS_A_MODE = 12
 _SATURATION_CHANNELS, _SATURATION_DEGREE = 500, 3
+_SATURATION_SHARES, _MAX_LEVERAGE = (0.999, 0.99, 0.95, 0.9), 0.1
 _STRETCHES = 40
 """Each run is summed into about this many stretches, from which the mean and the modes are found."""
 _MAX_PAIRS = 800
@@ -179,8 +181,15 @@ def _saturation(mean_counts: np.ndarray) -> np.ndarray:
     """
     if len(mean_counts) < _SATURATION_CHANNELS:
         return np.zeros((0, len(mean_counts)))
-    busy = np.minimum(mean_counts / np.quantile(mean_counts, 0.999), 1).astype(np.float64)
-    return np.linalg.qr(np.vander(busy, _SATURATION_DEGREE + 1, increasing=True))[0].T * np.sqrt(len(busy))
+    for share in _SATURATION_SHARES:
+        busy = np.minimum(mean_counts / np.quantile(mean_counts, share), 1).astype(np.float64)
+        terms = np.linalg.qr(np.vander(busy, _SATURATION_DEGREE + 1, increasing=True))[0].T * np.sqrt(
+            len(busy)
+        )
+        # The fit would extrapolate to a few channels far busier than the rest, so those count as equal.
+        if (terms**2).sum(axis=0).max() / len(busy) <= _MAX_LEVERAGE:
+            return terms
+    return np.zeros((0, len(mean_counts)))
 
 
 def _components(shape: np.ndarray, spread: np.ndarray, freedom: int) -> np.ndarray:
@@ -212,6 +221,7 @@ def _centred(reference: Reference, stretches: list[np.ndarray], exposures: list[
     variance = (reached / ndtri(_WANDER_SHARE)) ** 2
     usual = np.maximum(noise + noise**2, np.median(variance, axis=1, keepdims=True))
     wander = np.where(variance > _WANDERING * usual, variance, 0).astype(np.float32)
+    wander = np.maximum(wander, LEAK**2 * wander[::-1])
     return replace(reference, mean_counts=reference.mean_counts * shift, wander=wander)
 
 

@@ -20,6 +20,8 @@ from blindmap.dqm.monitor.verdict import DEAD_BELOW
 
 MIN_SPREAD, MIN_BOX_SPREAD = 0.006, 0.01
 """However precise a channel or a box is, a shift under about five times this is no fault."""
+LEAK = 0.1
+"""Excursions one way pull the mean along, so this share of their size is allowed the other way too."""
 FREE_RING_SHIFT = 0.05
 MAX_DRIFT = 0.2
 SILENT_Z = 8

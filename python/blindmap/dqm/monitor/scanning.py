@@ -18,7 +18,7 @@ from blindmap.dqm.monitor.memory import RunMemory
 from blindmap.dqm.monitor.reference import rough_level
 from blindmap.dqm.monitor.robust import median
 from blindmap.dqm.monitor.signed import SignedScale
-from blindmap.dqm.monitor.verdict import DEAD_BELOW, Severity, Verdict, is_large, severity_of, worst
+from blindmap.dqm.monitor.verdict import ALARM_FACTOR, DEAD_BELOW, Severity, Verdict, severity_of, worst
 from blindmap.dqm.monitor.windowing import Window, Windowing, counting_part
 from blindmap.dqm.readers import Recording
 from blindmap.dqm.zscores import WINDOW
@@ -192,13 +192,13 @@ class Scan:
         of_box = np.full(len(verdict.channels), np.nan)
         for box in verdict.boxes:
             of_box[np.isin(verdict.channels, self.recording.detector.box(box.name))] = box.factor
-        in_box, apart = of_box == of_box, np.zeros(len(of_box), bool)
-        if isinstance(self.rule, CalibratedRule):
-            for at in np.flatnonzero(of_box > DEAD_BELOW):
-                factor, z = verdict.factors[at], verdict.z[at]
-                beyond = abs(factor - 1) - abs(of_box[at] - 1) if (factor < 1) == (of_box[at] < 1) else np.inf
-                apart[at] = is_large(factor / of_box[at]) and z * beyond > verdict.threshold * abs(factor - 1)
-        return in_box, apart
+        in_box, factor = of_box == of_box, verdict.factors
+        if not isinstance(self.rule, CalibratedRule):
+            return in_box, np.zeros_like(in_box)
+        ratio = factor / np.where(of_box > DEAD_BELOW, of_box, np.nan)
+        further = (factor - of_box) * np.sign(factor - 1)
+        significant = verdict.z * further > verdict.threshold * np.abs(factor - 1)
+        return in_box, significant & ((ratio <= ALARM_FACTOR) | (ratio >= 1 / ALARM_FACTOR))
 
     def _places_to_map(self) -> list[int]:
         urgent = sorted(self.histories(), key=lambda each: urgency(each.severity, each.spans), reverse=True)

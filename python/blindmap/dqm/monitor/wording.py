@@ -39,13 +39,13 @@ def findings(document: Document) -> list[str]:
         found[-1] += f" At a false-alarm rate of {rate:g}, chance alone would flag about {rate * total:.2g}."
     if (changed := sum(window["changed"] for window in document["windows"])) >= STALE_SHARE * total:
         found.append(
-            f"A change of conditions: in {changed:,} windows the whole shape differs from that of the good "
+            f"A change of conditions: in {changed:,} windows the shape differs from that of the good "
             "runs, and only gross faults are named. If this run is good, give it to dqm learn."
         )
     elif document["stale"]:
         found.append(
-            f"The reference no longer fits the data in {document['stale_windows']:,} of {total:,} windows, so "
-            "faults can be missed. If this run is good, give it to dqm learn or dqm refresh."
+            f"The reference no longer fits the data in {document['stale_windows']:,} of {total:,} windows, "
+            "so faults can be missed. If this run is good, give it to dqm learn or dqm refresh."
         )
     if document["outside_mask"] > OUTSIDE_SHARE:
         found.append(outside_warning(document["outside_mask"], document["detector"]))
