@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from blindmap import cli
+from blindmap.dqm.exposure import EVENTS
 from blindmap.dqm.faults import Fault, inject, inject_windows, live_channels, random_channels
 from blindmap.dqm.geometry import hcal_endcap
 from blindmap.dqm.readers import open_run
@@ -27,17 +28,25 @@ def test_a_seed_fixes_the_run_and_a_repeat_changes_only_its_noise(run):
     assert not np.allclose(run.expected.mean(axis=0), other.expected.mean(axis=0), rtol=0.1)
 
 
-def test_counts_are_poisson_about_the_expected(run):
+@pytest.mark.parametrize("ideal", [False, True])
+def test_counts_are_binomial_in_the_events_or_ideally_poisson(ideal):
+    run = simulate_run(0, 100, seed=7, ideal=ideal)
     live = live_channels(run.counts)
-    pulls = (run.counts - run.expected)[:, live] / np.sqrt(run.expected[:, live])
+    variance = run.expected * (1 if ideal else 1 - run.expected / run.exposure[:, [EVENTS]])
+    pulls = (run.counts - run.expected)[:, live] / np.sqrt(variance[:, live])
     assert (pulls.mean(), pulls.std()) == pytest.approx((0, 1), abs=0.005)
+
+
+def test_the_number_of_events_steps(run):
+    steps = np.abs(np.diff(np.log(run.exposure[:, EVENTS])))
+    assert np.exp(steps.max()) == pytest.approx(1.4, rel=0.1) and np.median(steps) < 0.05
 
 
 def test_occupancy_follows_eta_and_depth_and_falls_unevenly(run):
     ieta, _, depth = HE.coordinates.T
 
     def ring(eta, layer):
-        return run.expected[:, (ieta == eta) & (depth == layer)].mean(axis=1)
+        return run.expected[:, (ieta == eta) & (depth == layer)].mean(axis=1) / run.exposure[:, EVENTS]
 
     forward, central, deep = ring(28, 1), ring(19, 1), ring(19, 6)
     assert forward[0] > 2 * central[0] > 4 * deep[0]
@@ -45,7 +54,7 @@ def test_occupancy_follows_eta_and_depth_and_falls_unevenly(run):
 
 
 def test_the_campaign_has_a_dead_sector_then_a_large_shift():
-    runs = [simulate_run(index, 2) for index in range(CAMPAIGN_RUNS)]
+    runs = [simulate_run(index, 2, ideal=True) for index in range(CAMPAIGN_RUNS)]
     sector = np.isin(HE.boxes, ["HEM15", "HEM16"])
     assert [np.array_equal(~live_channels(r.counts), sector) for r in runs] == [True] * 6 + [False] * 20
     assert all(live_channels(r.counts).all() for r in runs[RUNS_2018:])

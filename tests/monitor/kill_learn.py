@@ -10,7 +10,7 @@ import signal
 import sys
 from pathlib import Path
 
-from blindmap.dqm.monitor.learning import learn
+from blindmap.dqm.monitor.learning import GivenRun, learn
 from blindmap.dqm.monitor.options import LearnOptions
 from blindmap.dqm.monitor.store import MonitorStore
 from blindmap.dqm.readers import open_run
@@ -32,14 +32,15 @@ donor, start, run, out = map(Path, sys.argv[1:5])
 ensemble = MonitorStore(donor).ensemble(MonitorStore(donor).current())
 pair = {member.scaling: member for member in ensemble.members}
 with open_run(run, ensemble.layout) as recording:
+    given = [GivenRun.of(recording)]
     # Start-up work that every fork would otherwise repeat.
     warm = MonitorStore(shutil.copytree(start, out.with_name("warm")))
-    learn(recording, warm, lambda _, scaling: pair[scaling], LearnOptions(pairs=1))
+    learn(given, warm, lambda _, scaling: pair[scaling], LearnOptions(pairs=1))
     for step in itertools.count(step=int(sys.argv[5])):
         folder = shutil.copytree(start, out / f"{step:03}")
         if not (child := os.fork()):
             die_at(step, folder)
-            learn(recording, MonitorStore(folder), lambda _, scaling: pair[scaling], LearnOptions(pairs=1))
+            learn(given, MonitorStore(folder), lambda _, scaling: pair[scaling], LearnOptions(pairs=1))
             os._exit(0)
         if (status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) != -signal.SIGKILL:
             sys.exit(status)

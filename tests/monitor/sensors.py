@@ -1,7 +1,7 @@
 """A small detector and its runs, for the monitor's tests."""
 
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,6 +39,25 @@ def with_fault(run, channels, factor, rows=slice(None)):
     counts = run.counts.copy()
     counts[rows, channels] *= factor
     return replace(run, counts=counts)
+
+
+@dataclass
+class Neighbourly:
+    """A member that knows that channels rise and fall with the others in their box."""
+
+    mean_counts: np.ndarray
+
+    def expected_counts(self, counts):
+        expected = np.empty(counts.shape, np.float32)
+        for box in map(DETECTOR.box, DETECTOR.box_names):
+            expected[..., box] = (
+                self.mean_counts[box] * counts[..., box].sum(-1, keepdims=True) / self.mean_counts[box].sum()
+            )
+        return expected
+
+
+def run_of(counts):
+    return Run(DETECTOR, counts.astype(np.float32), np.arange(1, len(counts) + 1))
 
 
 def save_maps(run, path):

@@ -1,25 +1,19 @@
-from dataclasses import dataclass, replace
-from types import SimpleNamespace
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from blindmap.dqm.monitor.baseline import Baseline
 
 from blindmap.dqm.monitor import robust
-from blindmap.dqm.monitor.calibrated import CalibratedRule
 from blindmap.dqm.monitor.threshold import fit_tail
-from blindmap.dqm.simulate import simulate_run
+from blindmap.dqm.monitor.validation import CrossValidation
 from blindmap.dqm.zscores import windows
-from monitor.sensors import DETECTOR, KNOWN_DEAD, good_run, with_fault
+from monitor.sensors import DETECTOR, KNOWN_DEAD, Neighbourly, good_run, run_of, with_fault
 
 CHANNEL = DETECTOR.find(7, 3, 1)
 
 
 def rule_for(counts, members=(), rate=0.005):
-    """Three quarters for the baseline and one for the threshold, as in a 60/20/20 split."""
-    held_out = np.arange(len(counts)) % 4 == 0
-    baseline = Baseline.fit(counts[~held_out], DETECTOR)
-    return replace(CalibratedRule.fit(baseline, members, counts[held_out]), rate=rate)
+    return replace(CrossValidation([run_of(counts)], members, [None] * len(members)).rule, rate=rate)
 
 
 def flagged(rule, counts, length=5):
@@ -139,23 +133,7 @@ def test_drift_is_no_fault_and_much_of_it_is_stale(rule, drift, level, stale):
 
 def test_a_fault_in_the_good_run_blunts_only_its_own_channel():
     rule = rule_for(with_fault(good_run(1, 800), CHANNEL, 0, slice(400, None)).counts)
-    assert np.flatnonzero(rule.baseline.noisy()).tolist() == [CHANNEL]
     assert flagged(rule, with_fault(good_run(2, 100), 300, 0.88).counts) == 1
-
-
-@dataclass
-class Neighbourly:
-    """A member that knows that channels rise and fall with the others in their box."""
-
-    mean_counts: np.ndarray
-
-    def expected_counts(self, counts):
-        expected = np.empty(counts.shape, np.float32)
-        for box in map(DETECTOR.box, DETECTOR.box_names):
-            expected[..., box] = (
-                self.mean_counts[box] * counts[..., box].sum(-1, keepdims=True) / self.mean_counts[box].sum()
-            )
-        return expected
 
 
 def test_a_member_that_explains_shared_noise_beats_the_control():
@@ -166,19 +144,14 @@ def test_a_member_that_explains_shared_noise_beats_the_control():
 
     good, test = wobbling(1, 800), wobbling(2, 500)
     control, rule = rule_for(good), rule_for(good, [Neighbourly(good.mean(axis=0))])
-    assert rule.corrections[0].slope == pytest.approx(1, abs=0.05)
+    assert rule.corrections.slope[0] == pytest.approx(1, abs=0.05)
     assert flagged(rule, test) <= 0.03
     test[:, CHANNEL] *= 0.94
     assert flagged(rule, test) > 0.95
     assert flagged(control, test) < 0.5
 
 
-def test_members_raise_no_alarm_at_a_luminosity_above_any_learned():
-    training, validation, _ = simulate_run(6, 600).split()
-    baseline = Baseline.fit(training.counts, training.detector)
-    member = SimpleNamespace(expected_counts=lambda counts: baseline.expectation(counts).expected)
-    rule = CalibratedRule.fit(baseline, [member], validation.counts, [5])
-    brighter = simulate_run(7, 600).counts[:150].astype(np.float32)
-    assert flagged(rule, brighter) <= 0.1
-    brighter[:, 3000] *= 0.7
-    assert flagged(rule, brighter) == 1
+def test_members_that_know_nothing_are_left_out_of_the_rule():
+    good = good_run(1, 400)
+    checked = CrossValidation([good], [Neighbourly(good.counts.mean(axis=0))], [None])
+    assert checked.corrections.together < 0.02 and not checked.rule.members

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from blindmap.dqm.monitor import scanning
+from blindmap.dqm.exposure import BEAM
+from blindmap.dqm.monitor import scanning, windowing
 from blindmap.dqm.monitor.follow import follow
 from blindmap.dqm.monitor.options import ScanOptions
 from blindmap.dqm.monitor.scanner import Scanner
@@ -72,32 +73,28 @@ def test_a_box_is_one_fault(scan, monkeypatch):
 def test_gaps_and_empty_lumisections(scan, monkeypatch):
     run = with_fault(good_run(2, 30), slice(None), 0, slice(2, 4))
     run.counts[2, CHANNEL] = 5000
+    run.exposure[2:4, BEAM] = 0
     rows = np.random.default_rng(0).permutation([*range(9), 10, *range(20, 30), 25])
     document = scan(run.take(rows))
     assert spans(document) == [(1, 7), (8, 11), (21, 25), (26, 30)]
     assert document["lumisections"] == {
         "judged": 18,
         "no_beam": [[3, 4]],
+        "silent": [],
         "missing": [[10, 10], [12, 20]],
         "incomplete": [],
         "repeated": [[26, 26]],
     }
     assert not document["anomalous_windows"]
-    monkeypatch.setattr(scanning, "_BLOCK_VALUES", 3 * DETECTOR.size)
+    monkeypatch.setattr(windowing, "_BLOCK_VALUES", 3 * DETECTOR.size)
     assert spans(scan(run.take(rows))) == spans(document)
 
 
 def test_a_run_with_no_beam_is_not_called_good(learned, capsys):
-    assert (
-        dqm(
-            "scan",
-            save_maps(with_fault(good_run(2, 8), slice(None), 0), Path("dark.npy")),
-            "--store",
-            learned,
-        )
-        == 0
-    )
-    assert "Nothing was judged" in capsys.readouterr().out
+    np.savez("dark.npz", counts=np.zeros((8, *DETECTOR.shape)), beam=np.zeros(8))
+    assert dqm("scan", "dark.npz", "--store", learned) == 0
+    said = capsys.readouterr().out
+    assert "WARNING" in said and "Nothing was judged" in said
 
 
 @pytest.mark.parametrize("rule", ["calibrated", "gap"])
@@ -114,7 +111,7 @@ def test_stale_members_are_reported_and_refresh_cures_them(store, capsys, rule):
     later = save_maps(good_run(3, 100, drift=0.1), Path("later.npy"))
     command = ("scan", later, "--store", store, "--no-page", "--rule", rule)
     assert dqm(*command) == 0
-    assert "members no longer fit the data in 20 of 20 windows" in capsys.readouterr().out
+    assert "reference no longer fits the data in 20 of 20 windows" in capsys.readouterr().out
     assert dqm("refresh", later, "--store", store) == 0
     assert not dqm_json(capsys, *command)["stale"]
 
@@ -145,7 +142,7 @@ def test_the_page_keeps_names_as_text_and_needs_no_tensorflow(learned):
     assert "&lt;b&gt;$x^$.npz" in page
     assert "<b>" not in page
     assert page.count("<img") == 2
-    assert "<td>7</td><td>3</td><td>1</td><td>BOX2</td><td>dead</td>" in page
+    assert "<td>alarm</td><td>row 7, column 3, depth 1</td><td>BOX2</td><td>dead</td>" in page
     assert "This run is simulated." in page
 
 

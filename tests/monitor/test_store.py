@@ -2,20 +2,21 @@ import errno
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from blindmap.dqm.monitor.baseline import Baseline
 
 from blindmap.dqm.monitor import store as storage
 from blindmap.dqm.monitor.ensemble import Ensemble
 from blindmap.dqm.monitor.export import engine_statistics
 from blindmap.dqm.monitor.options import ScanOptions
 from blindmap.dqm.monitor.store import MonitorStore
+from blindmap.dqm.monitor.validation import CrossValidation
 from blindmap.dqm.scaling import scale
-from blindmap.dqm.zscores import windows, z_scores
+from blindmap.dqm.zscores import ResidualStatistics, windows, z_scores
 from blindmap.firmware import folded
 from monitor.sensors import DETECTOR, dqm, dqm_json, good_run, refusal, save_maps, with_fault
 
@@ -117,7 +118,7 @@ def test_damage_and_later_formats_are_named(store, capsys):
     good["states"][0]["id"] = "../elsewhere"
     for text, message in (
         (json.dumps(good), "damaged (states.0.id"),
-        ('{"format": 2}', "upgrade"),
+        ('{"format": 3}', "upgrade"),
         ("{", "damaged"),
     ):
         index.write_text(text)
@@ -129,7 +130,10 @@ def test_a_saved_ensemble_gives_the_same_scores(learned, tmp_path):
         MonitorStore(learned).members(MonitorStore(learned).current().pairs),
         good_run(2, 100).counts,
     )
-    fitted = Ensemble.fit(members, Baseline.fit(counts[::2], DETECTOR), counts[1::2])
+    checked = CrossValidation([good_run(3, 200)], members, [None, None])
+    corrections = replace(checked.corrections, slope=np.array([0.3, 0.6]))
+    rule = replace(checked.rule, members=members, corrections=corrections)
+    fitted = Ensemble(members, rule, [ResidualStatistics.fit(each.residuals(counts)) for each in members])
     fitted.save(tmp_path / "state.npz")
     loaded = Ensemble.load(tmp_path / "state.npz", members)
     for name in ("calibrated", "gap"):

@@ -34,7 +34,9 @@ Scorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """(windows, T, channels) counts and their exposure -> a score for each of (windows, live channels)."""
 
 
-def controls(good: Sequence[Run], live: np.ndarray, signed: bool = False) -> dict[str, Scorer]:
+def controls(
+    good: Sequence[Run], live: np.ndarray, signed: bool = False, length: int = WINDOW
+) -> dict[str, Scorer]:
     """Fitted to these runs. The beta-binomial test is for counts only."""
 
     def summed(counts: np.ndarray) -> np.ndarray:
@@ -43,7 +45,7 @@ def controls(good: Sequence[Run], live: np.ndarray, signed: bool = False) -> dic
     def scorer(method: Callable[[np.ndarray], np.ndarray]) -> Scorer:
         return lambda counts, _: method(summed(counts))
 
-    runs = [summed(windows(run.counts)) for run in good]
+    runs = [summed(windows(run.counts, length)) for run in good]
     counted = {} if signed else {"beta_binomial": scorer(BetaBinomial(runs))}
     return counted | {"pca": scorer(PrincipalComponents(runs))}
 
