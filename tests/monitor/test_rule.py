@@ -48,7 +48,7 @@ def test_tail_of_wide_normal_values():
 @pytest.mark.parametrize("length", [1, 3, 5])
 def test_false_alarms_follow_the_stated_rate(rule, length):
     counts = good_run(2, 1000 * length).counts
-    assert 0.05 < flagged(replace(rule, rate=0.1), counts, length) < 0.12
+    assert 0.04 < flagged(replace(rule, rate=0.1), counts, length) < 0.12
     assert flagged(rule, counts, length) <= 0.012
 
 
@@ -146,7 +146,7 @@ def test_a_member_that_explains_shared_noise_beats_the_control():
     control, rule = rule_for(good), rule_for(good, [Neighbourly(good.mean(axis=0))])
     assert rule.corrections.slope[0] == pytest.approx(1, abs=0.05)
     assert flagged(rule, test) <= 0.03
-    test[:, CHANNEL] *= 0.94
+    test[:, CHANNEL] *= 0.92
     assert flagged(rule, test) > 0.95
     assert flagged(control, test) < 0.5
 

@@ -67,6 +67,7 @@ def fit_reference(runs: Sequence[Run], live: np.ndarray | None = None) -> Refere
         mean_counts=mean_counts,
         modes=np.zeros((0, size), np.float32),
         dispersion=np.ones(size, np.float32),
+        coherence=np.zeros(0, np.float32),
         wander=np.zeros((2, size), np.float32),
         flickers=np.zeros(size, bool),
         binomial=np.array(binomial),
@@ -106,7 +107,7 @@ def _exposure_kind(runs: Sequence[Run]) -> tuple[int, float, bool]:
 
 def _with_noise(reference: Reference, runs: Sequence[Run]) -> Reference:
     """From neighbouring lumisections, which differ by noise and hardly by drift."""
-    squares, silences = [], []
+    pulls, silences = [], []
     for run in runs:
         first = np.unique(np.linspace(0, len(run) - 2, _MAX_PAIRS // len(runs)).astype(int))[: len(run) - 1]
         pair = [
@@ -128,9 +129,9 @@ def _with_noise(reference: Reference, runs: Sequence[Run]) -> Reference:
         events = (run.exposure[first] + run.exposure[first + 1])[:, [EVENTS]].astype(np.float32)
         variance = share * (1 - share) * reference.noise(expected, events) * expected**2
         alive = counting(run)[reference.live]
-        squares.append(np.where(alive, (pair[0] - share * both) ** 2 / variance, np.nan))
+        pulls.append(np.where(alive, (pair[0] - share * both) / np.sqrt(variance), np.nan))
         silences.append(alive & (pair[0] == 0) & (usual * share > _FLICKER_COUNTS))
-    pooled = np.concatenate(squares).T
+    pooled = np.concatenate(pulls).T ** 2
     # Small counts often tie, and then the median says nothing.
     typical = np.maximum(median(pooled) / 0.455, reference.mean_counts[:, None] < _FLICKER_COUNTS)
     count = np.count_nonzero(pooled == pooled, axis=1)
@@ -138,7 +139,11 @@ def _with_noise(reference: Reference, runs: Sequence[Run]) -> Reference:
     # Overlapping pairs share a lumisection.
     dispersion = _shrunk(dispersion, reference.mean_counts, np.maximum(count * 2 / 3, 1))
     flickers = np.concatenate(silences).mean(axis=0) > _FLICKER_SHARE
-    return replace(reference, dispersion=dispersion, flickers=flickers)
+    by_box = reference.boxes.means(
+        (np.concatenate(pulls) / np.sqrt(dispersion)).clip(-_OUTLIER_Z, _OUTLIER_Z)
+    )[0]
+    coherence = (width(by_box.T)[:, 0] ** 2).astype(np.float32)
+    return replace(reference, dispersion=dispersion, coherence=coherence, flickers=flickers)
 
 
 def _with_shape(reference: Reference, sums: list[np.ndarray], lengths: list[int]) -> Reference:

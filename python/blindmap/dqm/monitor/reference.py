@@ -99,6 +99,8 @@ class Reference:
     """(modes, live channels): the ways in which the whole shape moved, within and between good runs."""
     dispersion: np.ndarray
     """Each channel's variance, over that of Poisson or binomial counts."""
+    coherence: np.ndarray
+    """(boxes,): the variance of a box as a whole, over that of its mean channel. They may move together."""
     wander: np.ndarray
     """(2, live channels): the slow relative variance of an unsteady channel, downwards and upwards."""
     flickers: np.ndarray
@@ -155,7 +157,7 @@ class Reference:
             if masked is not None:
                 ignored |= masked[self.live]
             deviation = soft_log(seen, expected) + np.where(ignored, _SKIP, _KEEP)
-            ignored |= self.boxes.to_channels(self._healthy_boxes(deviation)[0]) != 0
+            ignored |= self.boxes.to_channels(self._healthy_boxes(deviation, noise)[0]) != 0
             if step == _FIT_STEPS:
                 break
             deviation[ignored] = np.nan
@@ -189,8 +191,9 @@ class Reference:
         deviation -= self.rings.to_channels(shifts)
         drift = self._drift(deviation + skip, fit.noise)
         variance = _total(fit.noise, drift)
-        _, spread = self._healthy_boxes(deviation + np.where(silent_z > 0, _SKIP, _KEEP))
-        box_spread = np.sqrt(np.maximum(self.boxes.variance_of_medians(variance), spread**2))
+        _, spread = self._healthy_boxes(deviation + np.where(silent_z > 0, _SKIP, _KEEP), fit.noise)
+        own = np.maximum(self.boxes.variance_of_medians(variance), self._box_noise(fit.noise))
+        box_spread = np.sqrt(np.maximum(own, spread**2))
         wander = np.where(deviation < 0, *self.wander)
         z = deviation / np.sqrt(variance + wander)
         rest = deviation - (memory or RunMemory()).offsets(deviation, fit.noise, drift)
@@ -254,14 +257,19 @@ class Reference:
         # The likelihood ratio for no counts at all.
         return np.where((factor < DEAD_BELOW) & (noise < 2 / SILENT_Z**2), np.sqrt(2 / noise), 0)
 
-    def _healthy_boxes(self, deviation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _box_noise(self, noise: np.ndarray) -> np.ndarray:
+        return self.coherence * self.boxes.means(noise)[0]
+
+    def _healthy_boxes(self, deviation: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """1 for each box that is out of line with the densest cluster of boxes, and that cluster's spread."""
         shifts = self.boxes.medians(deviation)
         if len(self.boxes) < _MIN_BOXES:
             return np.zeros_like(shifts), np.zeros((len(shifts), 1), shifts.dtype)
         shifts[self.boxes.medians(np.isnan(deviation).astype(np.float32)) > 0.5] = np.nan
         centre, span = densest(shifts, _HEALTHY_SHARE)
-        reach = np.maximum(_BOX_SPREADS * span / _HEALTHY_SPAN, _BOX_SPREADS * MIN_BOX_SPREAD)
+        reach = _BOX_SPREADS * np.maximum(span / _HEALTHY_SPAN, np.sqrt(self._box_noise(noise))).clip(
+            MIN_BOX_SPREAD, None
+        )
         out = np.abs(shifts - centre) > reach
         healthy = np.where(out, np.nan, shifts)
         spread = np.minimum(width(healthy - median(healthy)), MAX_DRIFT) * (len(self.boxes) >= MIN_GROUPS)
