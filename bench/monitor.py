@@ -1,4 +1,4 @@
-"""How long the monitor takes to learn a run, and how fast and in how much memory eight members scan one."""
+"""How long the monitor takes to learn a run, and how fast and in how much memory each rule scans one."""
 
 import json
 import logging
@@ -74,21 +74,24 @@ def main() -> None:
             f"Learning {LONG:,} simulated lumisections, with eight members to measure: "
             f"{(folder / 'learned.txt').read_text()}, {learned.megabytes:,.0f} MB"
         )
-        print("Scanning with eight members; the whole command, with its start and its page:")
+        print("Scanning; the whole command, with its start and its page:")
         costs, windows = {}, {}
-        for name, length, threads in (("short", SHORT, 1), ("short", SHORT, 2), ("long", LONG, 2)):
+        scans = (("gap", SHORT, 1), ("gap", SHORT, 2), ("calibrated", SHORT, 2), ("calibrated", LONG, 2))
+        for rule, length, threads in scans:
+            name = "long" if length == LONG else "short"
             command = ("dqm", "scan", folder / f"{name}.npz", "--store", folder / "store", "--out", folder)
-            cost = costs[name] = measured("-m", "blindmap", *command, "--threads", threads)
-            windows[name, threads] = json.loads((folder / f"{name}.npz.json").read_text())["windows"]
+            cost = costs[name] = measured("-m", "blindmap", *command, "--rule", rule, "--threads", threads)
+            result = json.loads((folder / f"{name}.npz.json").read_text())
+            windows[rule, threads] = result["windows"]
             speed = length * SECONDS_A_LUMISECTION / cost.seconds
             print(
-                f"  {length:5,} lumisections, {threads} threads: {cost.seconds:5.1f} s "
-                f"({cost.cpu_seconds:.1f} CPU-s), {speed:5,.0f} times faster than data arrive, "
-                f"{cost.megabytes:,.0f} MB"
+                f"  {length:5,} lumisections, {rule} rule, {result['members']} members, {threads} threads: "
+                f"{cost.seconds:5.1f} s ({cost.cpu_seconds:.1f} CPU-s), {speed:5,.0f} times faster than data "
+                f"arrive, {cost.megabytes:,.0f} MB"
             )
     growth = costs["long"].megabytes / costs["short"].megabytes
     print(f"Memory for {LONG / SHORT:g} times the run: {growth:.2f} times")
-    if windows["short", 1] != windows["short", 2]:
+    if windows["gap", 1] != windows["gap", 2]:
         sys.exit("One thread and two gave different verdicts.")
     if growth > MEMORY_GROWTH:
         sys.exit("Memory grows with the run.")

@@ -10,7 +10,7 @@ import pytest
 from blindmap.dqm.geometry import hcal_endcap
 from blindmap.dqm.hcal import subdetector
 from blindmap.dqm.monitor.options import ReadOptions
-from blindmap.dqm.readers import Layout
+from blindmap.dqm.readers import Layout, dqmio
 from blindmap.errors import InputError
 from monitor.test_readers import COUNTS, HEADER, MAPS, histograms, read, write_dials
 
@@ -150,3 +150,23 @@ def test_bad_exposure_tables_name_the_cause(lines, message):
     written("run.exposure.csv", *lines)
     with pytest.raises(InputError, match=message):
         opened("run.npy")
+
+
+def test_dqmio_files_that_hadd_joined(monkeypatch):
+    path, parsed, parse = Path(__file__).with_name("data") / "merged.root", [], dqmio._Entries._array
+
+    def counted(entries, start, stop):
+        parsed.append(entries._branch.name)
+        return parse(entries, start, stop)
+
+    monkeypatch.setattr(dqmio._Entries, "_array", counted)
+    _, run = opened(path, histograms=["Labelled"], all_cells=True)
+    x, y, _ = run.detector.coordinates.T + 1
+    assert np.array_equal(run.counts, 1000 * np.arange(1, 6)[:, None] + 10 * x + y)
+    # Labelled axes are slow to parse, so only the first histogram is.
+    assert parsed.count("Value") == 1
+
+
+def test_dqmio_indices_that_fit_no_merge_are_refused():
+    with pytest.raises(InputError, match="before the merge"):
+        dqmio._spans(np.array([[5, 1, 2, 3], [5, 2, 0, 1], [5, 3, 0, 1]]), 6)

@@ -70,17 +70,24 @@ def learn(
         Literal["pairs", "none"] | None,
         typer.Option(help="A pair of networks for each run, or none (as before; at first pairs)."),
     ] = None,
-    pairs: Annotated[int, typer.Option(min=1, max=16, help="Pairs to keep; older ones retire.")] = 4,
+    pairs: Annotated[
+        int | None, typer.Option(min=1, max=16, help="Pairs to keep (4); older ones retire.")
+    ] = None,
     size: Annotated[
-        Size, typer.Option(help="The paper's network; the same, trained less; or a small one.")
-    ] = "full",
+        Size | None,
+        typer.Option(help="The paper's network (the default); that, trained less; or a small one."),
+    ] = None,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
     """Add good runs to the reference, set the thresholds by leaving out each, and train a pair on each."""
+    from blindmap.dqm.monitor.options import PAIRS, refuse_given
+
+    if members == "none":
+        refuse_given("No network is trained", pairs=pairs, size=size)
     layout = {"detector": detector, "mask": mask, "all_cells": all_cells, "signed": signed}
     reading = {"histograms": histogram or (), "runs": runs or (), "repeats": repeats, "exposure": exposure}
-    training = {"members": members, "pairs": pairs, "size": size, "seed": seed}
+    training = {"members": members, "pairs": pairs or PAIRS, "size": size or "full", "seed": seed}
     with if_stopped(_WHOLE.format(store)):
         status = blindmap.learn_run(paths, store, **layout, **reading, **training, keep=keep)
     _print(status, "Learned", store, as_json)
