@@ -110,6 +110,12 @@ def pixel(path: Path, scratch: Path) -> None:
             scans = [blindmap.scan_run(path, store.folder, run=number).summary for number in (left_out, *BAD)]
             print(f"members {mode}: {tally(scans[:1])}. Bad runs: {tally(scans[1:])}")
         compare([each.run for each in others], given[left_out].run, stores, bad)
+    store = MonitorStore(scratch / "all")
+    learning.learn([*given.values()], store, train_once, LearnOptions(members="none"))
+    scans = [blindmap.scan_run(path, store.folder, run=number).summary for number in BAD]
+    print_blocks(
+        "\n== Pixel, learning all three", *MonitorStatus.of(store).findings()[3:], f"Bad runs: {tally(scans)}"
+    )
 
 
 def photomultipliers(path: Path, scratch: Path) -> None:

@@ -82,6 +82,7 @@ def test_flags_that_come_in_bunches_widen_the_interval():
     assert (spread.rate, bunched.rate, bunched.flagged) == (0.025, None, 20)
     assert spread.interval == pytest.approx((0.0153, 0.0383), abs=1e-3) and bunched.interval[1] > 0.1
     assert "2.5% (95% interval 1.5% to 3.8%)" in spread.sentences()[0]
+    assert FalseAlarms.of([np.arange(200) > 0] * 2, "runs").rate is None
 
 
 def test_no_part_is_judged_by_a_member_that_saw_it():

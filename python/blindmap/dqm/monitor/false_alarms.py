@@ -11,6 +11,7 @@ from blindmap.metrics import binomial_interval
 
 MIN_WINDOWS = round(1 / FALSE_ALARM_RATE)
 """Fewer independent windows than this would not hold one false alarm at the rate aimed for."""
+_LASTING_SHARE = 0.05
 
 
 class FalseAlarms(BaseModel):
@@ -28,13 +29,14 @@ class FalseAlarms(BaseModel):
 
     @classmethod
     def of(cls, flags: Sequence[np.ndarray], left_out: Literal["runs", "blocks"]) -> "FalseAlarms":
-        """Korn and Graubard's interval: Clopper and Pearson's, for the number of independent windows."""
+        """The interval is Clopper and Pearson's, for as many independent windows as would scatter so."""
         flagged, sizes = np.array([(own.sum(), len(own)) for own in flags]).T
         total = int(sizes.sum())
         rate = flagged.sum() / total
         between = ((flagged - rate * sizes) ** 2).sum() / total**2 * len(flags) / (len(flags) - 1)
         independent = min(total, max(1, round(rate * (1 - rate) / between))) if between else total
-        if rate == 1:
+        # Two parts that flag each other throughout have shown one difference, and not how often it occurs.
+        if rate == 1 or (len(flags) == 2 and rate > _LASTING_SHARE):
             independent = len(flags)
         shown = rate * independent
         low, high = (binomial_interval(int(end(shown)), independent) for end in (np.floor, np.ceil))
@@ -58,11 +60,15 @@ class FalseAlarms(BaseModel):
             why = (
                 f"It takes {MIN_WINDOWS} windows."
                 if self.windows < MIN_WINDOWS
-                else f"The flags come in bunches, so these count as {self.independent_windows:,} windows."
+                else f"The flags come in bunches, so these count as {self.independent_windows:,} independent windows."
             )
             found = [f"There is too little data to state a false-alarm rate: {counted} ({interval}). {why}"]
         if self.left_out == "blocks":
             found.append(
                 "One run cannot show how runs differ, so others may be flagged more. Learn more runs."
+            )
+        elif len(self.parts) == 2 and self.rate is None:
+            found.append(
+                "Each of two runs is judged against one only, so this count errs high. Learn a third."
             )
         return found
