@@ -60,7 +60,7 @@ class FalseAlarms(BaseModel):
             why = (
                 f"It takes {MIN_WINDOWS} windows."
                 if self.windows < MIN_WINDOWS
-                else f"The flags come in bunches, so these count as {self.independent_windows:,} independent windows."
+                else f"The flags come in bunches, worth {self.independent_windows:,} independent windows."
             )
             found = [f"There is too little data to state a false-alarm rate: {counted} ({interval}). {why}"]
         if self.left_out == "blocks":

@@ -77,7 +77,10 @@ class MonitorStatus:
             ]
         found += FalseAlarms(**summary["false_alarms"]).sentences()
         if summary["ranking"]:
-            found.append(Ranking(**summary["ranking"]).sentence())
+            caveat = " With two runs, a third may well change that order." * (
+                len(summary["reference_runs"]) == 2
+            )
+            found.append(Ranking(**summary["ranking"]).sentence() + caveat)
         else:
             found.append("There is too little held-out data to say which method is best.")
         if summary["members"] and not summary["members_used"]:
