@@ -3,6 +3,7 @@
 Training is replaced by the members of a donor store, and each attempt is forked, so that one costs little.
 """
 
+import functools
 import itertools
 import os
 import shutil
@@ -10,10 +11,22 @@ import signal
 import sys
 from pathlib import Path
 
+from blindmap.dqm.monitor import learning
 from blindmap.dqm.monitor.learning import GivenRun, learn
 from blindmap.dqm.monitor.options import LearnOptions
 from blindmap.dqm.monitor.store import MonitorStore
 from blindmap.dqm.readers import open_run
+
+
+def once(work):
+    done = []
+
+    @functools.wraps(work)
+    def remembered(*arguments):
+        done[:] = done or [work(*arguments)]
+        return done[0]
+
+    return remembered
 
 
 def die_at(step, folder):
@@ -33,7 +46,9 @@ ensemble = MonitorStore(donor).ensemble(MonitorStore(donor).current())
 pair = {member.scaling: member for member in ensemble.members}
 with open_run(run, ensemble.layout) as recording:
     given = [GivenRun.of(recording)]
-    # Start-up work that every fork would otherwise repeat.
+    # Work that writes nothing, and that every fork would otherwise repeat.
+    for name in ("CrossValidation", "rank_methods", "describe_accepted"):
+        setattr(learning, name, once(getattr(learning, name)))
     warm = MonitorStore(shutil.copytree(start, out.with_name("warm")))
     learn(given, warm, lambda _, scaling: pair[scaling], LearnOptions(pairs=1))
     for step in itertools.count(step=int(sys.argv[5])):

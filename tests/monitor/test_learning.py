@@ -166,6 +166,15 @@ def test_a_step_in_events_is_no_fault_and_counts_that_miss_it_are():
     assert scanned(binomial(2, steady[:20]))["lumisections"]["no_beam"] == [[1, 5]]
 
 
+def test_exposure_that_cannot_be_used_is_said_to_be(capsys):
+    runs = saved("a", spectrum(1, 60), exposure=np.full(60, 9000)), saved("b", spectrum(2, 60))
+    assert dqm("learn", *runs, *PLAIN, "--all-cells") == 0
+    assert "Only some of the good data have an exposure" in capsys.readouterr().err
+    Path("events.csv").write_text("ls,events\n1,5\n")
+    assert dqm("scan", runs[1], "--store", "store", "--no-page", "--exposure", "events.csv") == 0
+    assert "learned without exposure" in capsys.readouterr().err
+
+
 def test_signed_values_are_judged_by_their_shift():
     def times(seed):
         return np.random.default_rng(seed).normal(

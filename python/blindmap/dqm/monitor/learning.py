@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from blindmap.dqm.exposure import beam_state
+from blindmap.dqm.exposure import BEAM, beam_state
 from blindmap.dqm.geometry import Detector
 from blindmap.dqm.member import Member
 from blindmap.dqm.monitor.accepted import describe_accepted
@@ -16,6 +16,7 @@ from blindmap.dqm.monitor.false_alarms import FalseAlarms
 from blindmap.dqm.monitor.known import KnownChannels
 from blindmap.dqm.monitor.options import KEPT_RUNS, MAX_RUNS, LearnOptions, Size
 from blindmap.dqm.monitor.ranking import rank_methods
+from blindmap.dqm.monitor.reference import NO_EXPOSURE
 from blindmap.dqm.monitor.signed import SMALLEST_SHIFTS, SignedScale
 from blindmap.dqm.monitor.silence import is_silent
 from blindmap.dqm.monitor.store import GoodRun, MonitorStore, Pair, State, new_id
@@ -140,6 +141,8 @@ def learn(
         histograms = given[-1].layout.histograms or (before.histograms if before else ())
         ensemble = Ensemble(members, checked.rule, statistics, histograms, scale)
         describe_accepted(before, checked.rule, stored[-1], len(runs))
+        if checked.reference.per == NO_EXPOSURE and any((run.exposure[:, :BEAM] > 0).any() for run in runs):
+            log.warning("Only some of the good data have an exposure, so it only says when there was beam.")
         weights = checked.corrections
         state = State(
             id=new_id(),

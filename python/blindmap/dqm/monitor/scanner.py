@@ -5,9 +5,11 @@ from functools import cached_property
 from pathlib import Path
 
 from blindmap.dqm.monitor.options import ScanOptions
+from blindmap.dqm.monitor.reference import NO_EXPOSURE
 from blindmap.dqm.monitor.results import Document, describe
 from blindmap.dqm.monitor.scanning import Scan
 from blindmap.dqm.monitor.store import MonitorStore, State
+from blindmap.progress import log
 from blindmap.report import Page
 
 
@@ -48,6 +50,11 @@ class Scanner:
             self._load(state)
 
     def scan(self, path: Path) -> ScanResult:
+        baseline = self._rule.baseline
+        if self.options.exposure and (self._scale or getattr(baseline, "per", None) == NO_EXPOSURE):
+            log.warning(
+                "The store was learned without exposure, so --exposure only says when there was beam."
+            )
         with self.options.open(path, self._layout) as recording:
             scan = Scan(recording, self._rule, self.options.window, self._scale, self.store.known.read())
         return ScanResult(scan, self.state)
