@@ -54,6 +54,14 @@ def test_what_differs_between_good_runs_is_noise_and_more_is_a_change_of_conditi
     assert blindmap.monitor_status("store").summary["reference_runs"] == runs[:1]
 
 
+def test_good_runs_far_apart_are_said_to_blunt_the_monitor(capsys):
+    runs = [saved(seed, spectrum(seed, 60, tilt)) for seed, tilt in enumerate((-1, 1))]
+    assert dqm("learn", *runs, *PLAIN, "--all-cells") == 0
+    assert "store of their own" in capsys.readouterr().err
+    assert dqm("scan", runs[0], "--store", "store", "--no-page") == 0
+    assert "would miss a change of shape" in capsys.readouterr().out
+
+
 def test_the_reference_keeps_the_last_runs_and_no_lumisection_twice(capsys):
     runs = [saved(seed, spectrum(seed, 60)) for seed in range(3)]
     assert "keeps 2 runs, and 3" in refusal(capsys, "learn", *runs, *PLAIN, "--all-cells", "--keep", 2)

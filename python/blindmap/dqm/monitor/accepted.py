@@ -6,7 +6,7 @@ import numpy as np
 
 from blindmap.dqm.geometry import Detector
 from blindmap.dqm.monitor.calibrated import CalibratedRule
-from blindmap.dqm.monitor.calibration import SMALLEST_CHANGES
+from blindmap.dqm.monitor.calibration import WIDE_SHAPE_LIMIT
 from blindmap.dqm.monitor.ensemble import Ensemble
 from blindmap.dqm.monitor.fitting import noisy_channels
 from blindmap.dqm.monitor.threshold import FALSE_ALARM_RATE
@@ -15,7 +15,6 @@ from blindmap.dqm.zscores import WINDOW, windows
 from blindmap.progress import log
 
 _HEAVY_TAIL = 2
-_WIDE_LIMIT = 3
 _WINDOWS_JUDGED = 8
 _BOXES_SHOWN = 6
 
@@ -50,7 +49,7 @@ def _describe_reach(rule: CalibratedRule, runs: int) -> None:
             deficit,
             excess,
         )
-    if (limit := rule.calibration.limits_at(WINDOW)[0]) > _WIDE_LIMIT * SMALLEST_CHANGES[0]:
+    if (limit := rule.calibration.limits_at(WINDOW)[0]) > WIDE_SHAPE_LIMIT:
         log.warning(
             "The good data differ so much in shape that a change of under %.0f%% in a typical channel now "
             "passes as normal.%s",

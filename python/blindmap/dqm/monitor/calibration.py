@@ -17,6 +17,8 @@ MARGIN = 1.25
 """A few runs do not show the most that the next can differ, so what they show is stretched by this."""
 SMALLEST_CHANGES = (0.15, 0.1, 0.25, 0.15)
 """For each of `Deviations.changes`: anything less is never a change of conditions."""
+WIDE_SHAPE_LIMIT = 3 * SMALLEST_CHANGES[0]
+"""A limit above this lets changes pass that users must be told of."""
 _SECOND_LOOK = 1.1
 """Raises the threshold of every view of the channels but one, so that together they keep the stated rate."""
 _USUAL_SHARE = 0.95

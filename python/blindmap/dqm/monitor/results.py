@@ -8,6 +8,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from blindmap.dqm.geometry import Detector
+from blindmap.dqm.monitor.calibrated import CalibratedRule
 from blindmap.dqm.monitor.certification import good_lumisections, is_stale, run_verdict, spans_of
 from blindmap.dqm.monitor.gap import GapRule
 from blindmap.dqm.monitor.known import KnownFault
@@ -77,6 +78,7 @@ def describe(scan: Scan, state: State) -> Document:
     present = np.union1d(recording.lumisections, recording.incomplete).astype(np.int64)
     gaps = np.flatnonzero(np.diff(present) > 1)
     verdict, reason = run_verdict(scan, state.run.outside_share)
+    limit = rule.calibration.limits_at(scan.length)[0] if isinstance(rule, CalibratedRule) else None
     known = zip(scan.known.faults, scan.acknowledged, strict=True)
     return {
         "format": SCAN_FORMAT,
@@ -98,6 +100,7 @@ def describe(scan: Scan, state: State) -> Document:
         "alarm_windows": sum(window.severity == "alarm" for window in scan.windows),
         "stale": is_stale(scan),
         "stale_windows": sum(window.verdict.stale for window in scan.windows),
+        "shape_limit": None if limit is None else round(float(limit), 3),
         "outside_mask": round(recording.outside_share, 4),
         "conditions": [words.condition(*each) for each in scan.conditions.items()],
         "faults": sorted(faults, key=lambda fault: (-fault["windows"], -fault["z"])),

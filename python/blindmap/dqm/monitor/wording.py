@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from blindmap.dqm.monitor.calibration import WIDE_SHAPE_LIMIT
 from blindmap.dqm.monitor.certification import STALE_SHARE
 from blindmap.dqm.monitor.results import Document
 from blindmap.dqm.monitor.scanning import urgency
@@ -46,6 +47,11 @@ def findings(document: Document) -> list[str]:
         found.append(
             f"The reference no longer fits the data in {document['stale_windows']:,} of {total:,} windows, "
             "so faults can be missed. If this run is good, give it to dqm learn or dqm refresh."
+        )
+    if (document["shape_limit"] or 0) > WIDE_SHAPE_LIMIT:
+        found.append(
+            "The good runs differ so much that this scan would miss a change of shape of under "
+            f"{document['shape_limit']:.0%} in a typical channel."
         )
     if document["outside_mask"] > OUTSIDE_SHARE:
         found.append(outside_warning(document["outside_mask"], document["detector"]))
