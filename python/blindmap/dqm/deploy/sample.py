@@ -8,7 +8,7 @@ import numpy as np
 from blindmap.dqm.deploy.settings import MIN_WINDOWS, DepthVitSettings
 from blindmap.dqm.evaluation import FAULT_FACTORS, FaultyWindows
 from blindmap.dqm.faults import live_channels, random_channels
-from blindmap.dqm.readers import open_run
+from blindmap.dqm.readers import Layout, open_run
 from blindmap.dqm.runs import Run
 from blindmap.dqm.simulate import simulate_run
 from blindmap.dqm.zscores import windows
@@ -44,7 +44,7 @@ def simulated_sample(recipe: DepthVitSettings) -> MapSample:
 
 def recorded_sample(file: Path, recipe: DepthVitSettings) -> MapSample:
     """A good run, split 60/20/20 at random. Lumisections without beam are left out."""
-    with open_run(file) as recording:
+    with open_run(file, Layout(signed=False)) as recording:
         run = recording.take(slice(None, None, -(-len(recording) // MAX_LUMISECTIONS)))
     run = run.take(np.flatnonzero(run.counts.any(axis=1)))
     if len(run) < (needed := 5 * MIN_WINDOWS * recipe.window):
