@@ -5,9 +5,11 @@ from functools import cached_property
 from pathlib import Path
 
 from blindmap.dqm.monitor.options import ScanOptions
+from blindmap.dqm.monitor.reference import NO_EXPOSURE
 from blindmap.dqm.monitor.results import Document, describe
 from blindmap.dqm.monitor.scanning import Scan
 from blindmap.dqm.monitor.store import MonitorStore, State
+from blindmap.progress import log
 from blindmap.report import Page
 
 
@@ -28,7 +30,7 @@ class ScanResult:
         return dict(json.loads(json.dumps(self.document, default=list)))
 
     def page(self) -> Page:
-        """The findings, a timeline, and a map for each depth."""
+        """The verdict, maps of the newest fault's window, and a timeline."""
         from blindmap.dqm.monitor.page import scan_page
 
         return scan_page(self._scan, self.document)
@@ -48,9 +50,16 @@ class Scanner:
             self._load(state)
 
     def scan(self, path: Path) -> ScanResult:
+        baseline = self._rule.baseline
+        if self.options.exposure and (self._scale or getattr(baseline, "per", None) == NO_EXPOSURE):
+            log.warning(
+                "The store was learned without exposure, so --exposure only says when there was beam."
+            )
         with self.options.open(path, self._layout) as recording:
-            return ScanResult(Scan(recording, self._rule, self.options.window), self.state)
+            scan = Scan(recording, self._rule, self.options.window, self._scale, self.store.known.read())
+        return ScanResult(scan, self.state)
 
     def _load(self, state: State) -> None:
         ensemble = self.store.ensemble(state)
         self.state, self._rule, self._layout = state, ensemble.rule(self.options), ensemble.layout
+        self._scale = ensemble.scale
