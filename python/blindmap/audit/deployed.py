@@ -13,6 +13,7 @@ from blindmap.design import WrittenDesign
 from blindmap.errors import CheckFailed, InputError
 from blindmap.firmware.interface import Rtl
 from blindmap.firmware.stored import is_written, open_rtl, stored_graph
+from blindmap.firmware.unrolled.netlist import IN_DEPLOYMENT, Netlist
 from blindmap.graph import Graph
 from blindmap.hls.settings import identifier
 from blindmap.networks.network import as_network
@@ -51,7 +52,15 @@ class DeployedDesign(WrittenDesign):
     @property
     def stages(self) -> tuple[str, ...]:
         has_rtl = ("rtl",) * bool(self._built)
+        has_rtl += ("netlist",) * (bool(self._built) and (self.folder / IN_DEPLOYMENT).is_dir())
         return tuple(dict.fromkeys((*super().stages, *has_rtl, *("quantized",) * bool(self.model_file))))
+
+    @property
+    def netlist(self) -> Netlist:
+        """The one that `synth` left, as it now is; or else a new one."""
+        if "netlist" not in self.stages or self._ports_differ:
+            return super().netlist
+        return Netlist.open(self._built or self.graph, self.folder / IN_DEPLOYMENT)
 
     def load_model(self) -> None:
         """Before any stage runs, since all of them then read events as its framework does."""

@@ -9,7 +9,7 @@ from blindmap.data.level1.words import ALGORITHM_BITS
 from blindmap.deploy.questions import Questions
 from blindmap.errors import InputError
 
-AUDITED_STAGES = ("hls", "quantized", "emulator", "rtl", "vendor")
+AUDITED_STAGES = ("hls", "quantized", "emulator", "rtl", "netlist", "vendor")
 NOT_GIVEN = "none"
 
 

@@ -20,7 +20,12 @@ from blindmap.report.wording import joined
 
 AUDIT_FORMAT = 1
 RESULTS = ("summary.json", "scores.parquet", "report.html", "report_figures")
-_IN_WORDS = {"quantized": "the saved model", "emulator": "the emulator", "rtl": "blindmap's RTL"}
+_IN_WORDS = {
+    "quantized": "the saved model",
+    "emulator": "the emulator",
+    "rtl": "blindmap's RTL",
+    "netlist": "its netlist",
+}
 
 
 @dataclass(frozen=True)

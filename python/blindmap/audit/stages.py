@@ -15,6 +15,7 @@ from blindmap.deploy.agreement import StageComparison, spread
 from blindmap.deploy.claim import design_files, file_claim, named_from
 from blindmap.errors import CheckFailed, InputError
 from blindmap.labels import listing
+from blindmap.toolchain.yosys import NETLIST
 
 # cocotb drives some thousands of cycles a second, so this is minutes. --vendor-events asks for more.
 VENDOR_CYCLES = 200_000
@@ -87,6 +88,8 @@ def _files(audited: Audited) -> dict[str, Path]:
     files = named_from(audited.folder, design.hls.files)
     if isinstance(design, DeployedDesign):
         files |= design_files(audited.folder)
+    if isinstance(design, DeployedDesign) and "netlist" in design.stages and "netlist" in audited.stages:
+        files |= named_from(design.folder, [design.netlist.folder / NETLIST])
     if "vendor" in audited.stages:
         files |= named_from(design.vendor.folder, design.vendor.files, "vendor/")
     return files

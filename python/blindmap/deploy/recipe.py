@@ -39,6 +39,9 @@ class DeployOptions:
     threshold: tuple[int, ...] = ()
     config: Path | None = None
     """For a written project, the TOML that stands for its blindmap.toml."""
+    target: str | None = None
+    """A name in hls/targets.toml. None leaves the part and clock to the recipe."""
+    register_inputs: bool = False
 
     @property
     def limits(self) -> FaithLimits:

@@ -25,6 +25,7 @@ from blindmap.files import (
     write_text,
 )
 from blindmap.hls.precision import parse_precisions
+from blindmap.hls.settings import Target
 from blindmap.networks.network import require_model_file
 from blindmap.toolchain import programs
 from blindmap.toolchain.process import DEFAULT_THREADS
@@ -95,6 +96,8 @@ def _checked_recipe(options: DeployOptions) -> Recipe:
         require_model_file(options.source)
         if options.config:
             raise InputError("--config applies to the folder of a written hls4ml project only.")
+    if options.target:
+        Target.named(options.target)
     ScoreRule.parse(options.score or "output")
     parse_precisions(options.precision)
     options.limits  # noqa: B018  They are checked as they are made.

@@ -58,11 +58,17 @@ class _Deployed:
 
     def _convert(self, model: Any, options: DeployOptions, **more: Any) -> Design:
         more = {"error_budget": options.error_budget} | more
+        settings = self.hls_settings
+        if options.target:
+            settings = HlsSettings(Target.named(options.target), self.hls_layers)
         return convert(
             model,
             options.out,
             name=options.name,
-            settings=None if is_project(model) and self.hls_settings == HlsSettings() else self.hls_settings,
+            settings=None
+            if is_project(model) and settings == HlsSettings() and not options.target
+            else settings,
+            register_inputs=options.register_inputs,
             rtl=options.rtl or self.rtl,
             engine=None if options.rtl == "unrolled" else self.engine,
             precision=options.precision,

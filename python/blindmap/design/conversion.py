@@ -46,6 +46,8 @@ def convert(
     vendor: str | Path | None = None,
     events: Any = None,
     error_budget: float | None = None,
+    register_inputs: bool = False,
+    port: str | Path | None = None,
 ) -> Design:
     """Convert a Keras, HGQ2, Brevitas or tree model, a saved one, or an hls4ml ModelGraph.
 
@@ -62,7 +64,8 @@ def convert(
     With `approximate`, a quantizer's scale that is no power of two is rounded, not refused. The result's
     `precision` has what was chosen, and its `departures` every layer that is not exact.
 
-    With `write=False`, the project waits for `design.write_hls()`. `engine` sizes folded RTL.
+    With `write=False`, the project waits for `design.write_hls()`. `engine` sizes folded RTL, and
+    `register_inputs` gives unrolled RTL a register at its port. `port` is the `board` stage's serial port.
     """
     if rtl not in RTL_STYLES:
         raise InputError(f"The RTL style is {' or '.join(RTL_STYLES)}, not {rtl!r}.")
@@ -70,6 +73,8 @@ def convert(
         raise InputError(
             "An engine's size applies to folded RTL only. Choose that style, or leave the engine out."
         )
+    if register_inputs and rtl != "unrolled":
+        raise InputError("The folded engine always registers its inputs. Leave out --register-inputs.")
     everywhere, named = parse_precisions(precision)
     if error_budget is not None and (everywhere or events is None or not 0 < error_budget < 1):
         raise InputError(
@@ -109,6 +114,7 @@ def convert(
         design.own_folder()
     design.target = settings.target if settings else design.target
     design.rtl_style, design.engine = rtl, engine or DEFAULT_ENGINE
+    design.register_inputs, design.port = register_inputs, str(port) if port else None
     if float_model is not None:
         design.float_network = as_network(float_model, input_shape)
     if design.precision and (design.precision.formats or design.precision.constant_bits):

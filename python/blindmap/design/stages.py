@@ -1,5 +1,6 @@
 """A converted model, and running each of its stages."""
 
+import os
 import shutil
 import tempfile
 import weakref
@@ -10,13 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from blindmap.design.board import design_id
 from blindmap.emulation import Emulator, count_overflows, trace
 from blindmap.emulation.emulator import require_threads
 from blindmap.emulation.events import as_batch, require_numbers
 from blindmap.errors import InputError
+from blindmap.firmware import board
 from blindmap.firmware.folded import FoldedRtl
 from blindmap.firmware.folded.engine import DEFAULT_ENGINE, Engine
 from blindmap.firmware.interface import Rtl
+from blindmap.firmware.unrolled import UnrolledRtl
+from blindmap.firmware.unrolled.netlist import UNROLLED_ONLY, Netlist
 from blindmap.graph import Graph, Overflow
 from blindmap.hls.exactness import Departure
 from blindmap.hls.precision import ChosenPrecision
@@ -27,6 +32,8 @@ from blindmap.progress import log, step, track
 
 STAGES = ("float", "quantized", "hls", "emulator", "rtl")
 """From the framework to the logic."""
+HARDWARE_STAGES = ("netlist", "board")
+"""These run only when they are named: one needs synthesis, and the other a board."""
 RTL_STYLES = ("unrolled", "folded")
 """One event a clock, or one engine that is used many times."""
 CHUNK_VALUES = 1 << 23
@@ -81,6 +88,10 @@ class Design:
         """The formats that were chosen where the model has no quantizer."""
         self.framework_stage = "quantized" if network else None
         """The stage that is the user's own model, which the firmware is to follow."""
+        self.register_inputs = False
+        """Whether unrolled RTL spends a cycle on a register at its port."""
+        self.port: str | None = None
+        """The serial port of the `board` stage. By default it is BLINDMAP_PORT."""
         self._rtl: Rtl | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -123,6 +134,14 @@ class Design:
         """The RTL in `folder`/rtl, which is written first if it has not been."""
         return self._rtl or self.write_rtl()
 
+    @property
+    def netlist(self) -> Netlist:
+        """Yosys's cells for the target's part. They are made from `rtl` if they are not in the cache."""
+        self.require_stage("netlist")
+        assert isinstance(self.rtl, UnrolledRtl)
+        with step(f"Mapping {self.rtl.name} to the cells of {self.target.part}"):
+            return Netlist.of(self.graph, self.rtl.hdl(), self.target.fabric)
+
     def write_hls(self) -> None:
         """Write the C++ project to `folder`/hls."""
         self.hls.write()
@@ -133,9 +152,8 @@ class Design:
         if self.rtl_style == "folded":
             rtl = FoldedRtl(self.graph, self.folder / "rtl", self.engine)
         else:
-            from blindmap.firmware.unrolled import UnrolledRtl
-
-            rtl = UnrolledRtl(self.graph, self.folder / "rtl", self.rtl_name, self.target.clock_mhz)
+            timing = self.target.clock_mhz, self.target.fabric, self.register_inputs
+            rtl = UnrolledRtl(self.graph, self.folder / "rtl", self.rtl_name, *timing)
         with step(f"Writing {self.rtl_style} RTL"):
             rtl.write()
         self._rtl = rtl
@@ -159,7 +177,7 @@ class Design:
             for rows in self.chunks(len(events), stage):
                 result[rows] = self.score(events[rows], stage, threads, rows.start)
         # Where a quantizer clips, it was trained to. Any other format is ours, and the model has none.
-        if self.departures and stage in STAGES[2:] and len(events):
+        if self.departures and stage in (*STAGES[2:], *HARDWARE_STAGES) and len(events):
             for warning in self.clipping(events):
                 log.warning("%s", warning)
         return result.reshape(len(events), *self.output_shape)
@@ -169,8 +187,14 @@ class Design:
         return as_batch(x, self.graph)
 
     def require_stage(self, stage: str) -> None:
-        """Raise InputError unless it is among `stages`."""
-        if stage not in self.stages:
+        """Raise InputError unless it is among `stages`, or is one of HARDWARE_STAGES that can run."""
+        if stage in HARDWARE_STAGES:
+            self.require_stage("rtl")
+            if self.rtl_style != "unrolled":
+                raise InputError(UNROLLED_ONLY if stage == "netlist" else board.UNROLLED_ONLY)
+            if stage == "board" and not self._port:
+                raise InputError("Name the board's serial port, with --port, port= or BLINDMAP_PORT.")
+        elif stage not in self.stages:
             raise InputError(f"This design has no stage {stage!r}. It has: {', '.join(self.stages)}.")
 
     def chunks(self, events: int, stage: str, times: int = 1) -> Iterator[slice]:
@@ -195,9 +219,18 @@ class Design:
             return self.hls.predict(self._clipped(rows), threads)
         if stage == "rtl":
             return self.graph.decode(self.rtl.run(self.emulator.encode(rows), threads))
+        if stage == "netlist":
+            return self.graph.decode(self.netlist.run(self.emulator.encode(rows), threads))
+        if stage == "board":
+            codes = self.emulator.encode(rows)
+            return self.graph.decode(board.run_on_board(self.graph, design_id(self.graph), codes, self._port))
         if self.network and stage == "quantized":
             return self.network.predict(self._clipped(rows, stage))
         return (self.float_network or self._unquantized).predict(rows.astype(np.float32, copy=False))
+
+    @property
+    def _port(self) -> str:
+        return self.port or os.environ.get("BLINDMAP_PORT", "")
 
     @cached_property
     def _unquantized(self) -> Network:
@@ -240,6 +273,8 @@ class Design:
         elif stage == "rtl":
             seen = self.rtl.trace(self.emulator.encode(rows))
             layers = {name: codes * self.graph[name].format.step for name, codes in seen.items()}
+        elif stage in HARDWARE_STAGES:
+            layers = {}  # Synthesis keeps no layer's names.
         elif stage == "quantized" and self.network:
             layers = self.network.trace(self._clipped(rows, stage))
         else:

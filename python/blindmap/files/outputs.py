@@ -84,6 +84,12 @@ class Outputs:
         manifest = self._read()
         return sorted({*manifest.files, *manifest.unknown})
 
+    def edited(self) -> list[str]:
+        """Our files that were changed after we wrote them. Under `forcing`, none counts."""
+        digests = {} if _forced.get() else self._read().files
+        present = (name for name, digest in digests.items() if digest and (self.folder / name).is_file())
+        return [name for name in present if digests[name] != file_digest(self.folder / name)]
+
     def clear(self) -> None:
         """Check, and remove the old results, so that a later failure leaves none that looks current."""
         self.check()

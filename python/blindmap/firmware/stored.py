@@ -28,8 +28,7 @@ def stored_graph(folder: Path) -> Graph | None:
 
 def open_rtl(folder: Path, graph: Graph) -> Rtl:
     if not (folder / "engine.json").is_file():
-        manifest = json.loads((folder / "design.json").read_bytes())
-        return UnrolledRtl(graph, folder, manifest["top"], manifest["clock_mhz"])
+        return UnrolledRtl.open(graph, folder)
     parameters = json.loads((folder / "engine.json").read_bytes())["parameters"]
     engine = folded.Engine(**{name.lower(): value for name, value in parameters.items()})
     if (folder / STATISTICS_NAME).is_file():

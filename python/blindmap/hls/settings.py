@@ -11,7 +11,12 @@ from blindmap import bundled
 from blindmap.errors import InputError
 from blindmap.graph import Format, Overflow, Rounding
 
-_FAMILIES = {r"x[acq]7": "xc7", r"x[acq][kv]u\d{3}": "xcu", r"x[acq]([akvz]?u|k2)\d": "xcup"}
+_FAMILIES = {
+    r"x[acq]7": "xc7",
+    r"x[acq][kv]u\d{3}": "xcu",
+    r"x[acq]([akvz]?u|k2)\d": "xcup",
+    r"lfe5u": "ecp5",
+}
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,29 @@
 """The design in a deployment's folder, made first if it is missing or stale."""
 
 import json
-import re
 import tempfile
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from blindmap.deploy.claim import changed_files, design_files, file_claim, publish, read_summary
 from blindmap.deploy.recipe import DeployOptions, find_source, load_recipe, shipped_names
 from blindmap.deploy.run import Origin, deploy, inputs_key
+from blindmap.emulation import Emulator
+from blindmap.emulation.events import random_events
 from blindmap.errors import CheckFailed, InputError
 from blindmap.files import Outputs, sole_use
+from blindmap.firmware.stored import stored_graph
+from blindmap.graph import Graph
+from blindmap.hls import vectors
 from blindmap.hls.settings import Target, project_variables
 from blindmap.progress import log
 from blindmap.toolchain.process import DEFAULT_THREADS
 from blindmap.toolchain.verilator import Hdl
+from blindmap.toolchain.yosys import require_plain
 
 
 @dataclass(frozen=True)
@@ -29,29 +37,43 @@ class Deployed:
     @classmethod
     def read(cls, folder: Path) -> "Deployed":
         try:
-            target = Target.of_project(folder / "hls") or Target(**read_summary(folder)["target"])
+            summary = read_summary(folder)
+            # A written project's own part may not be the one that it was deployed for.
+            origin = Origin.read(folder)
+            named = origin and origin.options.target and Target.named(origin.options.target)
+            target = named or Target.of_project(folder / "hls") or Target(**summary["target"])
             top = project_variables(folder / "hls").get("project_name", "")
-            design = cls(folder, _read_rtl(folder / "rtl"), top, target)
+            design = cls(folder, read_rtl(folder / "rtl"), top, target)
         except (OSError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"The design in {folder} is damaged ({error}). Deploy it again.") from error
         require_plain(*filter(None, [design.hls_top]))
         return design
 
+    @cached_property
+    def graph(self) -> Graph | None:
+        return stored_graph(self.folder / "rtl")
 
-def _read_rtl(folder: Path) -> Hdl:
+    @property
+    def is_unrolled(self) -> bool:
+        return not (self.folder / "rtl" / "engine.json").exists()
+
+    def codes(self, events: int) -> np.ndarray:
+        """Input codes: the test vectors, up to half of all, and then random events over the whole range."""
+        assert self.graph
+        known = vectors.read_inputs(self.folder / "hls", self.graph.input_size)
+        rows = random_events(self.graph, events)
+        if known is not None:
+            rows[: min(len(known), events // 2)] = known[: events // 2]
+        return Emulator(self.graph).encode(rows)
+
+
+def read_rtl(folder: Path) -> Hdl:
     folded = (folder / "engine.json").exists()
     manifest = json.loads((folder / ("engine.json" if folded else "design.json")).read_bytes())
     files = [folder / name for name in manifest["sources" if folded else "files"]]
     if missing := [file for file in files if not file.is_file()]:
         raise ValueError(f"{missing[0]} is missing")
     return Hdl(manifest["top"], files, manifest.get("parameters", {}))
-
-
-def require_plain(*words: object) -> None:
-    """For all that goes into a Tcl or Yosys script."""
-    for word in map(str, words):
-        if not re.fullmatch(r"\w[\w.]*", word, re.ASCII):
-            raise InputError(f"The name {word!r} may have only letters, digits, dots and underscores.")
 
 
 def deployment_of(model: str, out: Path | None) -> Deployed:

@@ -4,17 +4,32 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from blindmap.deploy.outputs import retire_reports
-from blindmap.errors import MissingToolError, ToolError
+from blindmap.errors import CheckFailed, InputError, MissingToolError
 from blindmap.files import Outputs, atomic_folder, sole_use, write_text
+from blindmap.firmware.unrolled.netlist import IN_DEPLOYMENT, Netlist
 from blindmap.progress import log, step
-from blindmap.synthesis import vendor, yosys
+from blindmap.synthesis import vendor
 from blindmap.synthesis.deployed import Deployed
+from blindmap.synthesis.netlist import compare_netlist
+from blindmap.synthesis.open_flow import OpenFlow, require_possible, why_impossible
 from blindmap.synthesis.reports import Report
 from blindmap.synthesis.reports.files import FAILURE_MARK
 from blindmap.synthesis.results import Step, Synthesis
+from blindmap.toolchain.yosys import NETLIST, UNKNOWN_FABRIC
 
-CHOICES = ("yosys", "hls", "cosim", "implement")
+CHOICES = ("yosys", "netlist", "route", "hls", "cosim", "implement")
+"""The steps that run by default. `board` runs only on request."""
+_VENDOR_CHOICES = {"hls", "cosim", "implement"}
 _NO_VITIS, _NO_VIVADO = "Neither vitis_hls nor vitis-run is on PATH.", "vivado is not on PATH."
+_UNASKED = "It was not asked for."
+# A step is skipped if one of these has failed.
+_NEEDS = {
+    "yosys": ("retarget",),
+    "netlist": ("retarget",),
+    **dict.fromkeys(("route", "board"), ("retarget", "yosys", "netlist")),
+}
+
+Plan = list[tuple[Step, Callable[[], list[Report]]]]
 
 
 def require_tools(only: Collection[str]) -> None:
@@ -26,9 +41,77 @@ def require_tools(only: Collection[str]) -> None:
         raise MissingToolError(f"{_NO_VIVADO} {advice}")
 
 
-def synthesise(design: Deployed, only: Collection[str], timeout: float) -> Synthesis:
+def synthesise(
+    design: Deployed, only: Collection[str], timeout: float, seed: int | None = None, board: bool = False
+) -> Synthesis:
     """Works in the deployment's synth/, and updates its report after each step. `timeout` is for each."""
-    work, chosen = design.folder / "synth", set(only or CHOICES)
+    work, is_ecp5 = design.folder / "synth", design.target.fabric == "ecp5"
+    more = {"board"} if board else set()
+    chosen = set(only or CHOICES) | more
+    require_possible(set(only) | more, design)
+    if is_ecp5 and _VENDOR_CHOICES & set(only):
+        raise InputError(f"Vitis and Vivado do not build for {design.target.part}. Choose another --target.")
+    if seed is not None and not (is_ecp5 and chosen & {"route", "board"}):
+        raise InputError("--seed is nextpnr's, and nothing is routed here. Give --target ecp5_85.")
+    synthesis = Synthesis(design.folder, design.target, {})
+    plan = _open_plan(OpenFlow(design, synthesis, 1 if seed is None else seed, timeout), chosen)
+    plan += [] if is_ecp5 else _vendor_plan(design, chosen, timeout)
+    for each, _ in plan:
+        synthesis.steps[each.name], each.status = each, "skipped" if each.reason else "unfinished"
+
+    # hls/ and rtl/ are only read, so they may have been edited.
+    outputs = Outputs(design.folder, ("summary.json", "report.html", "synth"))
+    with sole_use(design.folder):
+        _require_sound_edit(design)
+        with outputs.amending():
+            synthesis.publish()
+            with atomic_folder(work) as fresh:
+                if not is_ecp5:
+                    vendor.write_vivado_project(design.rtl, "clk", design.target, fresh / "vivado_rtl")
+            retire_reports(work)
+            for each, action in plan:
+                if each.status == "skipped":
+                    continue
+                if unmet := _unmet_need(each, synthesis):
+                    each.status, each.reason = "skipped", unmet
+                else:
+                    with Outputs(work).collecting():
+                        _run(each, action, work)
+                synthesis.publish()
+    return synthesis
+
+
+def _require_sound_edit(design: Deployed) -> None:
+    """An edited netlist is simulated as it is. If it still agrees, it is refused as any edited result is."""
+    edited = Outputs(design.folder / "synth").edited()
+    if design.graph and f"{IN_DEPLOYMENT.name}/{NETLIST}" in edited:
+        facts = compare_netlist(design, Netlist.open(design.graph, design.folder / IN_DEPLOYMENT))
+        if "failure" in facts:
+            file = design.folder / IN_DEPLOYMENT / NETLIST
+            raise CheckFailed(f"{file} was edited, and {facts['failure']} Give --force to make it again.")
+
+
+def _open_plan(flow: OpenFlow, chosen: set[str]) -> Plan:
+    """Steps that cannot apply to this design and part are not listed."""
+    plan: Plan = []
+    if flow.retargets:
+        plan.append((Step("retarget", "rtl", "blindmap's RTL, made again for this part"), flow.retarget))
+    unmapped = None if flow.design.target.fabric else UNKNOWN_FABRIC
+    reason = unmapped if "yosys" in chosen else _UNASKED
+    plan.append((Step("yosys", "rtl", "Yosys on blindmap's RTL", reason=reason), flow.estimate))
+    for name, title, action in (
+        ("netlist", "Yosys's netlist under Verilator", flow.netlist),
+        ("route", "nextpnr on blindmap's RTL", flow.route),
+    ):
+        if not why_impossible(name, flow.design):
+            plan.append((Step(name, "rtl", title, reason=None if name in chosen else _UNASKED), action))
+    if "board" in chosen:
+        plan.append((Step("board", "board", "nextpnr on the ULX3S design"), flow.board))
+    return plan
+
+
+def _vendor_plan(design: Deployed, chosen: set[str], timeout: float) -> Plan:
+    work = design.folder / "synth"
     vitis_command, vivado_command = vendor.find_vitis() or [], vendor.find_vivado() or []
     vitis = vendor.Vitis(vendor.Tool(vitis_command, work / "vitis", timeout), design)
 
@@ -43,14 +126,9 @@ def synthesise(design: Deployed, only: Collection[str], timeout: float) -> Synth
             return _NO_VITIS
         if vivado and not vivado_command:
             return _NO_VIVADO
-        return None if chosen & set(choices) else "It was not asked for."
+        return None if chosen & set(choices) else _UNASKED
 
-    unmapped = None if design.target.fabric else yosys.UNKNOWN_FABRIC
-    plan: list[tuple[Step, Callable[[], list[Report]]]] = [
-        (
-            Step("yosys", "rtl", "Yosys on blindmap's RTL", reason=why_skipped("yosys") or unmapped),
-            lambda: [yosys.estimate(design.rtl, design.target, work / "yosys", timeout)],
-        ),
+    return [
         (
             Step(
                 "implement_rtl",
@@ -78,34 +156,20 @@ def synthesise(design: Deployed, only: Collection[str], timeout: float) -> Synth
             implement_hls,
         ),
     ]
-    synthesis = Synthesis(design.folder, design.target, {each.name: each for each, _ in plan})
-    for each in synthesis.steps.values():
-        each.status = "skipped" if each.reason else "unfinished"
 
-    # hls/ and rtl/ are only read, so they may have been edited.
-    outputs = Outputs(design.folder, ("summary.json", "report.html", "synth"))
-    with sole_use(design.folder), outputs.amending():
-        synthesis.publish()
-        with atomic_folder(work) as fresh:
-            vendor.write_vivado_project(design.rtl, "clk", design.target, fresh / "vivado_rtl")
-        retire_reports(work)
-        for each, action in plan:
-            if each.status == "skipped":
-                continue
-            if each.design == "hls" and each.name != "hls" and not synthesis.steps["hls"].reports:
-                each.status, each.reason = "skipped", "It needs C synthesis."
-            else:
-                with Outputs(work).collecting():
-                    _run(each, action, work)
-            synthesis.publish()
-    return synthesis
+
+def _unmet_need(each: Step, synthesis: Synthesis) -> str | None:
+    if each.design == "hls" and each.name != "hls" and not synthesis.steps["hls"].reports:
+        return "It needs C synthesis."
+    needed = (synthesis.steps.get(name) for name in _NEEDS.get(each.name, ()))
+    return next((f"The step {s.name} failed." for s in needed if s and s.status == "failed"), None)
 
 
 def _run(each: Step, action: Callable[[], list[Report]], work: Path) -> None:
     try:
         with step(f"Running {each.title}"):
             each.reports = action()
-    except ToolError as error:
+    except CheckFailed as error:
         each.reason = str(error)
         # So that `blindmap reports` on this folder shows the failure too.
         write_text(work / f"{each.name}_failure.txt", f"{FAILURE_MARK}{error}\n")

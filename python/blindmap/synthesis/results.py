@@ -9,9 +9,10 @@ from blindmap.hls.settings import Target
 from blindmap.report import Page, Section, Table
 from blindmap.synthesis.reports import Report
 from blindmap.synthesis.reports.overview import report_tables
+from blindmap.synthesis.routing import Routed
 
 SYNTHESIS_FORMAT = 1
-DESIGNS = {"rtl": "blindmap's RTL", "hls": "the HLS project"}
+DESIGNS = {"rtl": "blindmap's RTL", "hls": "the HLS project", "board": "the board design"}
 CAVEAT = (
     "blindmap's RTL and the HLS project compute the same numbers with different circuits. Yosys's figures "
     "are estimates for the first, before placement, and say nothing of the second."
@@ -21,7 +22,7 @@ CAVEAT = (
 @dataclass
 class Step:
     name: str
-    design: Literal["rtl", "hls"]
+    design: Literal["rtl", "hls", "board"]
     title: str
     status: Literal["passed", "failed", "skipped", "unfinished"] = "unfinished"
     reason: str | None = None
@@ -40,6 +41,10 @@ class Synthesis:
     folder: Path
     target: Target
     steps: dict[str, Step]
+    netlist: dict[str, Any] | None = None
+    """`stages.netlist` of the summary."""
+    routed: Routed | None = None
+    board: dict[str, Any] | None = None
 
     @property
     def failures(self) -> list[str]:
@@ -55,6 +60,9 @@ class Synthesis:
             "target": {"part": self.target.part, "clock_mhz": self.target.clock_mhz},
             "passed": all(step.status in ("passed", "skipped") for step in self.steps.values()),
             "estimate": self._estimate_json(),
+            "netlist": self.netlist,
+            "routed": self.routed and asdict(self.routed),
+            "board": self.board,
             "failures": self.failures,
             "warnings": self.warnings,
             "steps": {name: asdict(step) for name, step in self.steps.items()},
@@ -68,7 +76,12 @@ class Synthesis:
             for s in steps
         ]
         title = f"Steps, for {self.target.part} at {self.target.clock_mhz:g} MHz"
-        return [Table(title, ("step", "result", ""), outcomes), *report_tables(rows, "design")]
+        tables = [Table(title, ("step", "result", ""), outcomes), *report_tables(rows, "design")]
+        if routed := self.routed:
+            path = [(p.layer, f"{p.logic_ns:.2f}", f"{p.routing_ns:.2f}") for p in routed.critical_path]
+            header = ("layer or module", "logic, ns", "routing, ns")
+            tables.append(Table(f"The critical path on {routed.part}", header, path))
+        return tables
 
     def findings(self) -> list[str]:
         findings = []
@@ -79,6 +92,25 @@ class Synthesis:
                 f"{estimate.bram_18k:,} BRAM (18 kb), with a logic depth of {estimate.logic_depth} cells. "
                 f"That {fit} {self.target.part}."
             )
+        if self.netlist and not self.netlist["mismatches"]:
+            findings.append(f"The netlist gave the RTL's bits on all {self.netlist['events']:,} events.")
+        if routed := self.routed:
+            outcome = "meets" if routed.timing_met else "MISSES"
+            latency = (
+                f" Its {routed.latency_cycles:,} cycles take {routed.latency_ns:,g} ns."
+                if routed.latency_ns
+                else ""
+            )
+            findings.append(
+                f"Routed on {routed.part}, it reaches {routed.fmax_mhz:.1f} MHz and {outcome} "
+                f"{routed.clock_mhz:g} MHz, with {routed.lut:,} LUT4, {routed.ff:,} FF, {routed.dsp:,} "
+                f"multipliers and {routed.bram_18k:,} RAM blocks.{latency} That says nothing exact of any "
+                "other part."
+            )
+        if self.board:
+            findings.append(
+                f"The bitstream for a ULX3S is {self.board['bitstream']}. It has not met a board."
+            )
         if (outputs := self._report("cosim_outputs")) and outputs.mismatches == 0:
             findings.append(f"Vitis's co-simulation gave the expected bits on all {outputs.events:,} events.")
         return findings
@@ -87,6 +119,8 @@ class Synthesis:
         """Replaces whatever an earlier run put there."""
         summary = read_summary(self.folder)
         summary["stages"].pop("cosim", None)
+        summary["stages"].pop("netlist", None)
+        summary["stages"] |= {"netlist": self.netlist} if self.netlist else {}
         if (outputs := self._report("cosim_outputs")) and outputs.mismatches is not None:
             summary["stages"]["cosim"] = {"events": outputs.events, "mismatches": outputs.mismatches}
         failed = [f"Synthesis FAILED for {failure}" for failure in self.failures]

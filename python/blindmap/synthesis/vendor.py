@@ -13,11 +13,12 @@ from blindmap import bundled
 from blindmap.errors import InputError, ToolError
 from blindmap.files import OWNER_MARK
 from blindmap.hls.settings import Target
-from blindmap.synthesis.deployed import Deployed, require_plain
+from blindmap.synthesis.deployed import Deployed
 from blindmap.synthesis.reports import Report, read_report
 from blindmap.synthesis.reports.outputs import COSIM_OUTPUTS, compare_outputs
 from blindmap.toolchain import process
 from blindmap.toolchain.verilator import Hdl
+from blindmap.toolchain.yosys import require_plain
 
 # The older program first: releases that have both run it the way that they always did.
 _VITIS = {"vitis_hls": ("-f", "build_prj.tcl"), "vitis-run": ("--tcl", "build_prj.tcl", "--mode", "hls")}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib import metadata
 
 from blindmap.files import cache_root, can_write
-from blindmap.toolchain import ghdl, programs
+from blindmap.toolchain import ghdl, nextpnr, programs
 
 _PACKAGES = ("hls4ml", "tensorflow", "keras", "qkeras-v3", "torch", "brevitas", "qonnx", "alkaid", "cocotb")
 _BUILD_TOOLS = "install it (Debian and Ubuntu: apt install build-essential)"
@@ -32,6 +32,8 @@ def examine() -> list[Finding]:
         *(_program(name, False, "fetched from conda-forge when first needed") for name in programs.FETCHABLE),
         _program("ghdl", False, f"only to audit VHDL: {ghdl.REMEDY}"),
         *(_package(name, True, "install blindmap again") for name in _PACKAGES),
+        _package(nextpnr.PACKAGE, False, "only to route an ECP5: install blindmap again"),
+        _package("pyserial", False, "only for the board stage: install blindmap again"),
         *(
             _package(name, False, "only for `blindmap generate`: the extra `generate`")
             for name in ("pythia8mc", "fastjet")

@@ -23,6 +23,7 @@ class AuditedStage(StrEnum):
     quantized = "quantized"
     emulator = "emulator"
     rtl = "rtl"
+    netlist = "netlist"
     vendor = "vendor"
 
 

@@ -68,6 +68,12 @@ def deploy(
     threshold: Annotated[
         list[int] | None, option("CODE", "Fire at or above this score code; repeatable.")
     ] = None,
+    target: Annotated[
+        str | None, typer.Option(help="The part and clock, from hls/targets.toml. Default: the recipe's.")
+    ] = None,
+    register_inputs: Annotated[
+        bool, typer.Option("--register-inputs", help="Give unrolled RTL a register at its port.")
+    ] = False,
 ) -> None:
     """Take a model through every stage, prove that they agree, and measure what it keeps."""
     from blindmap.deploy.run import deploy_model
@@ -81,6 +87,8 @@ def deploy(
         rtl=rtl and rtl.value,
         threads=threads,
         waves=waves,
+        target=target,
+        register_inputs=register_inputs,
         score=score,
         precision=";".join(precision or ()) or None,
         error_budget=error_budget,

@@ -24,6 +24,8 @@ class Stage(StrEnum):
     hls = "hls"
     emulator = "emulator"
     rtl = "rtl"
+    netlist = "netlist"
+    board = "board"
     vendor = "vendor"
 
 
@@ -46,6 +48,9 @@ def predict(
     vendor: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="RTL from Vitis. Default: the project's own.")
     ] = None,
+    port: Annotated[
+        str | None, typer.Option(help="The serial port of --stage board. Default: BLINDMAP_PORT.")
+    ] = None,
 ) -> None:
     """Write one stage's outputs as real numbers, one row for each event."""
     import numpy as np
@@ -60,6 +65,8 @@ def predict(
     require_writable(out)
     if vendor and stage is not Stage.vendor:
         raise InputError("--vendor names the RTL that --stage vendor runs. Add that, or leave it out.")
+    if port and stage is not Stage.board:
+        raise InputError("--port names the serial port of --stage board. Add that, or leave it out.")
     rows = np.atleast_2d(map_array(events))  # A bad file is refused before a framework takes seconds to load.
     rule = ScoreRule.parse(score) if score else None
     given = _trained(load_recipe(model)) if model.suffix == ".py" and model.is_file() else {"model": model}
@@ -72,6 +79,7 @@ def predict(
         approximate=approximate,
         config=config,
         vendor=vendor,
+        port=port,
     )
     count = score_file(design, events, out, stage.value, threads, rule)
     if json:

@@ -17,9 +17,15 @@ from blindmap.errors import InputError
 
 class StepName(StrEnum):
     yosys = "yosys"
+    netlist = "netlist"
+    route = "route"
     hls = "hls"
     cosim = "cosim"
     implement = "implement"
+
+
+class BoardName(StrEnum):
+    ulx3s = "ulx3s"
 
 
 def synth(
@@ -34,8 +40,14 @@ def synth(
     timeout: Annotated[float, typer.Option(help="Seconds after which a tool is stopped.")] = 24 * 3600,
     json: JsonOption = False,
     force: ForceOption = False,
+    board: Annotated[
+        BoardName | None, typer.Option(help="Also build this board's bitstream. The target is then ecp5_85.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=1, max=2**31 - 1, help="Of nextpnr's placement. Default: 1.")
+    ] = None,
 ) -> None:
-    """Estimate a design's cost with Yosys, and run Vitis HLS and Vivado if they are on PATH."""
+    """Map a design with Yosys, route it on an ECP5, and run Vitis HLS and Vivado if they are on PATH."""
     from blindmap.files import forcing
     from blindmap.hls.settings import Target
     from blindmap.synthesis.deployed import deployment_of
@@ -44,11 +56,13 @@ def synth(
 
     if not 0 < timeout <= 14 * 24 * 3600:
         raise InputError(f"--timeout is in seconds, above 0 and up to two weeks, not {timeout:g}.")
+    target = target or ("ecp5_85" if board else None)
     steps, other = [name.value for name in only or ()], Target.named(target) if target else None
     require_tools(steps)
     with forcing(force):
         design = deployment_of(model, out)
-        synthesis = synthesise(replace(design, target=other or design.target), steps, timeout)
+        design = replace(design, target=other or design.target)
+        synthesis = synthesise(design, steps, timeout, seed, bool(board))
 
     if json:
         print_json(synthesis.to_json())

@@ -16,6 +16,8 @@ _REFUSED = {
     "score": "DepthViT's score is the gap between its two largest Z",
     "precision": "A quantizer bounds every value of DepthViT, so no default precision applies",
     "approximate": "Every scale of DepthViT is a power of two, so there is nothing to round",
+    "target": "DepthViT's RTL is the same for every part. Give the target to `blindmap synth`",
+    "register_inputs": "The folded engine always registers its inputs",
     "error_budget": "A quantizer bounds every value of DepthViT, so no precision is derived",
     **dict.fromkeys(
         ("min_rank_correlation", "max_changed"), "DepthViT's firmware must equal its model exactly"

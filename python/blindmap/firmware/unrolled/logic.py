@@ -34,6 +34,8 @@ class Logic:
     comb: CombLogic
     probes: tuple[Node, ...]
     """The layers whose values follow the graph's outputs in `comb`'s."""
+    order: tuple[str, ...]
+    """Every layer's name, each after those that it reads."""
 
 
 def build_logic(graph: Graph, probed: bool = True) -> Logic:
@@ -50,7 +52,7 @@ def build_logic(graph: Graph, probed: bool = True) -> Logic:
     inputs, outputs = (
         np.concatenate([values[n.name] for n in ns]) for ns in (graph.inputs, graph.outputs + probes)
     )
-    return Logic(_optimised(trace(inputs, outputs, optimize=False)), probes)
+    return Logic(_optimised(trace(inputs, outputs, optimize=False)), probes, tuple(values))
 
 
 def _optimised(comb: CombLogic) -> CombLogic:

@@ -1,53 +1,84 @@
 """The unrolled design's folder, and its simulations."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from blindmap import bundled
-from blindmap.errors import InputError
 from blindmap.files import atomic_folder
-from blindmap.firmware.interface import GRAPH_NAME, BenchResult
-from blindmap.firmware.unrolled.packing import pack, unpack, words_of
-from blindmap.graph import Graph, Node
+from blindmap.firmware.interface import GRAPH_NAME
+from blindmap.firmware.unrolled.port import StreamPort
+from blindmap.graph import Graph
 from blindmap.graph.simplify import simplify
 from blindmap.graph.store import save_graph
-from blindmap.toolchain import simulation, verilator
-from blindmap.toolchain.batches import run_batches
+from blindmap.toolchain import verilator
+
+if TYPE_CHECKING:
+    from blindmap.firmware.unrolled.pipeline import Pipeline
 
 MANIFEST_FORMAT = 1
-PORTS = ("clk", "rst", "s_valid", "s_data", "m_valid", "m_data")
-# Compiling costs far more than simulating the tens of thousands of events of a deployment.
-OPTIMISE = "-O0"
+# Says which layer each operation of each stage serves.
+LAYERS_NAME = "layers.json"
 
 
-class UnrolledRtl:
+class UnrolledRtl(StreamPort):
     """Pipelined logic that takes one event a clock. Events and results are int64 codes."""
 
-    def __init__(self, graph: Graph, folder: Path, name: str, clock_mhz: float = 200) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        folder: Path,
+        name: str,
+        clock_mhz: float = 200,
+        fabric: str = "",
+        register_inputs: bool = False,
+    ) -> None:
         self.graph = graph
         """What it computes."""
         self.folder = folder
         """Where the Verilog lies."""
         self.name = name
-        """The top module's."""
+        """The top module's, and the prefix of every other."""
         self.clock_mhz = clock_mhz
         """Sets the depth of a pipeline stage."""
+        self.fabric = "ecp5" if fabric == "ecp5" else ""
+        """Whose delays cut the pipeline: "ecp5", or "" for alkaid's model of UltraScale+."""
+        self.register_inputs = register_inputs
+        """Whether the first cycle is spent on a register at the port."""
+
+    @classmethod
+    def open(cls, graph: Graph, folder: Path) -> "UnrolledRtl":
+        """The RTL that was written to `folder` earlier."""
+        said = json.loads((folder / "design.json").read_bytes())
+        settings = said["clock_mhz"], said.get("fabric", ""), said.get("register_inputs", False)
+        return cls(graph, folder, said["top"], *settings)
+
+    def pipeline(self, probed: bool = True) -> "Pipeline":
+        """The logic, cut into stages. With `probed`, its result also holds the hidden layers."""
+        from blindmap.firmware.unrolled.logic import build_logic
+        from blindmap.firmware.unrolled.pipeline import cut
+
+        logic = build_logic(self.graph, probed)
+        return cut(self.graph, logic, self.clock_mhz, self.fabric, self.register_inputs)
 
     def write(self) -> None:
         """Generate the Verilog, in place of any in `folder`."""
         from blindmap.firmware.unrolled.verilog import generate
 
-        verilog = generate(self.graph, self.name, self.clock_mhz)
+        pipeline = self.pipeline()
+        verilog = generate(self.graph, pipeline, self.name, self.fabric)
         manifest = {
             "format": MANIFEST_FORMAT,
             "top": self.name,
             "files": sorted(verilog.files),
             "clock_mhz": self.clock_mhz,
+            "fabric": self.fabric,
+            "register_inputs": self.register_inputs,
+            "expected_period_ns": pipeline.period_ns,
             "registers": verilog.latency,
-            "probes": [node.name for node in verilog.probes],
+            "probes": [node.name for node in pipeline.shown[len(self.graph.outputs) :]],
         }
         with atomic_folder(self.folder) as partial:
             (partial / "sim").mkdir()
@@ -55,9 +86,15 @@ class UnrolledRtl:
             extras = {
                 f"sim/{self.name}_probe.sv": verilog.probe_top,
                 "design.json": json.dumps(manifest, indent=2),
+                LAYERS_NAME: json.dumps({"format": 1, "layers": pipeline.layers, "stages": pipeline.stages}),
             }
             for name, text in (verilog.files | extras).items():
                 (partial / name).write_text(text, encoding="utf-8")
+
+    @property
+    def latency_cycles(self) -> int:
+        """As it was written."""
+        return self._manifest()["registers"]
 
     def hdl(self, probed: bool = False) -> verilator.Hdl:
         """The sources. With `probed`, under a top that also gives the hidden layers."""
@@ -68,47 +105,12 @@ class UnrolledRtl:
             )
         return verilator.Hdl(self.name, files)
 
-    def run(self, codes: np.ndarray, threads: int = 1) -> np.ndarray:
-        """(events, inputs) codes -> (events, outputs) codes, under the C++ harness."""
-        return np.hstack(self._stream(self._simulator(), codes, self.graph.outputs, threads))
-
     def trace(self, codes: np.ndarray) -> Mapping[str, np.ndarray]:
         """(events, size) codes of each layer that can be seen, by name."""
         simplified = simplify(self.graph)
         seen = (*self.graph.outputs, *(simplified[name] for name in self._manifest()["probes"]))
-        values = self._stream(self._simulator(probed=True), codes, seen, 1)
+        values = self._stream(self._simulator(self.hdl(probed=True)), codes, seen, 1)
         return {node.name: value for node, value in zip(seen, values, strict=True)}
-
-    def bench(self, codes: np.ndarray, waves: Path | None = None) -> BenchResult:
-        """Simulate (events, inputs) codes under cocotb, with the protocol tests."""
-        if len(codes) < 2:
-            raise InputError("The bench needs at least 2 events to measure an interval.")
-        simulator = self._simulator(waves=waves is not None)
-        with simulation.run_folder(simulator) as folder:
-            np.save(folder / "events.npy", pack(codes, self.graph.inputs))
-            period = {"BLINDMAP_PERIOD_PS": str(2 * round(5e5 / self.clock_mhz))}
-            tests = simulation.run_cocotb(simulator, "stream", folder, period, waves)
-            with np.load(folder / "observed.npz") as seen:
-                results = np.hstack(unpack(seen["results"], self.graph.outputs))
-                return BenchResult(results, int(seen["latency"]), float(seen["interval"]), tuple(tests))
 
     def _manifest(self) -> dict:
         return json.loads((self.folder / "design.json").read_text(encoding="utf-8"))
-
-    def _simulator(self, probed: bool = False, waves: bool = False) -> verilator.Simulator:
-        harness = bundled.folder("emulation") / "stream_harness.cpp"
-        return verilator.build(self.hdl(probed), harness, PORTS, OPTIMISE, waves)
-
-    def _stream(
-        self, simulator: verilator.Simulator, codes: np.ndarray, outputs: Sequence[Node], threads: int
-    ) -> list[np.ndarray]:
-        sizes = [str(words_of(ports)) for ports in (self.graph.inputs, outputs)]
-        words = run_batches(
-            lambda given, written: [simulator.harness, given, written, *sizes],
-            pack(codes, self.graph.inputs),
-            words_of(outputs),
-            "The RTL simulation",
-            self.folder,
-            threads,
-        )
-        return unpack(words, outputs)

@@ -1,19 +1,18 @@
-"""alkaid's logic, pipelined, as Verilog files behind a streaming port."""
+"""A pipeline as Verilog files behind a streaming port."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
+from typing import Any
 
-import jinja2
 from alkaid.codegen.rtl.verilog.fsm import fsm_logic_gen
-from alkaid.trace import to_pipeline
-from alkaid.trace.passes import add_surrogate, dead_code_elimin, fuse_ternary_adders
 
 from blindmap import bundled
-from blindmap.errors import InputError
-from blindmap.firmware.unrolled.logic import build_logic
+from blindmap.firmware.names import prefixed
+from blindmap.firmware.templating import render
 from blindmap.firmware.unrolled.packing import port_bits
+from blindmap.firmware.unrolled.pipeline import Pipeline
 from blindmap.graph import Graph, Node
 
 
@@ -21,8 +20,7 @@ from blindmap.graph import Graph, Node
 class Verilog:
     files: dict[str, str]
     probe_top: str
-    """The same core under a top, for simulation only, whose result also holds the `probes`."""
-    probes: tuple[Node, ...]
+    """The same core under a top, for simulation only, whose result also holds the hidden layers."""
     latency: int
 
 
@@ -38,49 +36,40 @@ class _Wire:
     signed: bool
 
 
-def generate(graph: Graph, name: str, clock_mhz: float) -> Verilog:
-    logic = build_logic(graph)
-    if all(low == high for low, high, _ in logic.comb.out_qint[: graph.output_size]):
-        raise InputError("The model's output does not depend on its input, so there is no logic to build.")
-    comb = add_surrogate(dead_code_elimin(fuse_ternary_adders(logic.comb), keep_dead_inputs=True))
-    # alkaid's delay model counts in nanoseconds of an UltraScale+ part. Whatever drives the port has
-    # registered the event already, so a register of our own would only add a cycle.
-    pipeline = to_pipeline(comb, latency_cutoff=1000 / clock_mhz, verbose=False, reg_inp=False)
-    (given,), (made,) = pipeline.inp_signals, pipeline.out_signals
-    core, latency = f"{name}_core", made.schedule.bias
-
-    def own(text: str) -> str:
-        # alkaid calls every design's stages logic0, logic1, ...; two designs must fit in one project.
-        return re.sub(r"\blogic(\d+)\b", rf"{name}_stage\1", text)
-
-    modules = fsm_logic_gen(pipeline, core, print_latency=False, timescale="`timescale 1ns / 1ps")
-    files = {f"{own(module)}.v": own(code) for module, code in modules.items()}
+def generate(graph: Graph, pipeline: Pipeline, name: str, fabric: str) -> Verilog:
+    modules = fsm_logic_gen(pipeline.machine, f"{name}_core", timescale="`timescale 1ns / 1ps")
+    files = {f"{as_stages(module, name)}.v": as_stages(code, name) for module, code in modules.items()}
     operators = resources.files("alkaid") / "codegen" / "rtl" / "verilog" / "source"
-    for file in (*operators.iterdir(), bundled.folder("firmware") / "stream_valid.sv"):
-        files[file.name] = file.read_text(encoding="utf-8")
+    files |= {file.name: file.read_text(encoding="utf-8") for file in operators.iterdir()}
+    for module in ("stream_valid", *["shift_adder"] * (fabric == "ecp5")):
+        files.pop(f"{module}.v", None)
+        files[f"{module}.sv"] = (bundled.folder("firmware") / f"{module}.sv").read_text(encoding="utf-8")
 
     def top(module: str, outputs: Sequence[Node]) -> str:
-        templates = jinja2.Environment(
-            loader=jinja2.PackageLoader(__package__),
-            trim_blocks=True,
-            lstrip_blocks=True,
-            keep_trailing_newline=True,
-        )
-        return templates.get_template("top.sv.j2").render(
-            name=module,
-            core=core,
-            latency=latency,
-            ports=[*(("s_data", n) for n in graph.inputs), *(("m_data", n) for n in outputs)],
-            input_bits=port_bits(graph.inputs),
-            output_bits=port_bits(outputs),
-            core_input_bits=given.width,
-            core_output_bits=made.width,
-            inputs=_wires(graph.inputs, given.precisions),
-            outputs=_wires(outputs, made.precisions),
-        )
+        return render(__package__, "top.sv.j2", name=module, prefix=name, **wiring(graph, pipeline, outputs))
 
-    files[f"{name}.sv"] = top(name, graph.outputs)
-    return Verilog(files, top(f"{name}_probe", graph.outputs + logic.probes), logic.probes, latency)
+    files = prefixed(files, name) | {f"{name}.sv": top(name, graph.outputs)}
+    return Verilog(files, top(f"{name}_probe", pipeline.shown), pipeline.machine.out_signals[0].schedule.bias)
+
+
+def as_stages(text: str, name: str) -> str:
+    """alkaid calls every design's stages logic0, logic1, and so on."""
+    return re.sub(r"\blogic(\d+)\b", rf"{name}_stage\1", text)
+
+
+def wiring(graph: Graph, pipeline: Pipeline, outputs: Sequence[Node]) -> dict[str, Any]:
+    """What a top's template needs to join our ports to the core's."""
+    (given,), (made,) = pipeline.machine.inp_signals, pipeline.machine.out_signals
+    return {
+        "latency": made.schedule.bias,
+        "ports": [*(("s_data", n) for n in graph.inputs), *(("m_data", n) for n in outputs)],
+        "input_bits": port_bits(graph.inputs),
+        "output_bits": port_bits(outputs),
+        "core_input_bits": given.width,
+        "core_output_bits": made.width,
+        "inputs": _wires(graph.inputs, given.precisions),
+        "outputs": _wires(outputs, made.precisions),
+    }
 
 
 def _wires(ports: Sequence[Node], precisions: Sequence[tuple[bool, int, int]]) -> list[_Wire]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from blindmap.errors import InputError
-from blindmap.synthesis.reports import hls, vivado, yosys
+from blindmap.synthesis.reports import hls, nextpnr, vivado, yosys
 from blindmap.synthesis.reports.model import Report, Unreadable
 from blindmap.synthesis.reports.outputs import COSIM_OUTPUTS, CSIM_OUTPUTS, compare_outputs
 
@@ -28,6 +28,7 @@ _READERS: dict[str, Callable[[str], Report]] = {
     r"Report time\s*:[^|]*\|.*Latency": hls.read_cosim,
     r"\| Command\s*: report_utilization\b": vivado.read_utilization,
     r"\| Command\s*: report_timing_summary\b": vivado.read_timing,
+    r'^\{\s*"critical_paths"': nextpnr.read_nextpnr,
     r'"invocation": "stat\b': yosys.read_yosys_json,
     r"Printing statistics|Yosys Open SYnthesis Suite": yosys.read_yosys_text,
 }
@@ -49,7 +50,7 @@ def read_reports(path: Path) -> list[Report]:
 
 
 def read_report(path: Path) -> Report:
-    """One report of Vitis, Vivado or Yosys. Its kind is told from its contents."""
+    """One report of Vitis, Vivado, Yosys or nextpnr. Its kind is told from its contents."""
     if not path.is_file():
         raise InputError(f"There is no report file or folder {path}.")
     if path.stat().st_size > MAX_BYTES:
@@ -63,7 +64,7 @@ def read_report(path: Path) -> Report:
         raise InputError(
             f"{path} is {'not a report that blindmap knows' if text.strip() else 'empty'}. It reads, as "
             "UTF-8: HLS's csynth and cosim reports, Vivado's report_utilization and report_timing_summary, "
-            f"Yosys's stat, and hls4ml's {COSIM_OUTPUTS}."
+            f"Yosys's stat, nextpnr's --report, and hls4ml's {COSIM_OUTPUTS}."
         )
     try:
         return replace(reader(text), path=str(path))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 RESOURCES = {"lut": "LUT", "ff": "FF", "dsp": "DSP", "bram_18k": "BRAM (18 kb)", "uram": "URAM"}
-Kind = Literal["yosys", "csynth", "cosim", "cosim_outputs", "utilization", "timing", "failure"]
+Kind = Literal["yosys", "csynth", "cosim", "cosim_outputs", "utilization", "timing", "nextpnr", "failure"]
 
 
 class Unreadable(ValueError):
@@ -58,6 +58,8 @@ class Report:
     """The period that was asked for."""
     estimated_clock_ns: float | None = None
     """The period that HLS expects."""
+    fmax_mhz: float | None = None
+    """The highest clock at which the routed design meets its timing."""
     wns_ns: float | None = None
     """Worst set-up slack."""
     tns_ns: float | None = None

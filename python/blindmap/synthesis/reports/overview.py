@@ -10,7 +10,7 @@ from blindmap.synthesis.reports.model import RESOURCES, Report
 REPORTS_FORMAT = 1
 _FIGURES = (*RESOURCES, "latency_cycles", "interval_cycles", "wns_ns")
 # From the least to the most trusted. Co-simulation sees only some inputs, so HLS's worst case outranks it.
-_KINDS = ("cosim_outputs", "cosim", "yosys", "csynth", "utilization", "timing")
+_KINDS = ("cosim_outputs", "cosim", "yosys", "csynth", "utilization", "timing", "nextpnr")
 _STATES = ("synthesized", "optimized", "placed", "physopt", "routed", "postroute")
 _NAMES = {
     "yosys": "estimate",
@@ -19,6 +19,7 @@ _NAMES = {
     "cosim_outputs": "co-simulation outputs",
     "utilization": "utilization",
     "timing": "timing",
+    "nextpnr": "timing and utilization",
     "failure": "synth",
 }
 
@@ -93,6 +94,7 @@ def _speed(report: Report) -> str:
         "interval {:,}": report.interval_cycles,
         "clock {:g} ns": report.clock_ns,
         "estimated {:g} ns": report.estimated_clock_ns,
+        "at most {:.1f} MHz": report.fmax_mhz,
         "WNS {:g} ns": report.wns_ns,
         "WHS {:g} ns": report.whs_ns,
         "events {:,}": report.events,

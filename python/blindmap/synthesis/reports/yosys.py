@@ -1,4 +1,4 @@
-"""Yosys's `stat` after synth_xilinx, as text or JSON, and the `ltp` that may follow it."""
+"""Yosys's `stat` after synth_xilinx or synth_ecp5, as text or JSON, and the `ltp` that may follow it."""
 
 import json
 import re
@@ -17,6 +17,11 @@ _PRIMITIVES = {
     r"RAMB18\w*": ("bram_18k", 1),
     r"RAMB36\w*": ("bram_18k", 2),
     r"URAM288\w*": ("uram", 1),
+    r"CCU2C": ("lut", 2),
+    r"TRELLIS_DPR16X4": ("lut", 6),
+    r"TRELLIS_FF": ("ff", 1),
+    r"MULT18X18D": ("dsp", 1),
+    r"DP16KD": ("bram_18k", 1),
 }
 
 
@@ -69,7 +74,7 @@ def _report(text: str, cells: Mapping[str, int], design: str | None) -> Report:
             used[resource] += sites * number if re.fullmatch(pattern, name) else 0
     generic = [name for name in cells if re.match(r"\$(?!scopeinfo|paramod)", name)]
     if generic or not any(used.values()):
-        raise Unreadable("its cells are not an AMD part's. Run stat after synth_xilinx")
+        raise Unreadable("its cells are not an FPGA's. Run stat after synth_xilinx or synth_ecp5")
     version = re.search(r"Yosys (\d+\.\d+)", text)
     depths = re.findall(r"Longest topological path in .* \(length=(\d+)\)", text)
     return Report(

@@ -1,0 +1,59 @@
+"""A deployment's RTL made again for an ECP5, whose logic is slower and whose multipliers are narrower."""
+
+import json
+import shutil
+from math import isclose
+from pathlib import Path
+
+import numpy as np
+
+from blindmap.deploy.agreement import differing_events
+from blindmap.deploy.claim import changed_files, read_summary
+from blindmap.errors import CheckFailed
+from blindmap.files import OWNER_MARK, write_json
+from blindmap.firmware.stored import open_rtl
+from blindmap.firmware.unrolled import UnrolledRtl
+from blindmap.progress import log
+from blindmap.synthesis.deployed import Deployed
+
+ECP5_MULTIPLIER_BITS = 18
+# The engine takes up to thousands of cycles an event.
+UNROLLED_EVENTS, FOLDED_EVENTS = 10_000, 100
+
+
+def needs_retargeting(design: Deployed) -> bool:
+    """RTL that was edited is synthesized as it is: making it again would drop the edit."""
+    if design.target.fabric != "ecp5" or not design.graph:
+        return False
+    if design.is_unrolled:
+        made = UnrolledRtl.open(design.graph, design.folder / "rtl")
+        is_for_it = made.fabric == "ecp5" and isclose(made.clock_mhz, design.target.clock_mhz)
+    else:
+        is_for_it = design.rtl.parameters.get("MULTIPLIER_BITS") in (None, ECP5_MULTIPLIER_BITS)
+    changed = changed_files(design.folder, read_summary(design.folder))
+    if not is_for_it and any(name.startswith("rtl/") for name in changed):
+        log.warning("rtl/ was edited, so it is routed as it is, and not made again for an ECP5.")
+        return False
+    return not is_for_it
+
+
+def retarget(design: Deployed, folder: Path) -> None:
+    """Write the RTL to `folder`, and hold it to the deployment's own."""
+    graph, original = design.graph, design.folder / "rtl"
+    assert graph
+    if design.is_unrolled:
+        made = UnrolledRtl.open(graph, original)
+        again = UnrolledRtl(graph, folder, made.name, design.target.clock_mhz, "ecp5", made.register_inputs)
+        again.write()
+        (folder / OWNER_MARK).unlink()  # They are among synth/'s files.
+    else:
+        shutil.copytree(original, folder, ignore=shutil.ignore_patterns(OWNER_MARK), dirs_exist_ok=True)
+        manifest = json.loads((folder / "engine.json").read_bytes())
+        manifest["parameters"]["MULTIPLIER_BITS"] = ECP5_MULTIPLIER_BITS
+        write_json(folder / "engine.json", manifest)
+    codes: np.ndarray = design.codes(UNROLLED_EVENTS if design.is_unrolled else FOLDED_EVENTS)
+    wrong = differing_events(*(open_rtl(each, graph).run(codes) for each in (original, folder)))
+    if wrong.size:
+        raise CheckFailed(
+            f"The RTL for the ECP5 differs from the deployment's on {len(wrong):,} of {len(codes):,} events."
+        )
