@@ -14,7 +14,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 INSTALLED := .venv/installed-$(EXTRAS)
 
-.PHONY: help setup hls audit synth dqm battery test fuzz lint docs bench
+.PHONY: help setup hls audit synth dqm battery test fuzz lint formal records docs bench
 
 help: ## List these targets
 	@sed -n 's/^\([a-z]*\):.*## /\1 /p' Makefile | while read -r name text; do printf '  make %-8s %s\n' "$$name" "$$text"; done
@@ -58,6 +58,12 @@ lint: setup ## Run ruff, mypy, the import rules and Verilator's lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python .ci/lint_rtl.py
+
+formal: setup ## Prove the handshakes and the requantiser of the hand-written RTL
+	$(BIN)/python -m blindmap.firmware.proofs
+
+records: setup ## Write firmware/folded.sv again from the engine's records
+	$(BIN)/python -m blindmap.firmware.folded.package
 
 docs: setup ## Build the manual and the API reference into build/docs; any warning fails
 	$(BIN)/mkdocs build

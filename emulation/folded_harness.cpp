@@ -16,7 +16,7 @@
 namespace {
 
 // A verdict follows its frame's last result by less than this.
-constexpr int kVerdictCycles = 64;
+constexpr int kVerdictCycles = 128;
 
 [[noreturn]] void fail(const char* reason) {
     std::fprintf(stderr, "%s\n", reason);

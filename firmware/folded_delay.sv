@@ -9,6 +9,10 @@ module folded_delay #(
     input  wire [WIDTH-1:0] d,
     output wire [WIDTH-1:0] q
 );
+  if (CYCLES < 1) begin : bad_delay
+    $error("CYCLES must be at least 1.");
+  end
+
   for (genvar i = 0; i < CYCLES; i++) begin : stage
     logic [WIDTH-1:0] value_reg;
     if (i == 0) begin : head

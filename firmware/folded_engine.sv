@@ -12,7 +12,8 @@ module folded_engine #(
     parameter int BIAS_DEPTH    = 8192,   // biases
     parameter int TABLE_DEPTH   = 2048,   // entries of all tables together
     parameter int POSITIONS     = 32768,  // results in a monitored frame; a multiple of 64
-    parameter int CHANNELS      = 7168    // live channels among them
+    parameter int CHANNELS      = 7168,   // live channels among them
+    parameter int MULTIPLIER_BITS = 25    // the wider input of the part's multipliers: 25, or 18 for an ECP5
 ) (
     input  wire         clk,
     input  wire         rst,  // synchronous; forgets the image
@@ -39,7 +40,34 @@ module folded_engine #(
     output wire         m_axis_verdict_tvalid,
     input  wire         m_axis_verdict_tready
 );
-  folded::load_t load;
+  function automatic bit is_depth(input int depth);
+    is_depth = depth >= 128 && depth <= 65536;
+  endfunction
+
+  if (LANES < 2 || LANES > 64 || LANES % 2 != 0) begin : bad_lanes
+    $error("LANES must be even, from 2 to 64.");
+  end
+  if (COLUMNS < 2 || COLUMNS > 8) begin : bad_columns
+    $error("COLUMNS must be 2 to 8.");
+  end
+  if (WEIGHT_WIDTH > 18 || COLUMNS * WEIGHT_WIDTH < 16 || COLUMNS * WEIGHT_WIDTH > 64) begin : bad_weights
+    $error("WEIGHT_WIDTH must be at most 18, with 16 to 64 bits in a row of COLUMNS.");
+  end
+  if (!(is_depth(BANK_DEPTH) && is_depth(PROGRAM_DEPTH) && is_depth(WEIGHT_DEPTH) && is_depth(BIAS_DEPTH) &&
+        is_depth(TABLE_DEPTH) && is_depth(POSITIONS) && is_depth(CHANNELS))) begin : bad_depth
+    $error("Each memory must have 128 to 65,536 entries.");
+  end
+  if (BANK_DEPTH != 2 ** $clog2(BANK_DEPTH) || BANK_DEPTH > 32768) begin : bad_banks
+    $error("BANK_DEPTH must be a power of two, up to 32,768.");
+  end
+  if (POSITIONS % 64 != 0 || WEIGHT_DEPTH % 64 != 0) begin : bad_multiple
+    $error("POSITIONS and WEIGHT_DEPTH must be multiples of 64.");
+  end
+  if (MULTIPLIER_BITS != 18 && MULTIPLIER_BITS != 25) begin : bad_multipliers
+    $error("MULTIPLIER_BITS must be 18 or 25.");
+  end
+
+  folded_pipeline::load_t load;
   folded::frame_t frame_reg;
   folded::operands_t operands;
   folded::results_t results;
@@ -64,17 +92,23 @@ module folded_engine #(
       .POSITIONS(POSITIONS),
       .CHANNELS(CHANNELS)
   ) loader (
-      .idle(stream_in_idle && stream_out_idle && !deciding),
-      .*
+      .clk, .rst,
+      .s_axis_load_tdata, .s_axis_load_tvalid, .s_axis_load_tready, .s_axis_load_tlast,
+      .idle(stream_in_idle && stream_out_idle && !deciding), .accept, .loaded, .load_error, .load
   );
 
-  folded_stream_in #(.LANES(LANES)) stream_in (.frame(frame_reg), .idle(stream_in_idle), .*);
+  folded_stream_in #(.LANES(LANES)) stream_in (
+      .clk, .rst, .frame(frame_reg), .accept, .idle(stream_in_idle),
+      .s_axis_tdata, .s_axis_tvalid, .s_axis_tready, .s_axis_tlast,
+      .occupied, .in_write, .in_data, .in_address,
+      .batch, .batch_ends_frame, .batch_damaged, .computed
+  );
 
   // The next batch fills each lane as soon as its results have left, and starts when all have.
   folded_sequencer #(.PROGRAM_DEPTH(PROGRAM_DEPTH)) sequencer (
-      .start(batch != 0 && occupied == 0 && !computed),
-      .done(computed),
-      .*
+      .clk, .rst, .load, .start(batch != 0 && occupied == 0 && !computed), .done(computed),
+      .operands, .results, .setup, .term_valid, .term_first, .term_last, .first_address, .second_address,
+      .array_busy
   );
 
   folded_array #(
@@ -84,29 +118,34 @@ module folded_engine #(
       .BANK_DEPTH(BANK_DEPTH),
       .WEIGHT_DEPTH(WEIGHT_DEPTH),
       .BIAS_DEPTH(BIAS_DEPTH),
-      .TABLE_DEPTH(TABLE_DEPTH)
+      .TABLE_DEPTH(TABLE_DEPTH),
+      .MULTIPLIER_BITS(MULTIPLIER_BITS)
   ) array (
+      .clk, .rst, .load,
+      .operands, .results, .setup, .term_valid, .term_first, .term_last, .first_address, .second_address,
       .busy(array_busy),
-      .in_place(frame_reg.input_place),
-      .*
+      .in_write, .in_data, .in_place(frame_reg.input_place), .in_address,
+      .out_lane, .out_address_a, .out_address_b, .out_data_a, .out_data_b
   );
 
   folded_stream_out #(.LANES(LANES)) stream_out (
-      .frame(frame_reg), .hold(deciding), .idle(stream_out_idle), .*
+      .clk, .rst, .frame(frame_reg), .hold(deciding), .idle(stream_out_idle),
+      .computed, .batch, .batch_ends_frame, .batch_damaged, .occupied,
+      .out_lane, .out_address_a, .out_address_b, .out_data_a, .out_data_b,
+      .tap_valid, .tap_value, .tap_original, .tap_last, .tap_damaged,
+      .m_axis_tdata, .m_axis_tvalid, .m_axis_tready, .m_axis_tlast, .m_axis_tuser
   );
 
-  folded_decision #(
-      .POSITIONS(POSITIONS),
-      .CHANNELS(CHANNELS)
-  ) decision (
-      .busy(deciding),
-      .valid(tap_valid),
-      .value(tap_value[folded::WORD_WIDTH-1:0]),
-      .original(tap_original),
-      .last(tap_last),
-      .damaged(tap_damaged),
-      .*
+  folded_decision #(.POSITIONS(POSITIONS), .CHANNELS(CHANNELS), .MULTIPLIER_BITS(MULTIPLIER_BITS)) decision (
+      .clk, .rst, .load, .busy(deciding),
+      .valid(tap_valid), .value(tap_value[folded::WORD_WIDTH-1:0]), .original(tap_original),
+      .last(tap_last), .damaged(tap_damaged),
+      .m_axis_verdict_tdata, .m_axis_verdict_tvalid, .m_axis_verdict_tready
   );
+
+`ifndef SYNTHESIS
+  always_ff @(posedge clk) if (!rst) no_result_passes_a_busy_decision: assert (!(tap_valid && deciding));
+`endif
 
   wire unused = &{1'b0, tap_value};
 endmodule

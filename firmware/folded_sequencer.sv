@@ -7,7 +7,7 @@ module folded_sequencer #(
 ) (
     input  wire                 clk,
     input  wire                 rst,
-    input  wire folded::load_t  load,
+    input  wire folded_pipeline::load_t load,
 
     input  wire                 start,
     output logic                done,
@@ -17,16 +17,16 @@ module folded_sequencer #(
     output wire                 setup,  // operands and results have just changed
     output wire                 term_valid,
     output logic                term_first,
-    output wire                 term_last,
+    output logic                term_last,
     output folded::index_t      first_address,
     output folded::index_t      second_address,
     input  wire                 array_busy
 );
   localparam int BITS = $bits(folded::instruction_t);
   localparam int WORDS = (BITS + 63) / 64;
-  localparam int RAM_CYCLES = 2;
+  localparam int RAM_CYCLES = folded_pipeline::DEEP_RAM_CYCLES;
 
-  typedef enum logic [2:0] {IDLE, FETCH, SETUP, ISSUE, FLUSH} state_t;
+  typedef enum logic [2:0] {IDLE, FETCH, SETUP, ISSUE, PAUSE, FLUSH} state_t;
 
   state_t state_reg;
   logic [BITS-1:0] instruction_reg;
@@ -38,16 +38,12 @@ module folded_sequencer #(
 
   assign {loops, operands, results} = instruction_reg;
   assign setup = state_reg == SETUP;
-  assign term_valid = state_reg == ISSUE && pause_reg == 0;
-  assign term_last = terms_left_reg == 1;
+  assign term_valid = state_reg == ISSUE;
 
   // An ADD takes its two terms from one step of the address generators.
   wire step = term_valid && (term_last || operands.operation != folded::ADD);
 
-  folded_ram #(
-      .WIDTH(64),
-      .DEPTH(PROGRAM_DEPTH)
-  ) program_ram (
+  folded_deep_ram #(.WIDTH(64), .DEPTH(PROGRAM_DEPTH), .SEGMENT(512)) program_ram (
       .clk,
       .write(load.section == folded::PROGRAM),
       .write_address(load.address),
@@ -81,23 +77,25 @@ module folded_sequencer #(
       SETUP: begin
         terms_left_reg <= loops.terms;
         tiles_left_reg <= loops.tiles;
-        term_first <= 1'b1;
-        pause_reg <= '0;
+        {term_first, term_last} <= {1'b1, loops.terms == 1};
         state_reg <= ISSUE;
       end
       ISSUE: begin
-        if (!term_valid) begin
-          pause_reg <= pause_reg - 1'b1;
-        end else if (!term_last) begin
+        if (!term_last) begin
           terms_left_reg <= terms_left_reg - 1'b1;
-          term_first <= 1'b0;
+          {term_first, term_last} <= {1'b0, terms_left_reg == 2};
         end else begin
           terms_left_reg <= loops.terms;
           tiles_left_reg <= tiles_left_reg - 1'b1;
-          term_first <= 1'b1;
+          {term_first, term_last} <= {1'b1, loops.terms == 1};
           pause_reg <= loops.pause;
           if (tiles_left_reg == 1) state_reg <= FLUSH;
+          else if (loops.pause != 0) state_reg <= PAUSE;
         end
+      end
+      PAUSE: begin
+        pause_reg <= pause_reg - 1'b1;
+        if (pause_reg == 1) state_reg <= ISSUE;
       end
       default: begin
         if (!array_busy) begin

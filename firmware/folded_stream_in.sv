@@ -30,14 +30,17 @@ module folded_stream_in #(
 
   state_t state_reg;
   logic [LANES-1:0] lane_reg;  // one-hot
-  folded::index_t value_reg, event_reg;  // counted from 1
+  folded::index_t value_reg, event_reg;  // counted from 0
+  // A frame's sizes less 2, and whether each counter is at its end: known a cycle early, since tready waits.
+  folded::index_t values_but_two_reg, events_but_two_reg;
+  logic last_value_reg, last_event_reg;
 
   wire room = batch == 0 && (lane_reg & occupied) == 0;
   wire receiving = state_reg == RECEIVE || (state_reg == BETWEEN && accept);
   wire padding = state_reg == PAD;
   wire store = room && (padding || (receiving && s_axis_tvalid));
-  wire event_ends = value_reg == frame.input_size;
-  wire frame_ends = event_ends && event_reg == frame.events;
+  wire event_ends = last_value_reg;
+  wire frame_ends = event_ends && last_event_reg;
 
   assign s_axis_tready = state_reg == DISCARD || (receiving && room);
   assign idle = state_reg == BETWEEN && batch == 0;
@@ -45,7 +48,11 @@ module folded_stream_in #(
   always_ff @(posedge clk) begin
     in_write <= store ? lane_reg : '0;
     in_data <= padding ? '0 : s_axis_tdata;
-    in_address <= frame.input_base + value_reg - 1'b1;
+    in_address <= frame.input_base + value_reg;
+    values_but_two_reg <= frame.input_size - 16'd2;
+    events_but_two_reg <= frame.events - 16'd2;
+    // Between frames an image may change the sizes.
+    if (state_reg == BETWEEN) {last_value_reg, last_event_reg} <= {frame.input_size == 1, frame.events == 1};
 
     if (computed) batch <= '0;
     if (state_reg == DISCARD && s_axis_tvalid && s_axis_tlast) state_reg <= BETWEEN;
@@ -54,9 +61,11 @@ module folded_stream_in #(
       if (frame_ends) state_reg <= padding || s_axis_tlast ? BETWEEN : DISCARD;
       else state_reg <= padding || s_axis_tlast ? PAD : RECEIVE;
 
-      value_reg <= event_ends ? 16'd1 : value_reg + 1'b1;
+      value_reg <= event_ends ? '0 : value_reg + 1'b1;
+      last_value_reg <= event_ends ? frame.input_size == 1 : value_reg == values_but_two_reg;
       if (event_ends) begin
-        event_reg <= frame_ends ? 16'd1 : event_reg + 1'b1;
+        event_reg <= frame_ends ? '0 : event_reg + 1'b1;
+        last_event_reg <= frame_ends ? frame.events == 1 : event_reg == events_but_two_reg;
         lane_reg <= lane_reg << 1;
         if (frame_ends || lane_reg[LANES-1]) begin
           lane_reg <= LANES'(1);
@@ -70,11 +79,13 @@ module folded_stream_in #(
     if (rst) begin
       state_reg <= BETWEEN;
       lane_reg <= LANES'(1);
-      value_reg <= 16'd1;
-      event_reg <= 16'd1;
-      batch <= '0;
+      {value_reg, event_reg, batch} <= '0;
     end
   end
+
+`ifndef SYNTHESIS
+  always_ff @(posedge clk) if (!rst) one_lane_is_filled: assert (lane_reg != 0 && (lane_reg & (lane_reg - 1'b1)) == 0);
+`endif
 
   wire unused = &{1'b0, frame};
 endmodule

@@ -3,7 +3,8 @@
 // Reads a batch's results from the lanes. A read starts only if the FIFO will have room for it, so
 // back-pressure never stalls a pipeline.
 module folded_stream_out #(
-    parameter int LANES = 12  // events in a full batch
+    parameter int LANES     = 12,  // events in a full batch
+    parameter int FIFO_BITS = 4    // log2 of the results that can wait
 ) (
     input  wire                      clk,
     input  wire                      rst,
@@ -30,32 +31,33 @@ module folded_stream_out #(
     output wire                      tap_last,
     output wire                      tap_damaged,
 
-    output logic [31:0]              m_axis_tdata,
-    output logic                     m_axis_tvalid,
+    output wire [31:0]               m_axis_tdata,
+    output wire                      m_axis_tvalid,
     input  wire                      m_axis_tready,
-    output logic                     m_axis_tlast,
-    output logic                     m_axis_tuser
+    output wire                      m_axis_tlast,
+    output wire                      m_axis_tuser
 );
   localparam int PORT_WIDTH = folded::PORT_WIDTH;
-  localparam int TAP = 5;  // cycles from a read to the tap
-  localparam int FIFO_BITS = 4;
+  localparam int TAP = folded_pipeline::READOUT_CYCLES + 1;  // cycles from a read to the tap
 
   folded::index_t left_reg;
   logic ends_frame_reg, damaged_reg;
   logic [TAP:1] valid_reg;
-  logic [PORT_WIDTH+1:0] fifo[2**FIFO_BITS];
-  logic [FIFO_BITS:0] head_reg, tail_reg, reserved_reg;
+  wire has_room;
 
-  wire read = occupied != 0 && !hold && !reserved_reg[FIFO_BITS];
+  wire read = occupied != 0 && !hold && has_room;
   wire event_ends = left_reg == 1;
   wire last = event_ends && ends_frame_reg && (occupied & (occupied << 1)) == 0;
-  wire pop = head_reg != tail_reg && (!m_axis_tvalid || m_axis_tready);
 
   assign tap_valid = valid_reg[TAP];
   assign idle = occupied == 0 && valid_reg == 0;
 
   folded_delay #(.WIDTH(2), .CYCLES(TAP)) marks (
       .clk, .d({last, last && damaged_reg}), .q({tap_last, tap_damaged})
+  );
+  stream_fifo #(.WIDTH(PORT_WIDTH + 2), .DEPTH_BITS(FIFO_BITS)) fifo (
+      .clk, .rst, .has_room, .reserve(read), .push(tap_valid), .push_data({tap_damaged, tap_last, tap_value}),
+      .m_valid(m_axis_tvalid), .m_ready(m_axis_tready), .m_data({m_axis_tuser, m_axis_tlast, m_axis_tdata})
   );
 
   always_ff @(posedge clk) begin
@@ -86,20 +88,9 @@ module folded_stream_out #(
     end
   end
 
-  always_ff @(posedge clk) begin
-    if (tap_valid) begin
-      fifo[tail_reg[FIFO_BITS-1:0]] <= {tap_damaged, tap_last, tap_value};
-      tail_reg <= tail_reg + 1'b1;
-    end
-    if (pop) begin
-      {m_axis_tuser, m_axis_tlast, m_axis_tdata} <= fifo[head_reg[FIFO_BITS-1:0]];
-      head_reg <= head_reg + 1'b1;
-    end
-    m_axis_tvalid <= pop || (m_axis_tvalid && !m_axis_tready);
-    if (read != pop) reserved_reg <= read ? reserved_reg + 1'b1 : reserved_reg - 1'b1;
-
-    if (rst) {head_reg, tail_reg, reserved_reg, m_axis_tvalid} <= '0;
-  end
+`ifndef SYNTHESIS
+  always_ff @(posedge clk) if (!rst) a_batch_finds_the_lanes_empty: assert (!computed || occupied == 0);
+`endif
 
   wire unused = &{1'b0, frame};
 endmodule

@@ -1,6 +1,6 @@
 `default_nettype none
 
-// One copy of the tables, in a true dual-port RAM that serves two lanes. Reading takes one cycle.
+// One copy of the tables, in a true dual-port RAM that serves two lanes. Reading takes TABLE_CYCLES.
 module folded_table #(
     parameter int DEPTH = 2048  // entries
 ) (
@@ -16,17 +16,26 @@ module folded_table #(
 );
   localparam int ADDRESS_WIDTH = $clog2(DEPTH);
 
-  (* ram_style = "block" *) logic [folded::WORD_WIDTH-1:0] memory[DEPTH];
-  wire [15:0] shared_address = write ? write_address : even_address;
+  (* ram_style = "block", no_rw_check *) logic [folded::WORD_WIDTH-1:0] memory[DEPTH];
+  logic [ADDRESS_WIDTH-1:0] shared_address_reg, odd_address_reg;
+  logic write_reg;
+  folded::word_t data_reg, even_reg, odd_reg;
 
   always_ff @(posedge clk) begin
-    if (write) memory[shared_address[ADDRESS_WIDTH-1:0]] <= write_data;
-    else if (read) even_entry <= memory[shared_address[ADDRESS_WIDTH-1:0]];
+    {write_reg, data_reg} <= {write, write_data};
+    shared_address_reg <= ADDRESS_WIDTH'(write ? write_address : even_address);
+    odd_address_reg <= ADDRESS_WIDTH'(odd_address);
+    {even_entry, odd_entry} <= {even_reg, odd_reg};
   end
 
-  always_ff @(posedge clk) if (read) odd_entry <= memory[odd_address[ADDRESS_WIDTH-1:0]];
+  always_ff @(posedge clk) begin
+    if (write_reg) memory[shared_address_reg] <= data_reg;
+    else if (read) even_reg <= memory[shared_address_reg];
+  end
 
-  wire unused = &{1'b0, shared_address, odd_address};
+  always_ff @(posedge clk) if (read) odd_reg <= memory[odd_address_reg];
+
+  wire unused = &{1'b0, odd_address};
 endmodule
 
 `default_nettype wire

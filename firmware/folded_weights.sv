@@ -1,7 +1,6 @@
 `default_nettype none
 
-// The weight memory. It spans most of the device, so it is cut into registered segments, and reading takes
-// four cycles.
+// The weight memory, which spans most of the device. Reading takes WEIGHT_CYCLES.
 module folded_weights #(
     parameter int WIDTH = 64,    // bits in a row
     parameter int DEPTH = 43008  // rows
@@ -11,39 +10,25 @@ module folded_weights #(
     input  wire  [15:0]      write_address,
     input  wire  [WIDTH-1:0] write_data,
     input  wire  [15:0]      read_address,
-    output logic [WIDTH-1:0] read_data
+    output wire  [WIDTH-1:0] read_data
 );
-  localparam int SEGMENT = 4096;
-  localparam int SEGMENTS = (DEPTH + SEGMENT - 1) / SEGMENT;
+  // A block holds 2,048 words of 9 bits. One bit more would take a whole block in each segment, so it has
+  // a memory of its own, in blocks of 16,384 single bits.
+  localparam int PACKED = WIDTH % 9 == 1 ? WIDTH - 1 : WIDTH;
 
   logic [15:0] address_reg;
-  wire [3:0] chosen;
-  wire [WIDTH-1:0] rows[16];
 
-  for (genvar s = 0; s < 16; s++) begin : segment
-    if (s < SEGMENTS) begin : present
-      folded_ram #(
-          .WIDTH(WIDTH),
-          .DEPTH(s == SEGMENTS - 1 ? DEPTH - s * SEGMENT : SEGMENT)
-      ) ram (
-          .clk,
-          .write(write && write_address[15:12] == 4'(s)),
-          .write_address,
-          .write_data,
-          .read(address_reg[15:12] == 4'(s)),
-          .read_address(address_reg),
-          .read_data(rows[s])
-      );
-    end else begin : absent
-      assign rows[s] = '0;
-    end
-  end
+  always_ff @(posedge clk) address_reg <= read_address;
 
-  folded_delay #(.WIDTH(4), .CYCLES(2)) choice (.clk, .d(address_reg[15:12]), .q(chosen));
-
-  always_ff @(posedge clk) begin
-    address_reg <= read_address;
-    read_data <= rows[chosen];
+  folded_deep_ram #(.WIDTH(PACKED), .DEPTH(DEPTH), .SEGMENT(2048)) ram (
+      .clk, .write, .write_address, .write_data(write_data[PACKED-1:0]),
+      .read(1'b1), .read_address(address_reg), .read_data(read_data[PACKED-1:0])
+  );
+  if (PACKED < WIDTH) begin : odd_bit
+    folded_deep_ram #(.WIDTH(1), .DEPTH(DEPTH), .SEGMENT(16384)) ram (
+        .clk, .write, .write_address, .write_data(write_data[PACKED]),
+        .read(1'b1), .read_address(address_reg), .read_data(read_data[PACKED])
+    );
   end
 endmodule
 

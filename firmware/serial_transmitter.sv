@@ -20,7 +20,9 @@ module serial_transmitter #(
   localparam int TIMER_BITS = $clog2(CLOCKS_PER_BIT);
 
   // Inverted, so that the line is idle from the moment that configuration has cleared the registers.
+  // verilator lint_off PROCASSINIT
   logic [8:0] inverted_reg = '0;
+  // verilator lint_on PROCASSINIT
   logic [3:0] left_reg;  // bits still to send
   logic [TIMER_BITS-1:0] timer_reg;
 

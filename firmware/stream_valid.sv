@@ -13,6 +13,10 @@ module stream_valid #(
     output wire m_valid
 );
 
+  if (LATENCY < 1) begin : bad_latency
+    $error("LATENCY must be at least 1.");
+  end
+
   logic [LATENCY-1:0] valid_reg;
 
   always_ff @(posedge clk) begin

@@ -15,7 +15,7 @@ from cocotb.triggers import ClockCycles, RisingEdge
 from folded_ports import PERIOD_NS, Ports, codes_of, pauses
 
 MODEL, PROBE, OTHER_PROBE = (dict(np.load(f"{name}.npz")) for name in ("model", "probe", "other_probe"))
-FLAG, DAMAGED = 1 << 16, 1 << 17
+FLAGS, DAMAGED = 0xFFFD << 16, 1 << 17
 
 
 async def start(dut: Any) -> Ports:
@@ -33,10 +33,7 @@ async def expect_frames(ports: Ports, frames: np.ndarray) -> None:
 
 
 async def expect_verdicts(ports: Ports, *verdicts: np.ndarray) -> None:
-    rows = np.concatenate(verdicts).tolist()
-    beats = [
-        second << 80 | largest << 32 | flag * FLAG | position for flag, position, largest, second in rows
-    ]
+    beats = [high << 64 | low for low, high in np.concatenate(verdicts).tolist()]
     assert await ports.take_verdicts() == beats, "the verdicts are wrong"
 
 
@@ -131,7 +128,7 @@ async def short_or_long_frame(dut: Any, length: str) -> None:
     assert frame.tuser == [0] * (PROBE["outputs"].shape[1] - 1) + [1]
     await expect_frames(ports, PROBE["outputs"][:1])
     (verdict,) = ports.verdicts.read_nowait()
-    assert verdict & (FLAG | DAMAGED) == DAMAGED
+    assert verdict & (FLAGS | DAMAGED) == DAMAGED
     await expect_frames(ports, PROBE["outputs"][1:])
     await expect_verdicts(ports, PROBE["verdicts"])
 

@@ -13,7 +13,7 @@ from cocotbext.axi import AxiStreamBus, AxiStreamFrame, AxiStreamSink, AxiStream
 
 PERIOD_NS = 10
 # A verdict follows its frame's last result, and a status its image's last word, by less than this.
-SETTLE_CYCLES = 64
+SETTLE_CYCLES = 128
 
 
 class Ports:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from blindmap.dqm.monitor.options import LearnOptions, ScanOptions
     from blindmap.dqm.monitor.scanner import ScanResult
     from blindmap.dqm.monitor.status import MonitorStatus
+    from blindmap.export.run import export_design
 
 __all__ = [
     "Audit",
@@ -38,6 +39,7 @@ __all__ = [
     "audit_folders",
     "convert",
     "deploy_model",
+    "export_design",
     "learn_run",
     "metrics",
     "monitor_status",
@@ -55,6 +57,7 @@ _ON_DEMAND = {
     "blindmap.dqm.monitor.options": ("LearnOptions", "ScanOptions"),
     "blindmap.dqm.monitor.scanner": ("ScanResult",),
     "blindmap.dqm.monitor.status": ("MonitorStatus",),
+    "blindmap.export.run": ("export_design",),
 }
 
 aliases.install()

@@ -156,3 +156,51 @@ def test_one_wrong_statistic_in_the_image_is_seen(tmp_path):
 def test_refusals(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("patches", "window", "boxes"), [(1, 1, 1), (13, 3, 4), (40, 2, 63)])
+def test_the_rtl_s_thresholds_equal_the_model_s(tmp_path, patches, window, boxes):
+    rng, shape = np.random.default_rng(boxes), (patches, SIZE)
+    statistics = plain(patches, window, sigma=rng.uniform(30, 60, shape), live=rng.random(shape) < 0.9)
+    # Sorted, so that neighbours often add to one sum in successive cycles.
+    box_of = np.sort(rng.integers(-1, boxes, shape))
+    limits = rng.uniform(1, 2, boxes) * np.sqrt(patches * SIZE / boxes)
+    statistics = folded.add_thresholds(statistics, rng.uniform(2, 6, shape), box_of, limits)
+    inputs = rng.integers(-99, 99, (40, window, patches, 2 * SIZE)) // rng.integers(1, 6, (40, 1, 1, 1))
+    inputs[0, :, -1, -1] = 30_000
+    verdicts = simulate(tmp_path, statistics, inputs)
+    assert 0 < verdicts.channel_flag.sum() < 40 and 0 < (verdicts.faulty_boxes > 0).sum() < 40
+    assert len(set(verdicts.box)) >= min(boxes, 3)
+    stored = folded.Statistics.load(tmp_path / "rtl" / "statistics.npz")
+    assert folded.build_image(GRAPH, stored) == folded.build_image(GRAPH, statistics)
+
+
+def test_a_box_that_leaves_no_gap_is_named_and_one_channel_flags_no_box(tmp_path):
+    box_of, spread = np.repeat([[0, 1]], 4, axis=1), np.full((1, SIZE), 100)
+    statistics = folded.add_thresholds(plain(sigma=spread), 5, box_of, [8, 8])
+    windows = [0] * 4 + [-300] * 4, [30_000], [300, -300] * 4, [490], [510], [300] * 4 + [400] * 4
+    verdicts = simulate(tmp_path, statistics, with_residuals(*windows))
+    assert verdicts.flag.tolist() == [False, True, False, True, True, False]
+    assert verdicts.channel_flag.tolist() == [False, True, False, False, True, False]
+    assert verdicts.faulty_boxes.tolist() == [1, 0, 0, 0, 0, 2]
+    assert verdicts.box.tolist() == [1, 0, 0, 0, 0, 1]
+
+    lenient = folded.add_thresholds(statistics, 5, box_of, [8, 13])
+    folded.write_image(tmp_path / "rtl" / "image.bin", GRAPH, lenient)
+    reloaded = folded.MonitorRtl(GRAPH, statistics, tmp_path / "rtl").run(with_residuals(*windows)[:, 0])
+    assert reloaded.verdicts != verdicts and reloaded.verdicts.faulty_boxes[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ((np.nan,), "finite"),
+        ((np.ones(3),), "must be shaped"),
+        ((5, np.zeros((1, SIZE), int)), "or neither"),
+        ((5, np.ones((1, SIZE), int), [9]), "whole number under 1"),
+        ((5, np.ones((1, SIZE), int), [9] * 64), "at most 63 boxes"),
+    ],
+)
+def test_bad_thresholds_are_refused(given, message):
+    with pytest.raises(InputError, match=message):
+        folded.add_thresholds(plain(), *given)

@@ -18,7 +18,7 @@ from support.graphs import edge_events, random_graph
 
 DEFAULT = Engine()
 # Every parameter differs from the default's, and no size is round.
-ODD = Engine(2, 3, 18, 256, 700, 4160, 300, 1100, 192, 130)
+ODD = Engine(2, 3, 18, 256, 700, 4160, 300, 1100, 192, 130, 18)
 BYTE = Format(True, 7, 0, overflow=Overflow.SAT)
 WORD = Format(True, 17, 0, overflow=Overflow.SAT)
 
@@ -155,7 +155,10 @@ def test_the_bench_fails_an_engine_that_changes_an_offer(tmp_path):
     """No value is lost here, so only the check of the handshake can tell."""
     rtl = written(TWO_LAYERS, tmp_path, ODD)
     source = rtl.folder / "folded_decision.sv"
-    source.write_text(source.read_text().replace("14'b0", "14'(m_axis_verdict_tready ? 0 : $time / 10)"))
+    toggling = (
+        "OFFER: if (!m_axis_verdict_tready) m_axis_verdict_tdata[127] <= !m_axis_verdict_tdata[127]; else"
+    )
+    source.write_text(source.read_text().replace("OFFER: if (m_axis_verdict_tready)", toggling))
     with pytest.raises(ToolError, match="an offer changed before it was taken"):
         rtl.bench(np.zeros((1, 5), int))
 

@@ -108,7 +108,7 @@ def edit(file, old, new):
 
 def test_the_bench_fails_if_reset_keeps_events_in_flight(small):
     rtl, codes = small
-    edit(rtl.folder / "stream_valid.sv", "rst ? '0 :", "rst && !s_valid ? '0 :")
+    edit(rtl.folder / "nn_small_stream_valid.sv", "rst ? '0 :", "rst && !s_valid ? '0 :")
     with pytest.raises(ToolError, match="failed its test reset_in_mid_stream"):
         rtl.bench(codes)
 
@@ -118,7 +118,7 @@ def test_a_simulator_that_dies_fails_whatever_results_lie_there(small, tmp_path)
     rtl.bench(codes, waves=tmp_path / "waves.vcd")
     assert "m_valid" in (tmp_path / "waves.vcd").read_text()
     edit(
-        rtl.folder / "stream_valid.sv",
+        rtl.folder / "nn_small_stream_valid.sv",
         "  assign m_valid",
         "  always @(posedge clk) if (&valid_reg && !rst) $stop;\n  assign m_valid",
     )

@@ -32,11 +32,7 @@ class DeployedDesign(WrittenDesign):
         if not is_written(folder / "rtl"):
             raise InputError(f"The deployment in {folder} has lost its RTL. Name {folder / 'hls'} alone.")
         self._built = stored_graph(folder / "rtl")
-        project: Any
-        if self._built and is_conifer(folder / "hls") and not config:
-            project = ConiferProject(folder / "hls", self._built)
-        else:
-            project = read_project(folder / "hls", config, partial(_users_name, self._built))
+        project = read_reference(folder / "hls", config, self._built)
         style = "folded" if (folder / "rtl" / "engine.json").exists() else "unrolled"
         super().__init__(project, folder.absolute(), None, style, vendor)
         self.summary = read_summary(folder) if (folder / "summary.json").exists() else {}
@@ -95,6 +91,13 @@ class DeployedDesign(WrittenDesign):
             return open_rtl(self.folder / "rtl", self._built or self.graph)
         except (OSError, KeyError, TypeError, json.JSONDecodeError) as error:
             raise InputError(f"The RTL in {self.folder} is damaged ({error}). Deploy it again.") from error
+
+
+def read_reference(folder: Path, config: str | None, built: Graph | None) -> Any:
+    """The C++ that goes with RTL which was `built` from this graph."""
+    if built and is_conifer(folder) and not config:
+        return ConiferProject(folder, built)
+    return read_project(folder, config, partial(_users_name, built))
 
 
 def _users_name(built: Graph | None, written: str) -> str:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from blindmap.audit.deployed import DeployedDesign, is_deployment
+from blindmap.audit.exported import ExportedDesign
 from blindmap.audit.options import AUDITED_STAGES, NOT_GIVEN, AuditOptions
 from blindmap.design import WrittenDesign
 from blindmap.design.stages import scratch_folder
 from blindmap.discriminant import ScoreRule
 from blindmap.errors import InputError
+from blindmap.firmware.packaged import ExportManifest
 from blindmap.firmware.unrolled.logic import MAX_PRODUCTS, count_products
 from blindmap.written import read_project
 
@@ -41,7 +43,7 @@ def open_designs(options: AuditOptions) -> list[Audited]:
             raise InputError(f"An audit writes nothing into {folder}. Choose an --out that lies outside it.")
         inner = sorted(filter(is_deployment, folder.glob("[!.]*/"))) if is_deployment(folder) else []
         for part in (folder, *inner):
-            design = _open(part, config, vendor if part is folder else None, options)
+            design = open_design(part, config, vendor if part is folder else None, options.rtl)
             rule = ScoreRule.parse(options.score or _deployed_score(design))
             rule.require_fit(design.graph)
             stages = _stages(design, options)
@@ -54,14 +56,19 @@ def open_designs(options: AuditOptions) -> list[Audited]:
     return found
 
 
-def _open(folder: Path, config: str | None, vendor: str | None, options: AuditOptions) -> WrittenDesign:
+def open_design(folder: Path, config: str | None, vendor: str | None, rtl: str | None) -> WrittenDesign:
+    """A deployment, an export or a written project. `rtl` is the style that is asked for, if any."""
+    if (manifest := ExportManifest.read(folder)) and manifest.kind != "cmssw":
+        if config or rtl or vendor not in (None, NOT_GIVEN):
+            raise InputError(f"{folder} is an export, and is audited without --config, --vendor or --rtl.")
+        return ExportedDesign(folder, manifest)
     if is_deployment(folder):
         deployed = DeployedDesign(folder, config, vendor)
-        if options.rtl not in (None, deployed.rtl_style):
+        if rtl not in (None, deployed.rtl_style):
             raise InputError(f"The RTL in {folder} is {deployed.rtl_style}, and is audited as it is.")
         return deployed
     project = read_project(folder, config)
-    style = options.rtl or ("folded" if count_products(project.graph) > MAX_PRODUCTS else "unrolled")
+    style = rtl or ("folded" if count_products(project.graph) > MAX_PRODUCTS else "unrolled")
     design = WrittenDesign(project, scratch_folder(), None, style, vendor)
     design.own_folder()
     return design

@@ -10,6 +10,7 @@ import numpy as np
 from blindmap.audit.deployed import DeployedDesign
 from blindmap.audit.designs import Audited
 from blindmap.audit.events import AuditEvents
+from blindmap.audit.exported import ExportedDesign
 from blindmap.audit.options import AuditOptions
 from blindmap.deploy.agreement import StageComparison, spread
 from blindmap.deploy.claim import design_files, file_claim, named_from
@@ -73,6 +74,9 @@ def audit_stages(audited: Audited, events: AuditEvents, options: AuditOptions) -
                 "source": design.hls.place_of(first["layer"]),
             }
         faults += [f"{stage}: {said}" for said in [result.stages[stage].get("failure")] if said]
+    if isinstance(design, ExportedDesign) and design.manifest.kind == "patterns" and "rtl" in audited.stages:
+        result.stages["patterns"] = facts = design.check_patterns()
+        faults += [f"patterns: {facts['failure']}"] if "failure" in facts else []
     result.failures += [*comparison.failures, *faults, *design.hls.stale_weights, *_timing_faults(result)]
     if isinstance(design, DeployedDesign) and design.edited:
         (result.failures or result.notes).append(f"Changed since the deployment: {listing(design.edited)}.")
@@ -90,7 +94,9 @@ def _files(audited: Audited) -> dict[str, Path]:
         files |= design_files(audited.folder)
     if isinstance(design, DeployedDesign) and "netlist" in design.stages and "netlist" in audited.stages:
         files |= named_from(design.folder, [design.netlist.folder / NETLIST])
-    if "vendor" in audited.stages:
+    if isinstance(design, ExportedDesign):
+        files |= named_from(audited.folder, design.files)
+    elif "vendor" in audited.stages:
         files |= named_from(design.vendor.folder, design.vendor.files, "vendor/")
     return files
 

@@ -15,7 +15,7 @@ from blindmap.firmware.folded.engine import DEFAULT_ENGINE, Engine
 from blindmap.graph import Graph
 from blindmap.graph.read import read_graph
 from blindmap.hls.exactness import DEFAULT_ERROR_BUDGET, Approximation, describe
-from blindmap.hls.limits import unroll_warnings
+from blindmap.hls.limits import size_warnings, unroll_warnings
 from blindmap.hls.precision import Precisions, output_error, parse_precisions, sample_events
 from blindmap.hls.project import HlsProject
 from blindmap.hls.settings import HlsSettings
@@ -174,7 +174,7 @@ def _from_network(
             with quietly():
                 model = build_model_graph(layers, name, settings)
         graph, departures = read_graph(model), layers.departures if layers else ()
-    for warning in (*describe(departures), *unroll_warnings(model)):
+    for warning in (*describe(departures), *unroll_warnings(model), *size_warnings(graph.products)):
         log.warning("%s", warning)
     hls, float_network = HlsProject(model, folder / "hls"), None if source is None else as_network(source)
     design = Design(name, folder, hls, graph, network, float_network, settings.target, "unrolled", departures)

@@ -1,11 +1,15 @@
 """What every style of RTL offers. Events and results are int64 codes, one row an event."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+
+from blindmap.errors import InputError
+from blindmap.toolchain.verilator import Hdl
 
 # Beside the RTL, so that an audit knows what its ports and probes stand for.
 GRAPH_NAME = "graph.npz"
@@ -39,3 +43,13 @@ class Rtl(Protocol):
 
     def trace(self, codes: np.ndarray) -> Mapping[str, np.ndarray]:
         """Simulate, and give the codes of every layer that can be seen inside the RTL, by node name."""
+
+
+def read_rtl(folder: Path) -> Hdl:
+    """The sources that the manifest of either style lists."""
+    folded = (folder / "engine.json").exists()
+    manifest = json.loads((folder / ("engine.json" if folded else "design.json")).read_bytes())
+    files = [folder / name for name in manifest["sources" if folded else "files"]]
+    if missing := [file for file in files if not file.is_file()]:
+        raise InputError(f"{missing[0]} is missing")
+    return Hdl(manifest["top"], files, manifest.get("parameters", {}))

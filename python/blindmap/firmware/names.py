@@ -28,7 +28,8 @@ def prefixed(files: Mapping[str, str], prefix: str, former: str | None = None) -
     def renamed(word: re.Match[str]) -> str:
         return new(word[0]) if word[0] in declared else word[0]
 
-    return {
-        new(PurePath(name).stem) + PurePath(name).suffix: re.sub(r"\b[A-Za-z_]\w*", renamed, text)
-        for name, text in files.items()
-    }
+    def rewritten(name: PurePath, text: str) -> tuple[str, str]:
+        comment = "--" if name.suffix == ".vhd" else "//"
+        return new(name.stem) + name.suffix, re.sub(rf"{comment}.*|\b[A-Za-z_]\w*", renamed, text)
+
+    return dict(rewritten(PurePath(name), text) for name, text in files.items())

@@ -6,6 +6,17 @@ import numpy as np
 
 # Vivado HLS stops here, and hls4ml's build script sets the same limit on partitioned arrays.
 UNROLL_LIMIT = 4096
+# Ten times what our own unrolled RTL takes. It is a judgement: Vitis has not been tried on such a project.
+PROJECT_LIMIT = 300_000
+
+
+def size_warnings(products: int) -> list[str]:
+    """For a project that holds every layer side by side, with so many products an event."""
+    return [
+        f"The hls4ml project has {products:,} products an event, which is far too large for Vitis HLS: it "
+        "serves as the C++ reference only. For firmware use the folded engine: `blindmap export FOLDER --to "
+        "vivado-ip`, or `blindmap synth FOLDER --only yosys --only implement`."
+    ] * (products > PROJECT_LIMIT)
 
 
 def unroll_warnings(model: Any) -> list[str]:

@@ -16,6 +16,12 @@ def write(project: Path, inputs: np.ndarray, outputs: np.ndarray) -> None:
             np.savetxt(partial, rows, fmt="%.17g")
 
 
+def before_others(known: np.ndarray | None, others: np.ndarray) -> np.ndarray:
+    """As many events as `others`, of which up to the first half are `known` ones."""
+    first = others[:0] if known is None else known[: len(others) // 2]
+    return np.concatenate([first, others[len(first) :]])
+
+
 def read_inputs(project: Path, size: int) -> np.ndarray | None:
     """(events, size), or None if the project has none."""
     file = project / INPUTS

@@ -1,6 +1,5 @@
 """The design in a deployment's folder, made first if it is missing or stale."""
 
-import json
 import tempfile
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +15,7 @@ from blindmap.emulation import Emulator
 from blindmap.emulation.events import random_events
 from blindmap.errors import CheckFailed, InputError
 from blindmap.files import Outputs, sole_use
+from blindmap.firmware.interface import read_rtl
 from blindmap.firmware.stored import stored_graph
 from blindmap.graph import Graph
 from blindmap.hls import vectors
@@ -61,19 +61,7 @@ class Deployed:
         """Input codes: the test vectors, up to half of all, and then random events over the whole range."""
         assert self.graph
         known = vectors.read_inputs(self.folder / "hls", self.graph.input_size)
-        rows = random_events(self.graph, events)
-        if known is not None:
-            rows[: min(len(known), events // 2)] = known[: events // 2]
-        return Emulator(self.graph).encode(rows)
-
-
-def read_rtl(folder: Path) -> Hdl:
-    folded = (folder / "engine.json").exists()
-    manifest = json.loads((folder / ("engine.json" if folded else "design.json")).read_bytes())
-    files = [folder / name for name in manifest["sources" if folded else "files"]]
-    if missing := [file for file in files if not file.is_file()]:
-        raise ValueError(f"{missing[0]} is missing")
-    return Hdl(manifest["top"], files, manifest.get("parameters", {}))
+        return Emulator(self.graph).encode(vectors.before_others(known, random_events(self.graph, events)))
 
 
 def deployment_of(model: str, out: Path | None) -> Deployed:

@@ -7,6 +7,7 @@ from blindmap.deploy.outputs import retire_reports
 from blindmap.errors import CheckFailed, InputError, MissingToolError
 from blindmap.files import Outputs, atomic_folder, sole_use, write_text
 from blindmap.firmware.unrolled.netlist import IN_DEPLOYMENT, Netlist
+from blindmap.hls.limits import size_warnings
 from blindmap.progress import log, step
 from blindmap.synthesis import vendor
 from blindmap.synthesis.deployed import Deployed
@@ -47,7 +48,8 @@ def synthesise(
     """Works in the deployment's synth/, and updates its report after each step. `timeout` is for each."""
     work, is_ecp5 = design.folder / "synth", design.target.fabric == "ecp5"
     more = {"board"} if board else set()
-    chosen = set(only or CHOICES) | more
+    # A netlist for an AMD part is not the one that Vivado will route, so it runs only on request.
+    chosen = set(only or set(CHOICES) - (set() if is_ecp5 else {"netlist"})) | more
     require_possible(set(only) | more, design)
     if is_ecp5 and _VENDOR_CHOICES & set(only):
         raise InputError(f"Vitis and Vivado do not build for {design.target.part}. Choose another --target.")
@@ -56,6 +58,9 @@ def synthesise(
     synthesis = Synthesis(design.folder, design.target, {})
     plan = _open_plan(OpenFlow(design, synthesis, 1 if seed is None else seed, timeout), chosen)
     plan += [] if is_ecp5 else _vendor_plan(design, chosen, timeout)
+    if design.graph and any(each.name == "hls" and not each.reason for each, _ in plan):
+        for warning in size_warnings(design.graph.products):
+            log.warning("%s", warning)
     for each, _ in plan:
         synthesis.steps[each.name], each.status = each, "skipped" if each.reason else "unfinished"
 

@@ -5,10 +5,11 @@ from pathlib import Path
 from blindmap.design.board import design_id
 from blindmap.errors import CheckFailed, InputError
 from blindmap.firmware import board
+from blindmap.firmware.interface import read_rtl
 from blindmap.firmware.unrolled.netlist import IN_DEPLOYMENT, UNROLLED_ONLY, Netlist
 from blindmap.hls.settings import Target
 from blindmap.synthesis import yosys
-from blindmap.synthesis.deployed import Deployed, read_rtl
+from blindmap.synthesis.deployed import Deployed
 from blindmap.synthesis.netlist import compare_netlist
 from blindmap.synthesis.pins import under
 from blindmap.synthesis.reports import Report

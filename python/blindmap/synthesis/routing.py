@@ -7,10 +7,11 @@ from importlib import metadata
 from pathlib import Path
 
 from blindmap.deploy.claim import read_summary
+from blindmap.firmware.interface import read_rtl
 from blindmap.firmware.unrolled.rtl import LAYERS_NAME
 from blindmap.hls.settings import Target
 from blindmap.synthesis.critical_path import PathPart, critical_path
-from blindmap.synthesis.deployed import Deployed, read_rtl
+from blindmap.synthesis.deployed import Deployed
 from blindmap.synthesis.pins import on_shift_pins
 from blindmap.synthesis.reports import Report, read_report
 from blindmap.toolchain import nextpnr, yosys

@@ -71,6 +71,37 @@ def build(
     return Simulator(hdl, entry / "harness", entry / "cocotb", waves)
 
 
+def run_alone(hdl: Hdl, cwd: Path) -> str:
+    """Run a bench that makes its own clock, in `cwd`. Returns what it printed, or raises ToolError."""
+    verilator, compiler = programs.require("verilator"), programs.compiler()
+    key = result_key(f"{verilator} {compiler}", str(hdl.arguments), list(hdl.files), run_alone)
+    with cache_entry("simulators", f"{key}.bench") as program:
+        if not program.exists():
+            with (
+                step(f"Compiling {hdl.top} with Verilator"),
+                tempfile.TemporaryDirectory(prefix="blindmap-") as work,
+            ):
+                hdl.copy_to(Path(work))
+                settings = (
+                    f"CXX={compiler.path} LINK={compiler.path} AR=ar OBJCACHE= OPT_FAST=-O0 OPT_GLOBAL=-O0"
+                )
+                flags = [
+                    "--binary",
+                    "-Wno-fatal",
+                    "-Wno-lint",
+                    "-Wno-style",
+                    "-o",
+                    "bench",
+                    "-MAKEFLAGS",
+                    settings,
+                ]
+                verilator.run([*flags, "-j", str(process.cores()), *hdl.arguments], "Verilating", Path(work))
+                with atomic_path(program) as partial:
+                    shutil.copy(Path(work, "obj_dir", "bench"), partial)
+    # Without the limit, $fatal would abort and leave a core file.
+    return process.run([program, "+verilator+error+limit+1000"], f"The bench {hdl.top}", cwd, timeout=3600)
+
+
 def _cocotb_libraries() -> Path:
     from cocotb_tools import config
 

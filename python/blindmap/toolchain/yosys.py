@@ -44,6 +44,8 @@ def mapped(hdl: Hdl, fabric: str, timeout: float | None = None) -> Path:
     if fabric == "ecp5":
         mapping = (
             f"synth_ecp5 -top {hdl.top} -run :coarse\n"
+            "# An ECP5's LUTs make poor memory, so each RAM goes where it costs least.\n"
+            "setattr -unset ram_style a:ram_style=distributed\n"
             "proc; flatten; opt -nodffe -nosdff; wreduce; opt_clean\n"
             "# Each sum keeps its own carry chain. Merged, they would become a slower tree of LUTs.\n"
             "setattr -set keep 1 w:*; alumacc t:$add t:$sub; setattr -unset keep w:*\n"

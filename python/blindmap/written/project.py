@@ -70,6 +70,11 @@ class WrittenProject:
         return WrittenProject, (self.folder, self.settings), {"unread": self.unread}
 
     @property
+    def function(self) -> NetworkFunction:
+        """The network's C++ function, with its arguments."""
+        return self._network
+
+    @property
     def is_wrapped(self) -> bool:
         """Whether events enter through a CMSSW wrapper."""
         return self._wrapper is not None

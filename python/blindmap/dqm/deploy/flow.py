@@ -10,7 +10,7 @@ from blindmap.deploy.outputs import SUMMARY_FORMAT, clear_results, write_scores
 from blindmap.deploy.overflows import overflow_json
 from blindmap.deploy.recipe import Deployment, DeployOptions
 from blindmap.design import STAGES
-from blindmap.dqm.deploy import judging, measures, tables
+from blindmap.dqm.deploy import boxes, judging, measures, tables
 from blindmap.dqm.deploy.builds import build
 from blindmap.dqm.deploy.monitor import check_monitor
 from blindmap.dqm.deploy.report import deployment_page
@@ -49,6 +49,11 @@ def run_flow(
         for run in runs
         for each in run.comparison.failures
     ]
+    box_rows = []
+    if faulty := boxes.with_faulty_boxes(sample):
+        with step("Judging the same windows with a faulty readout box"):
+            box_rows = boxes.box_rows(runs, *faulty)
+            failures += filter(None, (boxes.check_box(run, faulty[0]) for run in runs))
     failure = next(filter(None, [*failures, *(each.failure for each in monitors)]), None)
     members, clean = [run.build.member for run in runs], sample.counts[:OVERFLOW_WINDOWS]
     summary = {
@@ -69,6 +74,7 @@ def run_flow(
         "stages": measures.stage_facts(runs, monitors, outcomes, recipe),
         "monitor": measures.monitor_rows(monitors, sample),
         "detection": measures.detection_rows(outcomes),
+        "boxes": box_rows,
         "drift": measures.drift_rows(outcomes),
         "overflows": {m.scaling: overflow_json(count_overflows(m.graph, m.rows(clean))) for m in members},
         "agree": not failure,
@@ -81,6 +87,7 @@ def run_flow(
         )
     write_json(options.out / "summary.json", summary)
     shown = [tables.stages_table(summary), tables.recall_table(summary)]
+    shown += [boxes.box_table(box_rows)] if box_rows else []
     return Deployment(summary, shown, tables.findings(summary), failure)
 
 

@@ -1,6 +1,6 @@
 """The top-two gap test on every window at every fault factor, as the firmware gives it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
@@ -72,23 +72,23 @@ def graded(decisions: GapDecisions, sample: MapSample, threshold: float) -> np.n
 class DistinctPatches:
     """The patches of some windows at every factor. One that a fault leaves as it was is kept only once."""
 
-    def __init__(self, member: Member, sample: MapSample) -> None:
+    def __init__(self, member: Member, sample: MapSample, factors: Sequence[float] = FACTORS) -> None:
         def cut(factor: float) -> np.ndarray:
             pixels = member.pixels(sample.with_fault(factor)).reshape(-1, sample.detector.size)
             return member.patches.cut(pixels).reshape(-1, member.graph.output_size)
 
         clean = cut(FACTORS[CLEAN])
         numbers = np.arange(len(clean))
-        index = np.tile(numbers, (len(FACTORS), 1))
+        index = np.tile(numbers, (len(factors), 1))
         pixels, origins = [clean], [numbers]
-        for row, factor in zip(index, FACTORS, strict=True):
+        for row, factor in zip(index, factors, strict=True):
             patches = cut(factor)
             changed = np.flatnonzero((patches != clean).any(axis=1))
             row[changed] = sum(map(len, pixels)) + np.arange(len(changed))
             pixels.append(patches[changed])
             origins.append(changed)
         self.pixels = np.concatenate(pixels)
-        self.index = index.reshape(len(FACTORS), len(sample), sample.window, len(member.patches))
+        self.index = index.reshape(len(factors), len(sample), sample.window, len(member.patches))
         """Which of `pixels` lies at each (factor, window, lumisection, patch)."""
         self._places = np.concatenate(origins) % len(member.patches)
 

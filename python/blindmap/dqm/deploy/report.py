@@ -1,6 +1,6 @@
 """report.html for a DepthViT deployment."""
 
-from blindmap.dqm.deploy import plots, tables
+from blindmap.dqm.deploy import boxes, plots, tables
 from blindmap.dqm.deploy.measures import Outcomes
 from blindmap.dqm.deploy.sample import MapSample
 from blindmap.dqm.evaluation import LIMIT_RATE
@@ -78,6 +78,7 @@ def _stages(summary: tables.Summary) -> Section:
             "through one network.",
             tables.stages_table(summary),
             tables.monitor_table(summary),
+            *([boxes.box_table(summary["boxes"])] if summary["boxes"] else []),
             f"All {len(tests)} cocotb tests passed: {'; '.join(kinds)}.",
             overflows if overflows.rows else "No layer saturated on the first clean windows.",
         ],

@@ -15,6 +15,7 @@ from blindmap.dqm.deploy.judging import (
     stacked,
 )
 from blindmap.dqm.deploy.sample import MapSample
+from blindmap.dqm.deploy.thresholds import calibrated
 from blindmap.dqm.zscores import ResidualStatistics
 from blindmap.firmware import folded
 
@@ -28,11 +29,13 @@ class Stages:
         self._float_statistics = ResidualStatistics.fit(
             build.float_member.residuals(sample.validation, build.float_predict), sample.live
         )
-        real = ResidualStatistics.fit(member.residuals(sample.validation, build.design.predict), sample.live)
+        residuals = member.residuals(sample.validation, build.design.predict)
+        real = ResidualStatistics.fit(residuals, sample.live)
         mean, spread, live = member.patches.cut(np.stack([real.mean, real.spread, real.judged]))
-        self.statistics = folded.quantize_statistics(
+        statistics = folded.quantize_statistics(
             member.graph, mean * member.gain, spread * member.gain, live > 0, sample.window, threshold
         )
+        self.statistics = calibrated(statistics, member, residuals, sample)
         self.events: Counter[str] = Counter()
         """Patches that each stage has run."""
         self.comparison = StageComparison(build.design, "quantized")
@@ -67,5 +70,10 @@ class Stages:
             self.comparison.add("emulator", rows, design.predict(rows, "emulator", self.threads), outputs)
         elif stage != "emulator":
             self.comparison.add(stage, rows, outputs)
-        codes = np.rint((outputs - patches.pixels) / folded.residual_step(member.graph)).astype(np.int32)
-        return stacked(from_verdicts(folded.decide(self.statistics, codes[i]), member) for i in patches.index)
+        return stacked(from_verdicts(each, member) for each in self.verdicts(patches, outputs))
+
+    def verdicts(self, patches: DistinctPatches, outputs: np.ndarray) -> list[folded.Verdicts]:
+        """Those of the decision's model on a stage's outputs, for each factor."""
+        step = folded.residual_step(self.build.member.graph)
+        codes = np.rint((outputs - patches.pixels) / step).astype(np.int32)
+        return [folded.decide(self.statistics, codes[index]) for index in patches.index]

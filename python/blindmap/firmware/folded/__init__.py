@@ -8,6 +8,7 @@ the decision logic.
 from blindmap.firmware.folded.decision import (
     Statistics,
     Verdicts,
+    add_thresholds,
     decide,
     decide_sums,
     quantize_statistics,
@@ -18,14 +19,17 @@ from blindmap.firmware.folded.engine import Engine, lint_targets
 from blindmap.firmware.folded.image import build_image, write_image
 from blindmap.firmware.folded.program import compile_graph
 from blindmap.firmware.folded.rtl import FoldedRtl, MonitorResult, MonitorRtl
+from blindmap.firmware.folded.thresholds import LevelThresholds
 
 __all__ = [
     "Engine",
     "FoldedRtl",
+    "LevelThresholds",
     "MonitorResult",
     "MonitorRtl",
     "Statistics",
     "Verdicts",
+    "add_thresholds",
     "build_image",
     "compile_graph",
     "decide",

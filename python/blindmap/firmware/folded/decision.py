@@ -1,18 +1,27 @@
-"""The firmware's decision in NumPy: residuals, window sums, Z, the two largest, and the gap test.
+"""The firmware's decision in NumPy: residuals, window sums, Z, the two largest, and both rules.
 
 All of it is exact integer arithmetic, equal to firmware/folded_decision.sv bit for bit. The only roundings
-are those of `quantize_statistics`.
+are those of `quantize_statistics` and `add_thresholds`.
 """
 
-from dataclasses import astuple, dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, fields, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from blindmap.errors import InputError
+from blindmap.errors import CheckFailed, InputError
 from blindmap.files.archives import open_described, save_described
-from blindmap.firmware.folded.records import ERROR_WIDTH, GAIN_WIDTH, GAP_WIDTH, WORD_WIDTH, signed_width
+from blindmap.firmware.folded.records import (
+    ERROR_WIDTH,
+    GAIN_WIDTH,
+    GAP_WIDTH,
+    WORD_WIDTH,
+    VerdictRecord,
+    signed_width,
+)
+from blindmap.firmware.folded.thresholds import LevelThresholds, level_thresholds
 from blindmap.graph import Graph
 
 _ARRAYS = ("live", "expected", "gain")
@@ -47,17 +56,24 @@ class Statistics:
     """G0, with GAP_WIDTH fraction bits."""
     z_step: float
     """Z is |sum - expected| * gain * z_step. The gap test does not need it."""
+    thresholds: LevelThresholds | None = None
+    """Without them, only the gap test runs."""
 
     def save(self, path: Path) -> None:
         """As an .npz of plain arrays."""
         scalars = {"format": 1, "window": int(self.window), "gap": int(self.gap), "z_step": self.z_step}
-        save_described(path, scalars, {name: getattr(self, name) for name in _ARRAYS})
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        save_described(path, scalars, arrays | (vars(self.thresholds) if self.thresholds else {}))
 
     @classmethod
     def load(cls, path: Path) -> "Statistics":
         """What `save` wrote."""
         with open_described(path, "a monitor's statistics", 1) as (said, arrays):
-            return cls(**{n: arrays[n] for n in _ARRAYS}, **{n: said[n] for n in ("window", "gap", "z_step")})
+            given = {n: arrays[n] for n in _ARRAYS} | {n: said[n] for n in ("window", "gap", "z_step")}
+            if "level_shift" in arrays:
+                limits = (arrays[name] for name in ("channels", "box_of", "boxes"))
+                given["thresholds"] = LevelThresholds(int(arrays["level_shift"]), *limits)
+            return cls(**given)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +88,27 @@ class Verdicts:
     """The greatest Z, in steps of `z_step`."""
     second: np.ndarray
     """The next greatest."""
+    channel_flag: np.ndarray = None  # type: ignore[assignment]
+    """Whether any channel passed its threshold."""
+    faulty_boxes: np.ndarray = None  # type: ignore[assignment]
+    """How many boxes passed theirs."""
+    box: np.ndarray = None  # type: ignore[assignment]
+    """The box that passed its threshold by most. 0 if none did."""
+
+    def __post_init__(self) -> None:
+        for name, kind in (("channel_flag", bool), ("faulty_boxes", np.int64), ("box", np.int64)):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, np.zeros(len(self.flag), kind))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Verdicts"]) -> "Verdicts":
+        """The windows of all, in order."""
+        return cls(*map(np.concatenate, zip(*map(astuple, parts), strict=True)))
+
+    @property
+    def alarm(self) -> np.ndarray:
+        """Whether any channel or box passed its threshold."""
+        return self.channel_flag | (self.faulty_boxes > 0)
 
     def __len__(self) -> int:
         return len(self.flag)
@@ -158,6 +195,34 @@ def quantize_statistics(
     )
 
 
+def add_thresholds(
+    statistics: Statistics,
+    channel_z: float | np.ndarray,
+    box_of: np.ndarray | None = None,
+    box_z: Sequence[float] | np.ndarray = (),
+) -> Statistics:
+    """The same statistics with thresholds, in standard deviations.
+
+    `channel_z` is one number, or is shaped (patches, output_size) like `box_of`, which has each channel's
+    box or -1. `box_z` has a threshold for each box, on the signed sum of its channels' Z, each cut off at its
+    own threshold. All are rounded down to steps of under a 64th of the largest `channel_z`.
+    """
+    live = statistics.live
+    if np.shape(channel_z) not in ((), live.shape) or (box_of is not None and np.shape(box_of) != live.shape):
+        raise InputError(f"The channels' thresholds and boxes must be shaped {live.shape}.")
+    if (box_of is None) != (np.size(box_z) == 0):
+        raise InputError("Give both each channel's box and each box's threshold, or neither.")
+    steps = np.broadcast_to(np.asarray(channel_z, np.float64), live.shape)[live] / statistics.z_step
+    numbers = np.full(len(steps), -1) if box_of is None else np.asarray(box_of)[live]
+    limits = level_thresholds(steps, numbers, np.asarray(box_z, np.float64) / statistics.z_step)
+    return replace(statistics, thresholds=limits)
+
+
+def signed_z(statistics: Statistics, sums: np.ndarray) -> np.ndarray:
+    """(windows, live channels) summed residual codes -> integer Z, positive for an excess."""
+    return (sums - statistics.expected) * statistics.gain
+
+
 def decide(statistics: Statistics, residuals: np.ndarray) -> Verdicts:
     """Residual codes shaped (windows, T, patches, output_size), or (windows, T, live channels)."""
     shapes = [(statistics.window, *shape) for shape in (statistics.live.shape, statistics.gain.shape)]
@@ -181,17 +246,34 @@ def decide_sums(statistics: Statistics, sums: np.ndarray) -> Verdicts:
         raise InputError(
             f"Give integer residual codes for each of the {len(statistics.gain):,} live channels."
         )
-    z = np.abs(sums - statistics.expected) * statistics.gain
+    signed = signed_z(statistics, sums)
+    z = np.abs(signed)
     windows, worst = np.arange(len(z)), z.argmax(axis=1)
     largest = z[windows, worst]
     z[windows, worst] = 0
     second = z.max(axis=1)
     flag = (largest - second) << GAP_WIDTH > largest * statistics.gap
-    return Verdicts(flag, np.where(largest > 0, np.flatnonzero(statistics.live)[worst], 0), largest, second)
+    position = np.where(largest > 0, np.flatnonzero(statistics.live)[worst], 0)
+    passed = statistics.thresholds.judge(signed) if statistics.thresholds else ()
+    return Verdicts(flag, position, largest, second, *passed)
 
 
 def read_verdicts(beats: np.ndarray) -> Verdicts:
     """The 128-bit beats of the verdict stream, as little-endian bytes or words."""
-    fields = np.frombuffer(beats.tobytes(), "<u2").reshape(-1, 8).astype(np.int64)
-    largest, second = (fields[:, start : start + 3] @ [1, 1 << 16, 1 << 32] for start in (2, 5))
-    return Verdicts(fields[:, 1] & 1 == 1, fields[:, 0], largest, second)
+    rows = np.frombuffer(beats.tobytes(), np.uint8).reshape(-1, 16)
+    records = [VerdictRecord.unpack(int.from_bytes(row.tobytes(), "little")) for row in rows]
+    if any(each.box_flag != (each.faulty_boxes > 0) for each in records):
+        raise CheckFailed("A verdict's flag for boxes contradicts its count of them.")
+    return Verdicts(
+        **{
+            name: np.array([getattr(each, name) for each in records], bool if "flag" in name else np.int64)
+            for name in (entry.name for entry in fields(Verdicts))
+        }
+    )
+
+
+def verdict_beats(verdicts: Verdicts) -> np.ndarray:
+    """The reverse of `read_verdicts`: (windows, 2) little-endian 64-bit words."""
+    columns = vars(verdicts) | {"box_flag": verdicts.faulty_boxes > 0}
+    records = (VerdictRecord(**{name: x[at] for name, x in columns.items()}) for at in range(len(verdicts)))
+    return np.array([record.words()[::-1] for record in records], "<u8")

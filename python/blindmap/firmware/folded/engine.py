@@ -36,6 +36,8 @@ class Engine:
     """Outputs in a frame that it can monitor."""
     channels: int = 7168
     """Live channels that it can monitor."""
+    multiplier_bits: int = 25
+    """The wider input of the part's multiplier blocks: 25, or 18 for an ECP5. It changes no result."""
 
     def __post_init__(self) -> None:
         depths = [value for name, value in asdict(self).items() if name.endswith("_depth")]
@@ -54,6 +56,7 @@ class Engine:
             "positions and a weight depth that are multiples of 64": (
                 self.positions % 64 == self.weight_depth % 64 == 0
             ),
+            "multipliers of 18 or 25 bits": self.multiplier_bits in (18, 25),
         }
         for rule, holds in rules.items():
             if not holds:
@@ -75,7 +78,8 @@ class Engine:
     def hdl(self, folder: Path | None = None) -> Hdl:
         """The bundled sources, or their copies in `folder`."""
         bundle = bundled.folder("firmware")
-        names = ["folded.sv", *sorted(file.name for file in bundle.glob("folded_*.sv"))]
+        modules = sorted(file.name for file in bundle.glob("folded_*.sv"))
+        names = list(dict.fromkeys(["folded.sv", "folded_pipeline.sv", *modules, "stream_fifo.sv"]))
         parameters = {name.upper(): value for name, value in asdict(self).items()}
         return Hdl(TOP, [(folder or bundle) / name for name in names], parameters)
 
@@ -85,4 +89,5 @@ DEFAULT_ENGINE = Engine()
 
 def lint_targets() -> list[Hdl]:
     """The default engine and a small one, for Verilator's lint."""
-    return [DEFAULT_ENGINE.hdl(), Engine(lanes=2, columns=3, weight_width=12, weight_depth=1024).hdl()]
+    small = Engine(lanes=2, columns=3, weight_width=12, weight_depth=1024, multiplier_bits=18)
+    return [DEFAULT_ENGINE.hdl(), small.hdl()]

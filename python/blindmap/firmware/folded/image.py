@@ -11,11 +11,15 @@ from blindmap.files import atomic_path
 from blindmap.firmware.folded.decision import Statistics, residual_of
 from blindmap.firmware.folded.engine import DEFAULT_ENGINE, Engine
 from blindmap.firmware.folded.program import EngineProgram, compile_graph
-from blindmap.firmware.folded.records import ERROR_WIDTH, Section, WindowRecord
+from blindmap.firmware.folded.records import (
+    ERROR_WIDTH,
+    IMAGE_MAGIC,
+    IMAGE_VERSION,
+    ChannelRecord,
+    Section,
+    WindowRecord,
+)
 from blindmap.graph import Graph
-
-IMAGE_MAGIC = b"BMFE"
-IMAGE_VERSION = 1
 
 Sections = dict[Section, np.ndarray]
 
@@ -51,13 +55,25 @@ def sections_of(
     engine.require_room(int(live.sum()), live.size)
     residual = residual_of(graph)
     original_base = program.frame.input_base + residual.columns.start
-    window = WindowRecord(statistics.window, statistics.gap, residual.output_scale, residual.original_scale)
+    limits, unset = statistics.thresholds, np.zeros_like(statistics.gain)
+    window = WindowRecord(
+        thresholded=bool(limits),
+        boxes=len(limits.boxes) if limits else 0,
+        level_shift=limits.level_shift if limits else 0,
+        frames=statistics.window,
+        gap=statistics.gap,
+        output_scale=residual.output_scale,
+        original_scale=residual.original_scale,
+    )
+    levels = (limits.box_of, limits.channels) if limits else (unset, unset)
+    channels = map(ChannelRecord, *levels, statistics.gain, statistics.expected % (1 << ERROR_WIDTH))
     return {
         Section.FRAME: replace(program.frame, events=len(live), original_base=original_base).words(),
         Section.WINDOW: window.words(),
         **program.memories,
         Section.MASK: np.packbits(np.pad(live.ravel(), (0, -live.size % 64)), bitorder="little").view("<u8"),
-        Section.CHANNELS: statistics.gain << ERROR_WIDTH | statistics.expected % (1 << ERROR_WIDTH),
+        Section.CHANNELS: np.array(list(map(int, channels)), np.uint64),
+        **({Section.BOXES: limits.boxes} if limits else {}),
     }
 
 

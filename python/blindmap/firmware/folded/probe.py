@@ -1,10 +1,14 @@
 """Tiny monitors with known answers. The protocol tests load them, whatever the size of the user's model."""
 
-from dataclasses import astuple
-
 import numpy as np
 
-from blindmap.firmware.folded.decision import decide, quantize_statistics, residual_codes
+from blindmap.firmware.folded.decision import (
+    add_thresholds,
+    decide,
+    quantize_statistics,
+    residual_codes,
+    verdict_beats,
+)
 from blindmap.firmware.folded.engine import Engine
 from blindmap.firmware.folded.image import build_image
 from blindmap.graph import Format, Graph, Node, ops
@@ -25,11 +29,13 @@ def probe(size: int, engine: Engine) -> dict[str, np.ndarray]:
     shape = (min(engine.lanes + 1, engine.channels // size, engine.positions // size), size)
     mean, sigma, live = random.normal(0, 9, shape), random.uniform(1, 9, shape), random.random(shape) < 0.8
     statistics = quantize_statistics(graph, mean, sigma, live, WINDOW)
+    box_of, box_z = random.integers(-1, 3, shape), random.uniform(0, 60, 3)
+    statistics = add_thresholds(statistics, random.uniform(20, 200, shape), box_of, box_z)
     inputs = random.integers(-128, 128, (WINDOWS, WINDOW, *shape))
     outputs = inputs @ weights[0] + bias[0]
     return {
         "image": np.frombuffer(build_image(graph, statistics, engine), "<u8"),
         "inputs": inputs.reshape(WINDOWS * WINDOW, -1),
         "outputs": outputs.reshape(WINDOWS * WINDOW, -1),
-        "verdicts": np.stack(astuple(decide(statistics, residual_codes(graph, inputs, outputs))), axis=1),
+        "verdicts": verdict_beats(decide(statistics, residual_codes(graph, inputs, outputs))),
     }

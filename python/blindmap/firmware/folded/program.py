@@ -31,7 +31,7 @@ from blindmap.firmware.folded.steps import Buffer, EngineStep, TableLookup, plan
 from blindmap.graph import Graph, Overflow, ops
 
 # Fetching an instruction and emptying the pipeline take less than this.
-OVERHEAD_CYCLES = 48
+OVERHEAD_CYCLES = 56
 
 
 @dataclass(frozen=True, eq=False)

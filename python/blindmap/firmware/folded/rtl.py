@@ -16,7 +16,7 @@ from blindmap.firmware.folded.image import pack, read_image, sections_of, unpack
 from blindmap.firmware.folded.probe import probe
 from blindmap.firmware.folded.program import compile_graph
 from blindmap.firmware.folded.records import HALT, Section
-from blindmap.firmware.interface import GRAPH_NAME, BenchResult
+from blindmap.firmware.interface import GRAPH_NAME, BenchResult, read_rtl
 from blindmap.graph import Graph
 from blindmap.graph.store import save_graph
 from blindmap.progress import step, track
@@ -57,13 +57,15 @@ class _LoadedEngine:
 
     @property
     def hdl(self) -> verilator.Hdl:
-        """The sources in `folder`."""
-        return self.engine.hdl(self.folder)
+        """The sources in `folder`, which an earlier release may have written."""
+        return (
+            read_rtl(self.folder) if (self.folder / "engine.json").is_file() else self.engine.hdl(self.folder)
+        )
 
     def write(self) -> None:
         """Write the engine and its load image to `folder`."""
         with atomic_folder(self.folder) as partial:
-            self.engine.hdl().copy_to(partial)
+            (hdl := self.engine.hdl()).copy_to(partial)
             (partial / IMAGE_NAME).write_bytes(self._image)
             save_graph(self.graph, partial / GRAPH_NAME)
             if self._statistics:
@@ -71,8 +73,8 @@ class _LoadedEngine:
             description = {
                 "format": 1,
                 "top": TOP,
-                "sources": [file.name for file in self.hdl.files],
-                "parameters": self.hdl.parameters,
+                "sources": [file.name for file in hdl.files],
+                "parameters": hdl.parameters,
                 "image": IMAGE_NAME,
                 "inputs": [{"name": n.name, "size": n.size, **asdict(n.format)} for n in self.graph.inputs],
                 "outputs": [{"name": n.name, "size": n.size, **asdict(n.format)} for n in self.graph.outputs],

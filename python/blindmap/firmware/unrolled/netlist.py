@@ -52,4 +52,8 @@ class Netlist(StreamPort):
         """The netlist, after the models of its cells."""
         models = [yosys.data_folder() / name for name in _MODELS.get(self.fabric, _MODELS["amd"])]
         files = [*models, bundled.folder("emulation") / "multiplier_cells.sv", self.folder / yosys.NETLIST]
-        return Hdl(self.top, files, flags=["--no-timing", *(f.name for f in models if f.suffix == ".vh")])
+        return Hdl(
+            self.top,
+            files,
+            flags=["--no-timing", "-DNO_INCLUDES", *(f.name for f in models if f.suffix == ".vh")],
+        )

@@ -1,0 +1,33 @@
+"""Hex stimulus, the C++'s results for it, and a bench that holds the RTL to them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from blindmap.export.source import ExportSource, text, write_hdl
+from blindmap.firmware.packaged import EXPECTED, STIMULUS, to_hex
+from blindmap.firmware.unrolled.packing import port_bits
+
+EVENTS = 2000
+
+
+def write(source: ExportSource, out: Path) -> dict[str, Any]:
+    latency, design, graph = int(source.unrolled("patterns").latency_cycles), source.design, source.graph
+    rows = source.events(EVENTS)
+    results = design.predict(rows, "hls").reshape(len(rows), -1) / graph.decode(np.ones(graph.output_size))
+    (out / STIMULUS).write_text(to_hex(design.encode(rows), graph.inputs))
+    (out / EXPECTED).write_text(to_hex(results.astype(np.int64), graph.outputs))
+    bench = text(
+        "bench.sv.j2",
+        name=source.name,
+        events=len(rows),
+        latency=latency,
+        ports=[*((STIMULUS, port) for port in graph.inputs), *((EXPECTED, port) for port in graph.outputs)],
+        input_bits=port_bits(graph.inputs),
+        output_bits=port_bits(graph.outputs),
+    )
+    (out / f"{source.name}_bench.sv").write_text(bench)
+    source.write_reference(out)
+    files = write_hdl(out, source.verilog())
+    return {"top": source.name, "files": files, "latency_cycles": latency, "bench": f"{source.name}_bench.sv"}
