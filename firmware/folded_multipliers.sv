@@ -49,7 +49,8 @@ module folded_multipliers #(
     folded_product #(
         .FACTOR_WIDTH(FACTOR_WIDTH), .WIDTH(SUM_WIDTH), .MULTIPLIER_BITS(MULTIPLIER_BITS)
     ) multiplier (
-        .clk, .enable(c == 0 ? control.active : control.dense), .operand(operand_reg), .factor(weight), .product
+        .clk, .enable(c == 0 ? control.active : control.dense), .operand(operand_reg), .factor(weight),
+        .product(product)
     );
 
     always_ff @(posedge clk) begin

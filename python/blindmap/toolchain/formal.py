@@ -30,7 +30,7 @@ def prove(hdl: Hdl, cycles: int | None = None, control_only: bool = False) -> in
         "opt -keepdc -fast; techmap; setundef -anyseq; opt -keepdc -fast; dffunmap; aigmap; opt_clean; "
         "write_aiger -zinit -no-startoffset -ywmap names.json design.aig"
     )
-    engine = f"bmc3 -F {cycles}" if cycles else "scorr; pdr"
+    engine = f"bmc3 -F {cycles}" if cycles else "scleanup; pdr -t"
     with tempfile.TemporaryDirectory(prefix="blindmap-") as name:
         hdl.copy_to(work := Path(name))
         yosys.run(["-p", script], f"Reading {hdl.top}", work, TIMEOUT_SECONDS)

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from blindmap import bundled
 from blindmap.errors import InputError
 from blindmap.files import atomic_folder, cache_entry, result_key
 from blindmap.toolchain import programs
@@ -13,6 +14,7 @@ from blindmap.toolchain.verilator import Hdl
 
 SCRIPT, REPORT, NETLIST, CELLS = "synthesis.ys", "yosys.rpt", "netlist.v", "cells.il"
 UNKNOWN_FABRIC = "Yosys maps only to AMD's 7-series, UltraScale and UltraScale+ parts, and to Lattice's ECP5."
+_CARRY_CHAINS = "carry_chains.sv"
 # A path ends at any cell that can hold a register.
 _AMD_REGISTERS = "t:FD* t:SRL* t:RAM* t:URAM* t:DSP*"
 _ECP5_REGISTERS = "t:TRELLIS_FF t:TRELLIS_DPR* t:DP16KD t:MULT18*"
@@ -47,8 +49,7 @@ def mapped(hdl: Hdl, fabric: str, timeout: float | None = None) -> Path:
             "# An ECP5's LUTs make poor memory, so each RAM goes where it costs least.\n"
             "setattr -unset ram_style a:ram_style=distributed\n"
             "proc; flatten; opt -nodffe -nosdff; wreduce; opt_clean\n"
-            "# Each sum keeps its own carry chain. Merged, they would become a slower tree of LUTs.\n"
-            "setattr -set keep 1 w:*; alumacc t:$add t:$sub; setattr -unset keep w:*\n"
+            f"techmap -map {_CARRY_CHAINS}\n"
             "synth_ecp5 -nowidelut -run coarse:check\n"
             f"tee -q -o {REPORT} stat\n"
             f"tee -q -a {REPORT} ltp {_ECP5_REGISTERS} %% %n\n"
@@ -63,7 +64,8 @@ def mapped(hdl: Hdl, fabric: str, timeout: float | None = None) -> Path:
     # A wire for each bit, or a simulator would take a bus that feeds itself for a loop.
     netlist = f"rename -hide w:*; splitnets; opt_clean -purge; write_verilog -noattr {NETLIST}\n"
     kept = (REPORT, NETLIST, *[CELLS] * (fabric == "ecp5"))
-    return run_script(reading(hdl) + mapping + netlist, hdl.files, kept, "Synthesis by Yosys", timeout)
+    files = [*hdl.files, *[bundled.folder("hls") / _CARRY_CHAINS] * (fabric == "ecp5")]
+    return run_script(reading(hdl) + mapping + netlist, files, kept, "Synthesis by Yosys", timeout)
 
 
 def run_script(
@@ -77,7 +79,7 @@ def run_script(
                 for file in files:
                     shutil.copyfile(file, Path(work, file.name))
                 Path(work, SCRIPT).write_text(script, encoding="utf-8")
-                yosys.run(["-q", "-s", SCRIPT], doing, Path(work), timeout)
+                yosys.run(["-s", SCRIPT], doing, Path(work), timeout)
                 for name in (SCRIPT, *kept):
                     shutil.move(Path(work, name), made / name)
     return entry
