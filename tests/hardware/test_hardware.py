@@ -209,7 +209,7 @@ def test_the_cmssw_library_needs_no_file_and_has_its_own_namespace(exported, tmp
         ("export hls --to vhdl --out rtl", "another command's results"),
         ("synth . --only route", "Give --target ecp5_85"),
         ("synth . --seed 2", "nothing is routed"),
-        ("synth . --board ulx3s --target vu9p", "The ULX3S holds"),
+        ("synth . --board ulx3s --target vu9p", "the part is xcvu9p"),
     ],
 )
 def test_refusals(deployed, monkeypatch, capsys, words, said):

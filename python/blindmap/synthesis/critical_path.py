@@ -10,7 +10,7 @@ from typing import Any
 
 from blindmap.synthesis.pins import INSTANCE
 
-OUTSIDE = "outside the design"
+UNNAMED = "the ports, or unnamed logic"
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,19 @@ def critical_path(report: Path, netlist: Path, layers: Path) -> list[PathPart]:
     aliases = _aliases(netlist)
     stored = json.loads(layers.read_bytes()) if layers.is_file() else None
 
+    def place_of(step: dict[str, Any]) -> str | None:
+        names = aliases.get(step["net"], [step["net"]])
+        return _layer(names, stored) if stored else _module(names)
+
     # A cell, and the wire that brought its input, count for the layer of the next net that has one.
     places: list[str | None] = []
     place = None
     for step in reversed(steps):
         places.append(place)
         if "net" in step and step is not steps[1]:
-            names = aliases.get(step["net"], [step["net"]])
-            place = (_layer(names, stored) if stored else _module(names)) or place
-    last = next(filter(None, places), OUTSIDE)
+            place = place_of(step) or place
+    # If synthesis has kept no name along the path, the register that starts it tells where it lies.
+    last = next(filter(None, places), None) or place_of(steps[1]) or UNNAMED
     parts = []
     for layer, pairs in groupby(zip(reversed(places), steps, strict=True), key=lambda pair: pair[0] or last):
         delays = [(step["type"] == "routing", step["delay"]) for _, step in pairs]
