@@ -124,6 +124,18 @@ def test_the_written_monitor_passes_an_audit_until_its_decision_is_edited(out, t
     assert "verdicts" in blindmap.audit_folders(copy, tmp_path / "audit", stage="rtl", events=5).failure
 
 
+def test_the_thresholds_find_the_boxes_that_the_gap_test_misses(summary):
+    clean, *faulty = summary["boxes"]
+    assert clean["thresholds"] <= 0.1
+    assert all(row["thresholds"] == row["box_named"] == 1 and row["gap"] < 0.5 for row in faulty)
+
+
+def test_the_exported_monitor_gives_its_verdicts_through_the_driver(out, tmp_path):
+    exported = blindmap.export_design(out / "quantile", "vivado-ip", tmp_path / "ip", name="watch")
+    assert exported["stages"]["rtl"]["mismatches"] == 0
+    assert all(Path(name).name.startswith("watch") for name in exported["files"])
+
+
 def test_a_wrong_weight_in_the_hls_project_is_caught(stages, sample):
     layer = next(x for x in stages.build.design.hls.model.get_layers() if x.name.endswith("_latent_sum"))
     file = stages.build.design.folder / "hls/firmware/weights" / f"{layer.weights['weight'].name}.txt"

@@ -9,6 +9,7 @@ from blindmap import InputError, ToolError
 from blindmap.emulation import Emulator, trace
 from blindmap.firmware.unrolled import UnrolledRtl
 from blindmap.firmware.unrolled.logic import build_logic
+from blindmap.firmware.unrolled.netlist import Netlist
 from blindmap.firmware.unrolled.packing import pack, unpack
 from blindmap.graph import Format, Graph, Node, Overflow, Rounding, ops
 from blindmap.toolchain import verilator
@@ -69,6 +70,28 @@ def test_the_harness_equals_the_emulator_in_every_mode(mixed):
     rtl, codes, expected, _ = mixed
     assert np.array_equal(rtl.graph.decode(rtl.run(codes, threads=2)), expected)
     assert np.array_equal(rtl.graph.decode(rtl.run(codes[:1])), expected[:1])
+
+
+def test_the_pipeline_for_an_ecp5_equals_the_emulator_in_every_mode(mixed, tmp_path):
+    rtl, codes, expected, _ = mixed
+    ecp5 = UnrolledRtl(rtl.graph, tmp_path / "rtl", "nn_mixed", 100, "ecp5", register_inputs=True)
+    ecp5.write()
+    assert np.array_equal(rtl.graph.decode(ecp5.run(codes)), expected)
+
+
+def test_an_amd_netlist_with_a_multiplier_block_is_exact(tmp_path):
+    nodes = (
+        Node("x", ops.Input(), (), (2,), Format(True, 9, 0)),
+        Node("y", ops.Dot(2), ("x", "x"), (1,), Format(True, 21, 0)),
+    )
+    rtl = UnrolledRtl(Graph(nodes, ("y",)), tmp_path / "rtl", "nn_squares")
+    rtl.write()
+    netlist, codes = (
+        Netlist.of(rtl.graph, rtl.hdl(), "xcup"),
+        np.random.default_rng(0).integers(-512, 512, (99, 2)),
+    )
+    assert "DSP48E2" in (netlist.folder / "netlist.v").read_text()
+    assert np.array_equal(netlist.run(codes)[:, 0], (codes**2).sum(axis=1))
 
 
 def test_cocotb_equals_the_emulator_and_measures_the_pipeline(mixed):

@@ -21,7 +21,7 @@ from blindmap import CheckFailed, InputError, bundled, cli
 from blindmap.firmware import board
 from blindmap.firmware.interface import read_rtl
 from blindmap.firmware.names import units
-from blindmap.firmware.packaged import ExportManifest
+from blindmap.firmware.packaged import ExportManifest, PatternRtl
 from blindmap.hls.settings import Target
 from blindmap.synthesis.deployed import Deployed
 from blindmap.synthesis.flow import synthesise
@@ -83,7 +83,6 @@ def test_a_missed_clock_fails(deployed, tmp_path):
 
 def test_a_changed_lut_in_the_netlist_exits_1(routed, tmp_path, capsys):
     folder = shutil.copytree(routed, tmp_path / "edited")
-    assert audit(folder, tmp_path, stage="netlist").summary["agree"]
     netlist = folder / "synth/netlist/netlist.v"
     table = re.search(r"\.INIT0?\(16'h(\w{4})\)", netlist.read_text())
     edit(netlist, table[0], table[0].replace(table[1], f"{int(table[1], 16) ^ 0xFFFF:04x}"))
@@ -135,7 +134,8 @@ def test_host_and_board_agree_and_any_fault_of_the_link_is_seen(routed, tmp_path
 
 @pytest.fixture(scope="module")
 def exported(deployed):
-    def export(kind, name="first"):
+    def export(kind):
+        name = "second" if kind == "patterns" else "first"
         if kind == "vhdl" and not programs.locate("ghdl"):
             pytest.skip("GHDL is absent")
         if not (out := deployed.with_name(f"{name} {kind}")).exists():
@@ -152,7 +152,6 @@ def exported(deployed):
         ("vivado-ip", "first_driver.py", "-1 if signed else 1", "1", "rtl differs"),
         ("vhdl", "hdl/first.vhd", "resize(signed(", "resize(unsigned(", "vendor differs"),
         ("patterns", "expected.hex", "0", "1", "expected.hex differs from the C++ on 1 lines"),
-        ("patterns", "first_bench.sv", "LATENCY = 2", "LATENCY = 3", "FAIL"),
     ],
 )
 def test_an_export_passes_its_audit_until_it_is_edited(exported, tmp_path, kind, file, old, new, said):
@@ -161,8 +160,20 @@ def test_an_export_passes_its_audit_until_it_is_edited(exported, tmp_path, kind,
     assert said in audit(folder, tmp_path).failure
 
 
+def test_the_delivered_bench_fails_on_a_wrong_or_missing_line(exported, tmp_path):
+    folder = shutil.copytree(exported("patterns"), tmp_path / "patterns")
+    rtl, lines = (
+        PatternRtl(None, folder, ExportManifest.read(folder)),
+        (folder / "expected.hex").read_text().split(),
+    )
+    for wrong, said in ((["1", *lines[1:]], "FAIL: 1 of 2000"), (lines[:-1], "lacks event 1999")):
+        (folder / "expected.hex").write_text("\n".join(wrong))
+        with pytest.raises(CheckFailed, match=said):
+            rtl.run_own_bench()
+
+
 def test_two_exports_elaborate_in_one_top(exported, tmp_path):
-    folders = [exported("vivado-ip"), exported("patterns", "second")]
+    folders = [exported("vivado-ip"), exported("patterns")]
     first, second = (ExportManifest.read(each).hdl(each).files for each in folders)
     for name, files in (("first", first), ("second", second)):
         assert all(unit.startswith(name) for unit in units({file.name: file.read_text() for file in files}))

@@ -37,11 +37,10 @@ class Deployed:
     @classmethod
     def read(cls, folder: Path) -> "Deployed":
         try:
-            summary = read_summary(folder)
             # A written project's own part may not be the one that it was deployed for.
             origin = Origin.read(folder)
             named = origin and origin.options.target and Target.named(origin.options.target)
-            target = named or Target.of_project(folder / "hls") or Target(**summary["target"])
+            target = named or Target.of_project(folder / "hls") or Target(**read_summary(folder)["target"])
             top = project_variables(folder / "hls").get("project_name", "")
             design = cls(folder, read_rtl(folder / "rtl"), top, target)
         except (OSError, KeyError, TypeError, ValueError) as error:

@@ -22,8 +22,8 @@ def package_text() -> str:
 
 def _member(entry: Field) -> str:
     said = entry.metadata
-    if "record" in said or "enum" in said:
-        kind = said.get("enum") or records.RECORDS[said["record"]]
+    if entry.type in records.RECORDS or "enum" in said:
+        kind = said.get("enum") or records.RECORDS[entry.type]  # type: ignore[index]
     else:
         kind = "logic" if said["width"] == 1 else f"logic [{said['width'] - 1}:0]"
     return f"{kind} {entry.name};" + (f"  // {said['note']}" if said.get("note") else "")

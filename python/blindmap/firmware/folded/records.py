@@ -76,10 +76,6 @@ def _enum(name: str) -> Any:
     return field(default=0, metadata={"width": enum_width(name), "enum": name})
 
 
-def _record(kind: type, note: str = "") -> Any:
-    return field(default_factory=kind, metadata={"record": kind, "note": note})
-
-
 @dataclass(frozen=True)
 class Record:
     """The first field is the most significant."""
@@ -129,8 +125,10 @@ class AddressPattern(Record):
 class LoopFields(Record):
     """What the sequencer steps through. A tile is one sum in each multiplier."""
 
-    first: AddressPattern = _record(AddressPattern, "the operand")
-    second: AddressPattern = _record(AddressPattern, "the other operand, rows of weights, or addresses")
+    first: AddressPattern = field(default_factory=AddressPattern, metadata={"note": "the operand"})
+    second: AddressPattern = field(
+        default_factory=AddressPattern, metadata={"note": "the other operand, rows of weights, or addresses"}
+    )
     terms: int = _bits(16, "of each sum")
     tiles: int = _bits(16)
     pause: int = _bits(3, "cycles between tiles, where results leave more slowly than terms arrive")
@@ -170,7 +168,7 @@ class ResultFields(Record):
     biased: bool = _bits(1)
     bias_base: int = _bits(16)
     bias_scale: int = _bits(6)
-    cast: CastFields = _record(CastFields)
+    cast: CastFields = field(default_factory=CastFields)
     lookup: bool = _bits(1, "pass the cast's code through a table")
     table_base: int = _bits(16, "where code 0 would lie")
     place: int = _enum("place_t")
@@ -181,9 +179,9 @@ class ResultFields(Record):
 class Instruction(Record):
     """One layer."""
 
-    loops: LoopFields = _record(LoopFields)
-    operands: OperandFields = _record(OperandFields)
-    results: ResultFields = _record(ResultFields)
+    loops: LoopFields = field(default_factory=LoopFields)
+    operands: OperandFields = field(default_factory=OperandFields)
+    results: ResultFields = field(default_factory=ResultFields)
 
 
 @dataclass(frozen=True)
