@@ -23,8 +23,11 @@ from blindmap.firmware.interface import read_rtl
 from blindmap.firmware.names import units
 from blindmap.firmware.packaged import ExportManifest, PatternRtl
 from blindmap.hls.settings import Target
+from blindmap.synthesis import open_flow
 from blindmap.synthesis.deployed import Deployed
 from blindmap.synthesis.flow import synthesise
+from blindmap.synthesis.reports import Report
+from blindmap.synthesis.routing import Routed
 from blindmap.toolchain import csim, programs, verilator
 from support.projects import edit, integer_project
 
@@ -79,6 +82,25 @@ def test_a_missed_clock_fails(deployed, tmp_path):
     assert found.routed.latency_ns == pytest.approx(
         1000 * found.routed.latency_cycles / found.routed.fmax_mhz, abs=0.1
     )
+
+
+@pytest.mark.parametrize(("reached", "clocks", "passed"), [((95, 101), 2, True), ((95, 96, 97), 3, False)])
+def test_a_near_miss_is_cut_again_for_a_higher_clock(
+    deployed, tmp_path, monkeypatch, reached, clocks, passed
+):
+    cuts, fmax = [], iter(reached)
+
+    def route(*_):
+        got = next(fmax)
+        report = Report(kind="nextpnr", tool="nextpnr", failures=("missed",) * (got < 100))
+        return report, Routed("part", 100, got, got >= 100, 1, 1, 0, 0, 3, 30, cuts[-1], [], 1, "")
+
+    monkeypatch.setattr(open_flow, "retarget", lambda _design, _folder, clock: cuts.append(clock))
+    monkeypatch.setattr(open_flow, "route", route)
+    design = Deployed.read(shutil.copytree(deployed, tmp_path / "near"))
+    found = synthesise(replace(design, target=Target.named("ecp5_85")), ["route"], 600).to_json()
+    assert cuts[:2] == [100, pytest.approx(100 / 0.95, abs=1)] and len(cuts) == clocks
+    assert found["passed"] is passed and [m["fmax_mhz"] for m in found["missed_cuts"]] == list(reached[:-1])
 
 
 def test_a_changed_lut_in_the_netlist_exits_1(routed, tmp_path, capsys):

@@ -16,10 +16,13 @@ from blindmap.synthesis.open_flow import OpenFlow, require_possible, why_impossi
 from blindmap.synthesis.reports import Report
 from blindmap.synthesis.reports.files import FAILURE_MARK
 from blindmap.synthesis.results import Step, Synthesis
+from blindmap.synthesis.routing import Routed
 from blindmap.toolchain.yosys import NETLIST, UNKNOWN_FABRIC
 
 CHOICES = ("yosys", "netlist", "route", "hls", "cosim", "implement")
 """The steps that run by default. `board` runs only on request."""
+# Further off, the cause is seldom the cut, and each try costs minutes.
+NEAR_MISS, MOST_RECUTS = 0.8, 2
 _VENDOR_CHOICES = {"hls", "cosim", "implement"}
 _NO_VITIS, _NO_VIVADO = "Neither vitis_hls nor vitis-run is on PATH.", "vivado is not on PATH."
 _UNASKED = "It was not asked for."
@@ -45,7 +48,29 @@ def require_tools(only: Collection[str]) -> None:
 def synthesise(
     design: Deployed, only: Collection[str], timeout: float, seed: int | None = None, board: bool = False
 ) -> Synthesis:
-    """Works in the deployment's synth/, and updates its report after each step. `timeout` is for each."""
+    """Works in the deployment's synth/, and updates its report after each step. `timeout` is for each.
+
+    If a pipeline that was cut here narrowly misses its clock, it is cut again by what routing has shown.
+    """
+    misses: list[Routed] = []
+    while True:
+        synthesis = _synthesise_once(design, only, timeout, seed, board, misses)
+        routed, is_ours = synthesis.routed, design.is_unrolled and "retarget" in synthesis.steps
+        is_near = routed and NEAR_MISS * routed.clock_mhz <= routed.fmax_mhz and not routed.timing_met
+        if not (routed and is_near and is_ours) or len(misses) == MOST_RECUTS:
+            return synthesis
+        log.info("It reaches only %.1f MHz. Cutting the pipeline again.", routed.fmax_mhz)
+        misses.append(routed)
+
+
+def _synthesise_once(
+    design: Deployed,
+    only: Collection[str],
+    timeout: float,
+    seed: int | None,
+    board: bool,
+    misses: list[Routed],
+) -> Synthesis:
     work, is_ecp5 = design.folder / "synth", design.target.fabric == "ecp5"
     more = {"board"} if board else set()
     # A netlist for an AMD part is not the one that Vivado will route, so it runs only on request.
@@ -55,7 +80,7 @@ def synthesise(
         raise InputError(f"Vitis and Vivado do not build for {design.target.part}. Choose another --target.")
     if seed is not None and not (is_ecp5 and chosen & {"route", "board"}):
         raise InputError("--seed is nextpnr's, and nothing is routed here. Give --target ecp5_85.")
-    synthesis = Synthesis(design.folder, design.target, {})
+    synthesis = Synthesis(design.folder, design.target, {}, misses=misses)
     plan = _open_plan(OpenFlow(design, synthesis, 1 if seed is None else seed, timeout), chosen)
     plan += [] if is_ecp5 else _vendor_plan(design, chosen, timeout)
     if design.graph and any(each.name == "hls" and not each.reason for each, _ in plan):

@@ -14,7 +14,7 @@ from blindmap.synthesis.netlist import compare_netlist
 from blindmap.synthesis.pins import under
 from blindmap.synthesis.reports import Report
 from blindmap.synthesis.results import Synthesis
-from blindmap.synthesis.retarget import needs_retargeting, retarget
+from blindmap.synthesis.retarget import cut_clock_mhz, needs_retargeting, retarget
 from blindmap.synthesis.routing import implement, route
 from blindmap.toolchain.nextpnr import BITSTREAM
 from blindmap.toolchain.yosys import CELLS, UNKNOWN_FABRIC, mapped
@@ -49,7 +49,7 @@ class OpenFlow:
         self.rtl: Path = (self.work if self.retargets else design.folder) / "rtl"
 
     def retarget(self) -> list[Report]:
-        retarget(self.design, self.rtl)
+        retarget(self.design, self.rtl, cut_clock_mhz(self.design, self.found.misses))
         return []
 
     def estimate(self) -> list[Report]:

@@ -45,6 +45,8 @@ class Synthesis:
     """`stages.netlist` of the summary."""
     routed: Routed | None = None
     board: dict[str, Any] | None = None
+    misses: list[Routed] = field(default_factory=list)
+    """Earlier cuts of the pipeline, which were routed and missed the clock."""
 
     @property
     def failures(self) -> list[str]:
@@ -62,6 +64,9 @@ class Synthesis:
             "estimate": self._estimate_json(),
             "netlist": self.netlist,
             "routed": self.routed and asdict(self.routed),
+            "missed_cuts": [
+                {"latency_cycles": m.latency_cycles, "fmax_mhz": m.fmax_mhz} for m in self.misses
+            ],
             "board": self.board,
             "failures": self.failures,
             "warnings": self.warnings,
@@ -107,6 +112,10 @@ class Synthesis:
                 f"multipliers and {routed.bram_18k:,} RAM blocks.{latency} That says nothing exact of any "
                 "other part."
             )
+        findings += [
+            f"An earlier cut, of {miss.latency_cycles} cycles, reached only {miss.fmax_mhz:.1f} MHz."
+            for miss in self.misses
+        ]
         if self.board:
             findings.append(
                 f"The bitstream for a ULX3S is {self.board['bitstream']}. It has not met a board."

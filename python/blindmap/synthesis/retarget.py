@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Sequence
 from math import isclose
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from blindmap.firmware.stored import open_rtl
 from blindmap.firmware.unrolled import UnrolledRtl
 from blindmap.progress import log
 from blindmap.synthesis.deployed import Deployed
+from blindmap.synthesis.routing import Routed
 
 ECP5_MULTIPLIER_BITS = 18
 # The engine takes up to thousands of cycles an event.
@@ -37,13 +39,22 @@ def needs_retargeting(design: Deployed) -> bool:
     return not is_for_it
 
 
-def retarget(design: Deployed, folder: Path) -> None:
+def cut_clock_mhz(design: Deployed, misses: Sequence[Routed]) -> float:
+    """After a miss, what the model expected of the last cut, raised by the share that was missed."""
+    if not misses:
+        return design.target.clock_mhz
+    last = misses[-1]
+    assert last.expected_fmax_mhz
+    return round(last.expected_fmax_mhz * last.clock_mhz / last.fmax_mhz + 0.5, 1)
+
+
+def retarget(design: Deployed, folder: Path, clock_mhz: float) -> None:
     """Write the RTL to `folder`, and hold it to the deployment's own."""
     graph, original = design.graph, design.folder / "rtl"
     assert graph
     if design.is_unrolled:
         made = UnrolledRtl.open(graph, original)
-        again = UnrolledRtl(graph, folder, made.name, design.target.clock_mhz, "ecp5", made.register_inputs)
+        again = UnrolledRtl(graph, folder, made.name, clock_mhz, "ecp5", made.register_inputs)
         again.write()
         (folder / OWNER_MARK).unlink()  # They are among synth/'s files.
     else:
