@@ -7,7 +7,7 @@ import numpy as np
 from blindmap.data.panel import Panel
 from blindmap.design import Design, convert
 from blindmap.firmware.unrolled.logic import build_logic
-from blindmap.firmware.unrolled.verilog import generate
+from blindmap.firmware.unrolled.pipeline import cut
 from blindmap.graph import ops
 from blindmap.networks.compression import Compression
 from blindmap.sweep.recipe import compressed, trigger_recipe
@@ -55,10 +55,12 @@ def measure(candidate: Candidate, panel: Panel) -> Result:
     """Its scores of `panel`, and counts of its non-zero weights, LUT (a quick estimate) and cycles."""
     design, scores = candidate.scored(panel)
     weights = [node.op.weights for node in design.graph.nodes if isinstance(node.op, ops.Dense)]
+    target = design.target
+    pipeline = cut(design.graph, build_logic(design.graph), target.clock_mhz, target.fabric, False)
     return {
         **scores,
         "weights": int(sum(map(np.count_nonzero, weights))),
         # alkaid's count of adder and multiplexer bits: a second's work, where Yosys takes minutes.
         "estimated_lut": round(build_logic(design.graph, probed=False).comb.cost),
-        "latency_cycles": int(generate(design.graph, "trial", design.target.clock_mhz).latency),
+        "latency_cycles": pipeline.latency,
     }

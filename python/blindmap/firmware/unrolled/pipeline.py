@@ -27,6 +27,10 @@ class Pipeline:
     period_ns: float | None
     """What the ECP5's delay model expects of the slowest stage."""
 
+    @property
+    def latency(self) -> int:
+        return int(self.machine.out_signals[0].schedule.bias)
+
 
 def cut(graph: Graph, logic: Logic, clock_mhz: float, fabric: str, register_inputs: bool) -> Pipeline:
     """Whatever drives the port has usually registered the event, so by default we add no cycle for that."""

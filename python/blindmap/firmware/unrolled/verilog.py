@@ -49,7 +49,7 @@ def generate(graph: Graph, pipeline: Pipeline, name: str, fabric: str) -> Verilo
         return render(__package__, "top.sv.j2", name=module, prefix=name, **wiring(graph, pipeline, outputs))
 
     files = prefixed(files, name) | {f"{name}.sv": top(name, graph.outputs)}
-    return Verilog(files, top(f"{name}_probe", pipeline.shown), pipeline.machine.out_signals[0].schedule.bias)
+    return Verilog(files, top(f"{name}_probe", pipeline.shown), pipeline.latency)
 
 
 def as_stages(text: str, name: str) -> str:
@@ -61,7 +61,7 @@ def wiring(graph: Graph, pipeline: Pipeline, outputs: Sequence[Node]) -> dict[st
     """What a top's template needs to join our ports to the core's."""
     (given,), (made,) = pipeline.machine.inp_signals, pipeline.machine.out_signals
     return {
-        "latency": made.schedule.bias,
+        "latency": pipeline.latency,
         "ports": [*(("s_data", n) for n in graph.inputs), *(("m_data", n) for n in outputs)],
         "input_bits": port_bits(graph.inputs),
         "output_bits": port_bits(outputs),
