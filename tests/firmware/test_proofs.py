@@ -23,6 +23,7 @@ from support.projects import edit
             "head_reg <= tail_reg",
             "no_word_is",
         ),
+        ("stream_valid", "stream_valid", "valid_reg[LATENCY-1];", "valid_reg[0];", "on_time"),
         ("stream_in", "folded_stream_in", "(receiving && room)", "receiving", "a_word_is_stored"),
         ("loader", "folded_loader", "tvalid && open_reg", "tvalid", "no_word_is_ignored"),
         ("verdict", "folded_decision", "OFFER: if (m_axis_verdict_tready)", "OFFER:", "a_stalled|no_frame"),

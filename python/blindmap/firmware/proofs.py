@@ -18,7 +18,8 @@ PROOFS: dict[str, dict[str, Any]] = {
     "loader": {},
     "verdict": {"control_only": True},
     "stream_adapter": {},
-    "requantiser": {"cycles": 9},
+    # Its assertion is made in cycle 8, and Yosys reports a clocked one a cycle later.
+    "requantiser": {"cycles": 10},
 }
 """With the options of `prove`."""
 
