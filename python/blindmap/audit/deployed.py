@@ -13,6 +13,7 @@ from blindmap.design import WrittenDesign
 from blindmap.errors import CheckFailed, InputError
 from blindmap.firmware.interface import Rtl
 from blindmap.firmware.stored import is_written, open_rtl, stored_graph
+from blindmap.firmware.unrolled.netlist import IN_DEPLOYMENT, Netlist
 from blindmap.graph import Graph
 from blindmap.hls.settings import identifier
 from blindmap.networks.network import as_network
@@ -31,11 +32,7 @@ class DeployedDesign(WrittenDesign):
         if not is_written(folder / "rtl"):
             raise InputError(f"The deployment in {folder} has lost its RTL. Name {folder / 'hls'} alone.")
         self._built = stored_graph(folder / "rtl")
-        project: Any
-        if self._built and is_conifer(folder / "hls") and not config:
-            project = ConiferProject(folder / "hls", self._built)
-        else:
-            project = read_project(folder / "hls", config, partial(_users_name, self._built))
+        project = read_reference(folder / "hls", config, self._built)
         style = "folded" if (folder / "rtl" / "engine.json").exists() else "unrolled"
         super().__init__(project, folder.absolute(), None, style, vendor)
         self.summary = read_summary(folder) if (folder / "summary.json").exists() else {}
@@ -51,7 +48,15 @@ class DeployedDesign(WrittenDesign):
     @property
     def stages(self) -> tuple[str, ...]:
         has_rtl = ("rtl",) * bool(self._built)
+        has_rtl += ("netlist",) * (bool(self._built) and (self.folder / IN_DEPLOYMENT).is_dir())
         return tuple(dict.fromkeys((*super().stages, *has_rtl, *("quantized",) * bool(self.model_file))))
+
+    @property
+    def netlist(self) -> Netlist:
+        """The one that `synth` left, as it now is; or else a new one."""
+        if "netlist" not in self.stages or self._ports_differ:
+            return super().netlist
+        return Netlist.open(self._built or self.graph, self.folder / IN_DEPLOYMENT)
 
     def load_model(self) -> None:
         """Before any stage runs, since all of them then read events as its framework does."""
@@ -86,6 +91,13 @@ class DeployedDesign(WrittenDesign):
             return open_rtl(self.folder / "rtl", self._built or self.graph)
         except (OSError, KeyError, TypeError, json.JSONDecodeError) as error:
             raise InputError(f"The RTL in {self.folder} is damaged ({error}). Deploy it again.") from error
+
+
+def read_reference(folder: Path, config: str | None, built: Graph | None) -> Any:
+    """The C++ that goes with RTL which was `built` from this graph."""
+    if built and is_conifer(folder) and not config:
+        return ConiferProject(folder, built)
+    return read_project(folder, config, partial(_users_name, built))
 
 
 def _users_name(built: Graph | None, written: str) -> str:

@@ -15,7 +15,7 @@ from blindmap.firmware.folded.engine import DEFAULT_ENGINE, Engine
 from blindmap.graph import Graph
 from blindmap.graph.read import read_graph
 from blindmap.hls.exactness import DEFAULT_ERROR_BUDGET, Approximation, describe
-from blindmap.hls.limits import unroll_warnings
+from blindmap.hls.limits import size_warnings, unroll_warnings
 from blindmap.hls.precision import Precisions, output_error, parse_precisions, sample_events
 from blindmap.hls.project import HlsProject
 from blindmap.hls.settings import HlsSettings
@@ -46,6 +46,8 @@ def convert(
     vendor: str | Path | None = None,
     events: Any = None,
     error_budget: float | None = None,
+    register_inputs: bool = False,
+    port: str | Path | None = None,
 ) -> Design:
     """Convert a Keras, HGQ2, Brevitas or tree model, a saved one, or an hls4ml ModelGraph.
 
@@ -62,7 +64,8 @@ def convert(
     With `approximate`, a quantizer's scale that is no power of two is rounded, not refused. The result's
     `precision` has what was chosen, and its `departures` every layer that is not exact.
 
-    With `write=False`, the project waits for `design.write_hls()`. `engine` sizes folded RTL.
+    With `write=False`, the project waits for `design.write_hls()`. `engine` sizes folded RTL, and
+    `register_inputs` gives unrolled RTL a register at its port. `port` is the `board` stage's serial port.
     """
     if rtl not in RTL_STYLES:
         raise InputError(f"The RTL style is {' or '.join(RTL_STYLES)}, not {rtl!r}.")
@@ -70,6 +73,8 @@ def convert(
         raise InputError(
             "An engine's size applies to folded RTL only. Choose that style, or leave the engine out."
         )
+    if register_inputs and rtl != "unrolled":
+        raise InputError("The folded engine always registers its inputs. Leave out --register-inputs.")
     everywhere, named = parse_precisions(precision)
     if error_budget is not None and (everywhere or events is None or not 0 < error_budget < 1):
         raise InputError(
@@ -109,6 +114,7 @@ def convert(
         design.own_folder()
     design.target = settings.target if settings else design.target
     design.rtl_style, design.engine = rtl, engine or DEFAULT_ENGINE
+    design.register_inputs, design.port = register_inputs, str(port) if port else None
     if float_model is not None:
         design.float_network = as_network(float_model, input_shape)
     if design.precision and (design.precision.formats or design.precision.constant_bits):
@@ -168,7 +174,7 @@ def _from_network(
             with quietly():
                 model = build_model_graph(layers, name, settings)
         graph, departures = read_graph(model), layers.departures if layers else ()
-    for warning in (*describe(departures), *unroll_warnings(model)):
+    for warning in (*describe(departures), *unroll_warnings(model), *size_warnings(graph.products)):
         log.warning("%s", warning)
     hls, float_network = HlsProject(model, folder / "hls"), None if source is None else as_network(source)
     design = Design(name, folder, hls, graph, network, float_network, settings.target, "unrolled", departures)

@@ -29,6 +29,8 @@ class Stage(StrEnum):
     hls = "hls"
     emulator = "emulator"
     rtl = "rtl"
+    netlist = "netlist"
+    board = "board"
     vendor = "vendor"
 
 
@@ -51,6 +53,9 @@ def predict(
     vendor: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="RTL from Vitis. Default: the project's own.")
     ] = None,
+    port: Annotated[
+        str | None, typer.Option(help="The serial port of --stage board. Default: BLINDMAP_PORT.")
+    ] = None,
     more_events: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
     workers: Annotated[int | None, typer.Option(min=1, max=256, help="Processes, for several files.")] = None,
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler, in place of --workers.")] = None,
@@ -72,9 +77,12 @@ def predict(
     require_writable(out / files[0].name if several else out)
     if vendor and stage is not Stage.vendor:
         raise InputError("--vendor names the RTL that --stage vendor runs. Add that, or leave it out.")
-    rows = np.atleast_2d(
-        map_array(files[0])
-    )  # A bad file is refused before a framework takes seconds to load.
+    if port and stage is not Stage.board:
+        raise InputError("--port names the serial port of --stage board. Add that, or leave it out.")
+    if several and stage is Stage.board:
+        raise InputError("A board takes one file at a time, from this process.")
+    # A bad file is refused before a framework takes seconds to load.
+    rows = np.atleast_2d(map_array(files[0]))
     rule = ScoreRule.parse(score) if score else None
     design = _design(
         model,
@@ -86,6 +94,7 @@ def predict(
         approximate=approximate,
         config=config,
         vendor=vendor,
+        port=port,
     )
     if several:
         if design.depends_on_events:
