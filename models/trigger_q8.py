@@ -69,7 +69,7 @@ def train(model: keras.Model, x: np.ndarray, teacher_rows: np.ndarray) -> keras.
     rng = np.random.default_rng(np.random.randint(1 << 31))
     torch.manual_seed(int(rng.integers(1 << 31)))
     flows = [teacher(Flow(), x) for _ in range(FLOWS)]
-    image_error = teacher(Autoencoder(), teacher_rows)(teacher_rows)
+    image_error = teacher(Autoencoder(), teacher_rows)(teacher_rows)  # type: ignore[call-arg]
 
     # Few ordinary jets lie beyond the threshold, so noisy copies show the student what is out there.
     noise = rng.uniform(0, OUTLIER_NOISE, (len(x), 1)) * x.std(axis=0) * rng.standard_normal(x.shape)

@@ -115,8 +115,8 @@ class Trigger(_Deployed):
 
     network: Callable[[int], Any]
     """Features an event -> a new QKeras or Brevitas model."""
-    train: Callable[[Any, np.ndarray], Any]
-    """Fits that model in place to events of the reference class, and returns its float snapshot."""
+    train: Callable[..., Any]
+    """(model, events of the reference class): fits it in place, and returns its float snapshot."""
     constituents: int = 19
     """How many of a jet's hardest constituents it reads. Plain features are all read."""
     jet_features: Callable[[np.ndarray], np.ndarray] | None = None
