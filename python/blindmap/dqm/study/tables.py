@@ -118,6 +118,7 @@ def findings(results: StudyResults) -> list[str]:
         f"The default rule {rates('calibrated')}. It names the right channel first in {first} of detections.",
         _against(results, "the default rule's recall less the gap rule's", "calibrated", "gap"),
         _against(results, "the networks add to the default rule's recall", "calibrated", "control"),
+        "Where the networks explain nothing in held-out runs, the default rule does without them.",
         _against(results, "the networks add to the gap rule's recall", "both", "gap control"),
     ]
     if _tried(results, "limit"):
