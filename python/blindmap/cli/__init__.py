@@ -17,7 +17,7 @@ from blindmap.progress import log
 INTERRUPTED = 130
 # The modules that `make light` leaves out.
 HEAVY = (
-    *("alkaid", "brevitas", "cocotb", "cocotb_tools", "conifer", "dask", "distributed", "hdf5plugin"),
+    *("brevitas", "cocotb", "cocotb_tools", "conifer", "dask", "distributed", "hdf5plugin"),
     *("keras", "onnx", "ot", "qkeras", "qonnx", "rattler", "tensorflow", "torch", "xgboost", "zuko"),
 )
 _REMEDIES = {
