@@ -18,7 +18,7 @@ from blindmap.battery.representations import InputSizes, represent
 from blindmap.data.kinds import Kind
 from blindmap.deploy.trigger import Trigger
 from blindmap.networks.frameworks import keras
-from blindmap.networks.hgq_support import load_hgq, repeatable_sums
+from blindmap.networks.hgq_support import load_hgq
 from blindmap.networks.keras_network import without_quantizers
 from blindmap.networks.keras_training import regress
 
@@ -85,8 +85,7 @@ def train(model: keras.Model, x: np.ndarray, teacher_rows: np.ndarray) -> keras.
     for layer, source in zip(model.layers[1:], snapshot.layers[1:], strict=True):
         layer.kernel.assign(source.kernel)
         layer.bias.assign(source.bias)
-    with repeatable_sums():
-        learn(model, inputs, targets, 40, 5e-3, "quantized steps")
+    learn(model, inputs, targets, 40, 5e-3, "quantized steps")
     return snapshot
 
 

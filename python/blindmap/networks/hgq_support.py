@@ -6,8 +6,6 @@ dependency: a copy without that package is fetched into the cache when a model f
 
 import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib import import_module, invalidate_caches
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,18 +30,6 @@ def load_hgq() -> ModuleType:
         invalidate_caches()
     import_module("blindmap.networks.frameworks")
     return import_module("hgq")
-
-
-@contextmanager
-def repeatable_sums() -> Iterator[None]:
-    """Train HGQ2 inside this. TensorFlow otherwise adds its many losses in an order that no seed fixes."""
-    optimizer = import_module("tensorflow").config.optimizer
-    before = optimizer.get_experimental_options().get("arithmetic_optimization")
-    optimizer.set_experimental_options({"arithmetic_optimization": False})
-    try:
-        yield
-    finally:
-        optimizer.set_experimental_options({"arithmetic_optimization": before})
 
 
 def _fetch(folder: Path) -> None:
