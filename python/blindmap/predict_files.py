@@ -10,6 +10,7 @@ from blindmap.discriminant import ScoreRule
 from blindmap.errors import InputError, ToolError
 from blindmap.files import result_key, sole_use
 from blindmap.files.code import installed_code
+from blindmap.files.keys import file_stamp
 from blindmap.predict_file import score_file
 from blindmap.progress import hushed, log
 from blindmap.tasks import Shared, Store, Task, run_tasks
@@ -60,7 +61,7 @@ def score_files(
     basis = result_key(design.graph, rule, installed_code()) if stage == "emulator" else None
     tasks = {
         file: Task(
-            result_key(basis, str(file.absolute()), _stamp(file)),
+            result_key(basis, str(file.absolute()), file_stamp(file)),
             file.name,
             _score,
             (shared, file.absolute(), out.absolute() / file.name, stage, threads, rule),
@@ -69,7 +70,7 @@ def score_files(
     }
     with sole_use(out):
         for file, task in tasks.items():
-            if task.key in store and (not basis or store[task.key]["stamp"] != _stamp(out / file.name)):
+            if task.key in store and (not basis or store[task.key]["stamp"] != file_stamp(out / file.name)):
                 store.path(task.key).unlink()
         failures = run_tasks(list(tasks.values()), store, workers=workers, scheduler=scheduler, doing="files")
     if failures:
@@ -86,15 +87,10 @@ def score_files(
     return {file: result["events"] for file, result in results.items()}
 
 
-def _stamp(file: Path) -> list[int] | None:
-    """Files of events can be huge, so a size and a time stand for the contents."""
-    return [file.stat().st_size, file.stat().st_mtime_ns] if file.exists() else None
-
-
 def _score(
     design: Design, events: Path, out: Path, stage: str, threads: int, rule: ScoreRule | None
 ) -> Result:
     with hushed() as said:
         count = score_file(design, events, out, stage, threads, rule)
     warnings = [record.getMessage() for record in said.records if record.levelname == "WARNING"]
-    return {"events": count, "stamp": _stamp(out), "warnings": warnings}
+    return {"events": count, "stamp": file_stamp(out), "warnings": warnings}

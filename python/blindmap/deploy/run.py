@@ -24,6 +24,7 @@ from blindmap.files import (
     sole_use,
     write_text,
 )
+from blindmap.files.keys import file_stamp
 from blindmap.hls.precision import parse_precisions
 from blindmap.hls.settings import Target
 from blindmap.networks.network import require_model_file
@@ -120,8 +121,7 @@ def _checked_recipe(options: DeployOptions) -> Recipe:
 
 def inputs_key(options: DeployOptions) -> str:
     """Of the model, the data and the code. A recipe must have been loaded, since it may extend sys.path."""
-    # Data files can be huge, so their sizes and times stand for their contents.
-    stamps = [(file.stat().st_size, file.stat().st_mtime_ns) for file in options.data if file.exists()]
+    stamps = list(filter(None, map(file_stamp, options.data)))
     code = Code(options.source if _is_recipe(options.source) else "blindmap.deploy.trigger:Trained")
     sources = [*bundled.folder("firmware").glob("*.sv"), bundled.folder("hls") / "targets.toml"]
     # A project is copied, and `synth` takes the copy as it is.

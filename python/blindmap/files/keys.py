@@ -32,6 +32,11 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def file_stamp(path: Path) -> list[int] | None:
+    """Its size and time, which stand for the contents of a file too large to digest. None if it is absent."""
+    return [path.stat().st_size, path.stat().st_mtime_ns] if path.exists() else None
+
+
 def result_key(*parts: Any) -> str:
     """The key of a stored result. Give it the inputs, the settings and the code that computes the result.
 
