@@ -1,52 +1,125 @@
-"""Score a file of events of any length, in memory that does not grow with it."""
+"""Score a file of events of any length, in memory that does not grow with it.
 
+One thread reads, one looks for the loudest events and one writes, while the caller's scores.
+"""
+
+import tempfile
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import IO, TypeVar
 
 import numpy as np
 
 from blindmap.data.arrays import map_array
-from blindmap.design import Design
+from blindmap.data.inputs import InputFile, open_inputs
+from blindmap.design import Design, stages
 from blindmap.discriminant import ScoreRule
 from blindmap.errors import InputError
 from blindmap.files import atomic_path
-from blindmap.progress import log
+from blindmap.labels import listing
+from blindmap.progress import log, track
 
+T = TypeVar("T")
 WATCHED_EVENTS = 3000
+# The emulator is quick to start, and a smaller chunk is still in the processor's cache when it is scored.
+EMULATOR_PARTS = 4
 
 
 def score_file(
-    design: Design, events: Path, out: Path, stage: str, threads: int = 1, rule: ScoreRule | None = None
+    design: Design,
+    events: Path,
+    out: Path,
+    stage: str,
+    threads: int = 1,
+    rule: ScoreRule | None = None,
+    columns: Sequence[str] = (),
 ) -> int:
-    """Write one float64 row for each event of an .npy file to another, and return how many.
+    """Write a float64 row to an .npy file for each event of an .npy, Parquet or HDF5 one. Returns how many.
 
-    A row holds the model's outputs, or the one score that `rule` makes of them.
+    A row holds the model's outputs, or the one score that `rule` makes of them. `columns` chooses the inputs.
     """
     if out.exists() and out.samefile(events):
         raise InputError(f"The output would replace the events, {events}. Choose another name.")
     design.require_stage(stage)
     if rule:
         rule.require_fit(design.graph)
+    watched: list[np.ndarray] = []
+    # Only the firmware has formats that clip.
+    is_watched = stage not in ("float", "quantized")
 
-    def mapped() -> np.ndarray:
-        # A new mapping for each chunk, since the pages read through one stay counted against the process.
-        return design.as_events(map_array(events))
+    def watch(chunks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        for chunk in chunks:
+            chunk = np.ascontiguousarray(design.as_events(chunk))
+            if is_watched:
+                watched.append(design.loudest(chunk, WATCHED_EVENTS * len(chunk) // count + 1))
+            yield chunk
 
-    count = len(mapped())
-    watched = []
-    header = {
-        "descr": "<f8",
-        "fortran_order": False,
-        "shape": (count, *((1,) if rule else design.output_shape)),
-    }
-    with atomic_path(out) as partial, partial.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, header)
-        for rows in design.chunks(count, stage):
-            chunk = mapped()[rows]
-            outputs = design.score(chunk, stage, threads, rows.start)
-            watched.append(design.loudest(chunk, WATCHED_EVENTS * len(chunk) // count + 1))
-            (rule(chunk, outputs) if rule else outputs).astype("<f8").tofile(file)
-    for warning in (
-        design.clipping(np.concatenate(watched)) if count and stage not in ("float", "quantized") else ()
-    ):
+    def write(chunk: np.ndarray, outputs: np.ndarray) -> None:
+        file.write(np.ascontiguousarray(rule(chunk, outputs) if rule else outputs, "<f8").data)
+
+    with open_inputs(events, columns) as inputs:
+        count = count_events(design, inputs)
+        width = max(design.graph.input_size, design.graph.output_size)
+        size = max(1, stages.CHUNK_VALUES // (EMULATOR_PARTS if stage == "emulator" else 1) // width)
+        # One event may come without an axis of events, so it is read whole.
+        size = max(size, inputs.shape[0]) if count == 1 else size
+        with (
+            atomic_path(out) as partial,
+            partial.open("wb") as file,
+            closing(_ahead(_parts(inputs, size, f"Scoring with {stage}"))) as read,
+            closing(_ahead(watch(read))) as chunks,
+            ThreadPoolExecutor(1) as writer,
+        ):
+            _write_header(file, (count, *((1,) if rule else design.output_shape)), np.dtype("<f8"))
+            first, writing = 0, list[Future[None]]()
+            for chunk in chunks:
+                outputs = design.score(chunk, stage, threads, first)
+                first += len(chunk)
+                if writing:
+                    writing.pop().result()
+                writing.append(writer.submit(write, chunk, outputs))
+            if writing:
+                writing.pop().result()
+    for warning in design.clipping(np.concatenate(watched)) if watched else ():
         log.warning("%s", warning)
     return count
+
+
+def count_events(design: Design, inputs: InputFile) -> int:
+    """How many events the file holds, without reading them. Raises InputError if they do not fit."""
+    try:
+        return len(design.as_events(np.broadcast_to(np.zeros((), inputs.dtype), inputs.shape)))
+    except InputError as error:
+        advice = f" They are read from {listing(inputs.columns)}; --column chooses." * bool(inputs.columns)
+        raise InputError(f"{inputs.path}: {error}{advice}") from error
+
+
+@contextmanager
+def mapped_copy(inputs: InputFile, size: int) -> Iterator[np.ndarray]:
+    """All the events as one array that takes no memory: a temporary file, written `size` events at a time."""
+    with tempfile.TemporaryDirectory(prefix="blindmap-") as scratch:
+        with (path := Path(scratch, "events.npy")).open("wb") as file:
+            _write_header(file, inputs.shape, inputs.dtype)
+            for part in _parts(inputs, size, f"Reading {inputs.path.name}"):
+                file.write(np.ascontiguousarray(part, inputs.dtype).data)
+        yield map_array(path)
+
+
+def _parts(inputs: InputFile, size: int, doing: str) -> Iterator[np.ndarray]:
+    firsts = range(0, inputs.shape[0], size)
+    return (inputs.read(slice(first, first + size)) for first in track(firsts, doing, len(firsts)))
+
+
+def _ahead(items: Iterator[T]) -> Generator[T, None, None]:
+    """The same items, none of which is None. A thread makes the next while the caller has this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+
+
+def _write_header(file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> None:
+    np.lib.format.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})

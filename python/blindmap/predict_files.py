@@ -4,19 +4,24 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from blindmap.data.arrays import map_array
+from blindmap.data.inputs import format_of, open_inputs
 from blindmap.design import Design
 from blindmap.discriminant import ScoreRule
 from blindmap.errors import InputError, ToolError
 from blindmap.files import result_key, sole_use
 from blindmap.files.code import installed_code
 from blindmap.files.keys import file_stamp
-from blindmap.predict_file import score_file
-from blindmap.progress import hushed, log
+from blindmap.predict_file import count_events, score_file
+from blindmap.progress import hushed, log, track
 from blindmap.tasks import Shared, Store, Task, run_tasks
 from blindmap.tasks.store import Result
 
 MAX_FILES = 100_000
+
+
+def output_name(events: Path) -> str:
+    """Of the .npy file that holds the outputs of these events."""
+    return events.name if format_of(events) == "npy" else f"{events.stem}.npy"
 
 
 def require_places(files: Sequence[Path], out: Path) -> None:
@@ -25,9 +30,10 @@ def require_places(files: Sequence[Path], out: Path) -> None:
         raise InputError(f"There are {len(files):,} files of events, and one run takes {MAX_FILES:,}.")
     if out.is_file() or out.suffix == ".npy":
         raise InputError(f"For several files, or on workers, --out is a folder, and not {out}.")
-    if repeated := [name for name, count in Counter(file.name for file in files).items() if count > 1]:
+    if repeated := [name for name, count in Counter(map(output_name, files)).items() if count > 1]:
+        names = " and ".join(sorted({file.name for file in files if output_name(file) == repeated[0]}))
         raise InputError(
-            f"Two files are named {repeated[0]}, and so would be their outputs. Score them apart."
+            f"Two files are named {names}, so their outputs would have one name. Score them apart."
         )
     if out.resolve() in {file.absolute().parent.resolve() for file in files}:
         raise InputError(f"The outputs would replace the events in {out}. Choose another folder.")
@@ -43,34 +49,37 @@ def score_files(
     *,
     workers: int = 1,
     scheduler: str | None = None,
+    columns: Sequence[str] = (),
 ) -> dict[Path, int]:
-    """Write `out`/NAME for each .npy file, as `score_file` does, and return how many events each holds.
+    """Write `out`/NAME.npy for each file, as `score_file` does, and return how many events each holds.
 
     Workers must see the files and `out` at the same paths.
     """
     require_places(files, out)
     design.require_stage(stage)
-    for file in files:
-        events = map_array(file)
-        try:
-            design.as_events(events)
-        except InputError as error:
-            raise InputError(f"{file}: {error}") from error
+    # The first file of a format names the columns of the rest, which may store them in another order.
+    named: dict[str, tuple[str, ...]] = {}
+    chosen = {}
+    for file in track(files, "Checking files", len(files)):
+        with open_inputs(file, named.get(format_of(file)) or columns) as inputs:
+            count_events(design, inputs)
+            chosen[file] = named[format_of(file)] = inputs.columns
     store, shared = Store(out / "kept"), Shared(design)
     # The graph names the emulator's outputs, and no other stage's: those are scored anew by each run.
     basis = result_key(design.graph, rule, installed_code()) if stage == "emulator" else None
     tasks = {
         file: Task(
-            result_key(basis, str(file.absolute()), file_stamp(file)),
+            result_key(basis, str(file.absolute()), file_stamp(file), chosen[file]),
             file.name,
             _score,
-            (shared, file.absolute(), out.absolute() / file.name, stage, threads, rule),
+            (shared, file.absolute(), out.absolute() / output_name(file), stage, threads, rule, chosen[file]),
         )
         for file in files
     }
     with sole_use(out):
         for file, task in tasks.items():
-            if task.key in store and (not basis or store[task.key]["stamp"] != file_stamp(out / file.name)):
+            stamp = file_stamp(out / output_name(file))
+            if task.key in store and (not basis or store[task.key]["stamp"] != stamp):
                 store.path(task.key).unlink()
         failures = run_tasks(list(tasks.values()), store, workers=workers, scheduler=scheduler, doing="files")
     if failures:
@@ -88,9 +97,15 @@ def score_files(
 
 
 def _score(
-    design: Design, events: Path, out: Path, stage: str, threads: int, rule: ScoreRule | None
+    design: Design,
+    events: Path,
+    out: Path,
+    stage: str,
+    threads: int,
+    rule: ScoreRule | None,
+    columns: Sequence[str],
 ) -> Result:
     with hushed() as said:
-        count = score_file(design, events, out, stage, threads, rule)
+        count = score_file(design, events, out, stage, threads, rule, columns)
     warnings = [record.getMessage() for record in said.records if record.levelname == "WARNING"]
     return {"events": count, "stamp": file_stamp(out), "warnings": warnings}

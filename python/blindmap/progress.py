@@ -54,7 +54,8 @@ class HeldWarnings(logging.Filter):
 @contextmanager
 def hushed() -> Iterator[HeldWarnings]:
     """Show only progress, for work whose result may be thrown away."""
-    log.addFilter(held := HeldWarnings())
+    # First, because a record stops at the filter that holds it, and the innermost work must see its own.
+    log.filters.insert(0, held := HeldWarnings())
     try:
         yield held
     finally:

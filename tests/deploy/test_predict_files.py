@@ -4,11 +4,16 @@ import json
 import subprocess
 import sys
 
+import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import blindmap
-from blindmap import cli
+from blindmap import cli, predict_file
+from blindmap.cli.commands import predict as command
+from blindmap.design import stages
 from blindmap.networks.frameworks import keras
 from support.networks import tiny_trigger
 
@@ -32,7 +37,8 @@ def test_the_second_run_loads_no_framework_until_the_model_changes(folder):
     script = (
         "import sys; from blindmap import cli; "
         "assert cli.run(['predict', 'm.keras', 'in/1.npy', '--out', 'second.npy']) == 0; "
-        "assert not {'keras', 'tensorflow', 'torch', 'hls4ml'} & set(sys.modules)"
+        "assert not {'keras', 'tensorflow', 'torch', 'hls4ml'} & set(sys.modules); "
+        "assert not {'jinja2', 'pyarrow', 'blindmap.written', 'blindmap.tasks'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
     assert np.array_equal(
@@ -61,6 +67,74 @@ def test_a_derived_precision_is_kept_only_for_its_events_and_says_the_same(folde
         x = np.load(events)
         assert np.array_equal(np.load("y.npy"), blindmap.convert("m.keras", events=x).predict(x))
     assert said[0] == said[2] != said[1] and any("Not bit-exact" in line for line in said[2])
+
+
+def save_tables(x, stem, order=1):
+    pq.write_table(pa.table({f"x{n}": x[:, n] for n in range(4)[::order]}), f"{stem}.parquet", 17)
+    with h5py.File(f"{stem}.h5", "w") as file:
+        file.create_dataset("x", data=x, compression="gzip")
+
+
+@pytest.mark.parametrize("is_derived", [False, True])
+def test_the_format_of_a_file_changes_neither_outputs_nor_warnings(folder, capsys, monkeypatch, is_derived):
+    monkeypatch.setattr(stages, "CHUNK_VALUES", 128)
+    monkeypatch.setattr(command, "FIRST_VALUES", 40)
+    if is_derived:
+        keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)]).save("m.keras")
+    else:
+        monkeypatch.setattr(predict_file, "mapped_copy", None)
+    x = np.load("in/0.npy")
+    x[-1] = 500
+    np.save("x.npy", x)
+    save_tables(x, "x")
+    expected, said = blindmap.convert("m.keras", events=x).predict(x), set()
+    for events in ("x.parquet", "x.h5", "x.npy"):
+        assert predict(events, "--out", "y.npy") == 0
+        assert np.array_equal(np.load("y.npy"), expected)
+        said.add(tuple(line for line in capsys.readouterr().err.splitlines() if "warning" in line))
+    assert len(said) == 1 and said != {()}
+
+
+def test_columns_are_matched_by_name_across_files_and_are_part_of_what_is_kept(folder, capsys):
+    x, design = np.load("in/0.npy"), blindmap.convert("m.keras")
+    save_tables(x, "in/a")
+    save_tables(x, "in/b", -1)
+    assert predict("in/*.parquet", "--out", "out") == 0
+    assert np.array_equal(np.load("out/b.npy"), design.predict(x))
+    assert predict("in/*.parquet", "--out", "out", "--column", "x3", "--column", "x[0-2]") == 0
+    assert np.array_equal(np.load("out/b.npy"), design.predict(np.roll(x, 1, axis=1)))
+    for words, cause in [
+        (("in/a.*", "--out", "out"), "Two files are named a.h5 and a.parquet"),
+        (("in/a.parquet", "--out", "y.npy", "--column", "x1"), "read from 'x1'; --column chooses"),
+        (("in/0.npy", "--out", "y.npy", "--column", "x1"), "is one array"),
+    ]:
+        assert predict(*words) == 2
+        assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("failing", ["read", "write"])
+def test_a_failure_in_any_thread_leaves_no_output(folder, monkeypatch, failing):
+    def rule(_, outputs):
+        if len(outputs) < 8:
+            raise OSError("The last chunk was not written.")
+        return outputs
+
+    rule.require_fit = lambda _: None
+    monkeypatch.setattr(stages, "CHUNK_VALUES", 128)
+    pq.write_table(pa.table({"x": [[1.0] * 4] * 49 + [[1.0] * (3 if failing == "read" else 4)]}), "x.parquet")
+    with pytest.raises((blindmap.InputError, OSError), match="row 49" if failing == "read" else "last chunk"):
+        predict_file.score_file(
+            blindmap.convert("m.keras"), folder / "x.parquet", folder / "y.npy", "emulator", 1, rule
+        )
+    assert not [*folder.glob("*y*.npy")]
+
+
+def test_one_event_and_none(folder):
+    x = np.load("in/0.npy")
+    for events, expected in ((x[0], blindmap.convert("m.keras").predict(x[:1])), (x[:0], np.zeros((0, 1)))):
+        np.save("x.npy", events)
+        assert predict("x.npy", "--out", "y.npy") == 0
+        assert np.array_equal(np.load("y.npy"), expected)
 
 
 def test_many_files_give_each_its_outputs_and_only_what_changed_is_scored_again(folder, capsys):

@@ -1,6 +1,7 @@
 """The `blindmap` command. Each module in `commands/` adds its own with `register(app)`."""
 
 import errno
+import gc
 import io
 import logging
 import pkgutil
@@ -35,7 +36,8 @@ class _Lines(logging.Handler):
         sys.stderr.write(f"{prefix}{record.getMessage()}\n")
 
 
-def build_app() -> typer.Typer:
+def build_app(only: str | None = None) -> typer.Typer:
+    """With every command, or just the one that `only` names, which starts sooner."""
     app = typer.Typer(
         add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
     )
@@ -44,8 +46,9 @@ def build_app() -> typer.Typer:
     def _root() -> None:
         """Take a quantized network to simulated FPGA logic, and measure which events each stage keeps."""
 
-    for module in pkgutil.iter_modules(commands.__path__):
-        import_module(f"{commands.__name__}.{module.name}").register(app)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [only] if only in names else names:
+        import_module(f"{commands.__name__}.{name}").register(app)
     return app
 
 
@@ -56,7 +59,7 @@ def run(arguments: list[str]) -> int:
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        build_app()(arguments, prog_name="blindmap")
+        build_app(*arguments[:1])(arguments, prog_name="blindmap")
     except SystemExit as stop:
         if stop.code == INTERRUPTED:
             sys.stderr.write(
@@ -87,6 +90,8 @@ def _explained(error: Exception) -> str:
 
 
 def main() -> None:
+    # Imports make many objects and no garbage. At the default, 700, collecting is a tenth of start-up.
+    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A batch job's locale may lack the letters in a user's names.
         sys.stdout.reconfigure(errors="backslashreplace")

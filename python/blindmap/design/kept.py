@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from blindmap.design.conversion import convert
 from blindmap.design.stages import Design
 from blindmap.files import atomic_path, cache_entry, result_key, write_json
 from blindmap.files.code import installed_code
@@ -76,6 +75,8 @@ def _events_key(events: np.ndarray | None) -> str:
 
 
 def _keep(folder: Path, model: Path, events: np.ndarray | None, options: dict[str, Any]) -> Path:
+    from blindmap.design.conversion import convert
+
     with hushed() as said:
         design = convert(model, events=events, write=False, **options)
     entry = folder / _events_key(events if design.depends_on_events else None)

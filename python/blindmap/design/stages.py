@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,19 +16,20 @@ from blindmap.emulation import Emulator, count_overflows, trace
 from blindmap.emulation.emulator import require_threads
 from blindmap.emulation.events import as_batch, require_numbers
 from blindmap.errors import InputError
-from blindmap.firmware import board
 from blindmap.firmware.folded import FoldedRtl
 from blindmap.firmware.folded.engine import DEFAULT_ENGINE, Engine
 from blindmap.firmware.interface import Rtl
-from blindmap.firmware.unrolled import UnrolledRtl
-from blindmap.firmware.unrolled.netlist import UNROLLED_ONLY, Netlist
 from blindmap.graph import Graph, Overflow
 from blindmap.hls.exactness import Departure
 from blindmap.hls.precision import ChosenPrecision
-from blindmap.hls.project import HlsProject
 from blindmap.hls.settings import Target
 from blindmap.networks.network import Network, SavedNetwork
 from blindmap.progress import log, step, track
+
+# The RTL's writers and the C++ project are imported where they are used, so that emulating starts sooner.
+if TYPE_CHECKING:
+    from blindmap.firmware.unrolled.netlist import Netlist
+    from blindmap.hls.project import HlsProject
 
 STAGES = ("float", "quantized", "hls", "emulator", "rtl")
 """From the framework to the logic."""
@@ -55,7 +56,7 @@ class Design:
         self,
         name: str,
         folder: Path,
-        hls: HlsProject | Any,
+        hls: "HlsProject | Any",
         graph: Graph,
         network: Network | None,
         float_network: Network | Any | None,
@@ -145,8 +146,11 @@ class Design:
         return self._rtl or self.write_rtl()
 
     @property
-    def netlist(self) -> Netlist:
+    def netlist(self) -> "Netlist":
         """Yosys's cells for the target's part. They are made from `rtl` if they are not in the cache."""
+        from blindmap.firmware.unrolled import UnrolledRtl
+        from blindmap.firmware.unrolled.netlist import Netlist
+
         self.require_stage("netlist")
         assert isinstance(self.rtl, UnrolledRtl)
         with step(f"Mapping {self.rtl.name} to the cells of {self.target.part}"):
@@ -158,6 +162,8 @@ class Design:
 
     def write_rtl(self) -> Rtl:
         """Write the RTL now, in place of any that was written before."""
+        from blindmap.firmware.unrolled import UnrolledRtl
+
         rtl: Rtl
         if self.rtl_style == "folded":
             rtl = FoldedRtl(self.graph, self.folder / "rtl", self.engine)
@@ -199,6 +205,9 @@ class Design:
     def require_stage(self, stage: str) -> None:
         """Raise InputError unless it is among `stages`, or is one of HARDWARE_STAGES that can run."""
         if stage in HARDWARE_STAGES:
+            from blindmap.firmware import board
+            from blindmap.firmware.unrolled.netlist import UNROLLED_ONLY
+
             self.require_stage("rtl")
             if self.rtl_style != "unrolled":
                 raise InputError(UNROLLED_ONLY if stage == "netlist" else board.UNROLLED_ONLY)
@@ -232,6 +241,8 @@ class Design:
         if stage == "netlist":
             return self.graph.decode(self.netlist.run(self.emulator.encode(rows), threads))
         if stage == "board":
+            from blindmap.firmware import board
+
             codes = self.emulator.encode(rows)
             return self.graph.decode(board.run_on_board(self.graph, design_id(self.graph), codes, self._port))
         if self.network and stage == "quantized":

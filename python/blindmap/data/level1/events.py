@@ -26,6 +26,14 @@ def bit_number(name: int | str) -> int | None:
     return int(match[1]) if match else None
 
 
+def input_rows(columns: Mapping[str, np.ndarray]) -> np.ndarray:
+    """`Level1Events.rows`, from columns of hardware values."""
+    every = {**columns, "met_eta": np.zeros(len(columns["met_pt"]))}
+    rows = np.stack([every[name] for name in LEVEL1_INPUT_NAMES], axis=1, dtype=np.float64)
+    rows[:, ::3] *= GEV_STEP
+    return rows
+
+
 @dataclass(frozen=True, eq=False)
 class Level1Events:
     """The Global Trigger's inputs for some bunch crossings, with its decisions if they were recorded."""
@@ -115,9 +123,7 @@ class Level1Events:
         """
         if pt not in ("half", "whole"):
             raise InputError(f"pT is read in 'half' or 'whole' GeV, not {pt!r}.")
-        columns = self.columns | {"met_eta": np.zeros(len(self))}
-        rows = np.stack([columns[name] for name in LEVEL1_INPUT_NAMES], axis=1, dtype=np.float64)
-        rows[:, ::3] *= GEV_STEP
+        rows = input_rows(self.columns)
         return rows if pt == "half" else np.floor(rows)
 
     def words(self) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from blindmap.data.arrays import require_small
-from blindmap.data.level1.events import Level1Events, bit_number
+from blindmap.data.level1.events import LEVEL1_INPUT_NAMES, Level1Events, bit_number, input_rows
 from blindmap.data.level1.words import WORDS, column_places, empty_words
 from blindmap.data.readers.source import require_few
 from blindmap.errors import InputError
@@ -42,13 +42,24 @@ def holds_level1(path: Path) -> bool:
         return {"bx", "met_pt"} <= set(pq.read_schema(file).names)
 
 
+def require_format(path: Path, schema: pa.Schema) -> None:
+    """Refuse the events of a later blindmap."""
+    if (version := (schema.metadata or {}).get(b"blindmap.format", b"1").decode()) != str(EVENTS_FORMAT):
+        raise InputError(f"{path} has events format {version}; upgrade blindmap to read it.")
+
+
+def stored_inputs(path: Path, table: pa.Table, first_row: int) -> np.ndarray:
+    """`Level1Events.rows` for a part of a file, in the file's order."""
+    limits = {name: field.limits for name, _, _, field in column_places() if name in LEVEL1_INPUT_NAMES}
+    return input_rows({name: _integers(path, table, name, limits[name], first_row) for name in limits})
+
+
 def read_stored(path: Path) -> dict[str, Level1Events]:
     """The events by class. An edit to a column reaches the words, and rows or bits may have been dropped."""
     with path.open("rb") as file:
         parquet = pq.ParquetFile(file)
         metadata = parquet.schema_arrow.metadata or {}
-        if (version := metadata.get(b"blindmap.format", b"1").decode()) != str(EVENTS_FORMAT):
-            raise InputError(f"{path} has events format {version}; upgrade blindmap to read it.")
+        require_format(path, parquet.schema_arrow)
         require_small(path, parquet.metadata.num_rows * parquet.metadata.num_columns * 4)
         table = parquet.read(use_threads=False)
     if not len(table):
@@ -91,7 +102,9 @@ def _words(path: Path, table: pa.Table) -> dict[str, np.ndarray]:
     return raw
 
 
-def _integers(path: Path, table: pa.Table, name: str, limits: tuple[int, int]) -> np.ndarray:
+def _integers(
+    path: Path, table: pa.Table, name: str, limits: tuple[int, int], first_row: int = 0
+) -> np.ndarray:
     if name not in table.column_names:
         raise InputError(f"{path} lacks the column {name!r}, so it is not as `blindmap events` writes it.")
     values = table[name].cast(pa.float64()).to_numpy()
@@ -99,7 +112,7 @@ def _integers(path: Path, table: pa.Table, name: str, limits: tuple[int, int]) -
     if not fits.all():
         row = int(fits.argmin())
         raise InputError(
-            f"{path}: row {row} of {name!r} is {values[row]:g}, and the hardware holds whole numbers from "
-            f"{limits[0]} to {limits[1]}."
+            f"{path}: row {first_row + row} of {name!r} is {values[row]:g}, and the hardware holds whole "
+            f"numbers from {limits[0]} to {limits[1]}."
         )
     return values.astype(np.int32)

@@ -1,0 +1,89 @@
+"""What every file of inputs offers, and the plainest of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from blindmap.data.arrays import map_array
+from blindmap.data.readers import parsing
+from blindmap.errors import InputError
+from blindmap.labels import find
+
+# Of the result, at a time: columns are laid into rows several times faster while those stay in the cache.
+_TILE_BYTES = 1 << 19
+
+
+class InputFile(ABC):
+    """An array on disk, with events along its first axis."""
+
+    def __init__(self, path: Path, shape: tuple[int, ...], dtype: np.dtype, columns: Sequence[str]) -> None:
+        self.path = path
+        """The file."""
+        self.shape = shape
+        """Of the whole array."""
+        self.dtype = dtype
+        """Of what `read` gives."""
+        self.columns = tuple(columns)
+        """Those that were chosen, in order. There are none if the format leaves no choice."""
+
+    def read(self, rows: slice) -> np.ndarray:
+        """These consecutive events. Reading is fastest in the file's order."""
+        first, end, _ = rows.indices(self.shape[0])
+        if first >= end:
+            return np.empty((0, *self.shape[1:]), self.dtype)
+        with parsing(self.path):
+            return self._read(first, end)
+
+    @abstractmethod
+    def _read(self, first: int, end: int) -> np.ndarray:
+        """At least one event, and none past the last."""
+
+
+class NumpyInputs(InputFile):
+    """An .npy file, which is mapped and not copied."""
+
+    def __init__(self, path: Path) -> None:
+        array = map_array(path)
+        super().__init__(path, array.shape, array.dtype, ())
+
+    def _read(self, first: int, end: int) -> np.ndarray:
+        # A new mapping for each part, since the pages read through one stay counted against the process.
+        array = map_array(self.path)
+        if (array.shape, array.dtype) != (self.shape, self.dtype):
+            raise InputError(f"{self.path} changed while it was read.")
+        return np.asarray(array[first:end])
+
+
+def chosen(path: Path, wanted: Sequence[str], names: Sequence[str], what: str) -> list[str]:
+    """The names that are wanted. A pattern gives those that match it, in the file's order."""
+    found = []
+    for each in wanted:
+        matches = [each] if each in names else [name for name in names if fnmatchcase(name, each)]
+        found += matches or [find(each, names, f"{what} in {path} called")]
+    return found
+
+
+def joined_shape(shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
+    """Of one event, as `side_by_side` gives it from columns whose events have these shapes."""
+    return shapes[0] if len(shapes) == 1 and shapes[0] else (sum(map(prod, shapes)),)
+
+
+def side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """One column of arrays is itself. Otherwise each event is a flat row of them all."""
+    if len(columns) == 1 and columns[0].ndim > 1:
+        return columns[0]
+    flat = [each.reshape(len(each), -1).T for each in columns]
+    rows = np.empty((len(columns[0]), sum(map(len, flat))), joined_type(each.dtype for each in flat))
+    size = max(1, _TILE_BYTES // max(1, rows[0].nbytes))
+    for first in range(0, len(rows), size):
+        rows[first : first + size] = np.concatenate([each[:, first : first + size] for each in flat]).T
+    return rows
+
+
+def joined_type(dtypes: Iterable[np.dtype]) -> np.dtype:
+    """The type of `side_by_side`'s rows."""
+    return np.result_type(*set(dtypes))
