@@ -1,6 +1,6 @@
 """Score a file of events of any length, in memory that does not grow with it.
 
-One thread reads, one looks for the loudest events and one writes, while the caller's scores.
+One thread reads, one makes rows and looks for the loudest, and one writes, while the caller's scores.
 """
 
 import tempfile
@@ -13,11 +13,12 @@ from typing import IO, TypeVar
 import numpy as np
 
 from blindmap.data.arrays import map_array
-from blindmap.data.inputs import InputFile, open_inputs
+from blindmap.data.inputs import InputFile, open_inputs, side_by_side
 from blindmap.design import Design, stages
 from blindmap.discriminant import ScoreRule
 from blindmap.errors import InputError
 from blindmap.files import atomic_path
+from blindmap.graph import Graph
 from blindmap.labels import listing
 from blindmap.progress import log, track
 
@@ -25,6 +26,8 @@ T = TypeVar("T")
 WATCHED_EVENTS = 3000
 # The emulator is quick to start, and a smaller chunk is still in the processor's cache when it is scored.
 EMULATOR_PARTS = 4
+# So many values stay in the nearest large cache between the search for their greatest and for their least.
+_TILE_VALUES = 1 << 17
 
 
 def score_file(
@@ -45,15 +48,13 @@ def score_file(
     design.require_stage(stage)
     if rule:
         rule.require_fit(design.graph)
-    watched: list[np.ndarray] = []
-    # Only the firmware has formats that clip.
-    is_watched = stage not in ("float", "quantized")
 
-    def watch(chunks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-        for chunk in chunks:
-            chunk = np.ascontiguousarray(design.as_events(chunk))
-            if is_watched:
-                watched.append(design.loudest(chunk, WATCHED_EVENTS * len(chunk) // count + 1))
+    def prepare(parts: Iterator[list[np.ndarray]]) -> Iterator[np.ndarray]:
+        for part in parts:
+            chunk = np.ascontiguousarray(design.as_events(side_by_side(part)))
+            # Only the firmware has formats that clip.
+            if stage not in ("float", "quantized"):
+                watched.add(chunk)
             yield chunk
 
     def write(chunk: np.ndarray, outputs: np.ndarray) -> None:
@@ -61,6 +62,7 @@ def score_file(
 
     with open_inputs(events, columns) as inputs:
         count = count_events(design, inputs)
+        watched = _Watched(design.graph, count)
         width = max(design.graph.input_size, design.graph.output_size)
         size = max(1, stages.CHUNK_VALUES // (EMULATOR_PARTS if stage == "emulator" else 1) // width)
         # One event may come without an axis of events, so it is read whole.
@@ -69,7 +71,7 @@ def score_file(
             atomic_path(out) as partial,
             partial.open("wb") as file,
             closing(_ahead(_parts(inputs, size, f"Scoring with {stage}"))) as read,
-            closing(_ahead(watch(read))) as chunks,
+            closing(_ahead(prepare(read))) as chunks,
             ThreadPoolExecutor(1) as writer,
         ):
             _write_header(file, (count, *((1,) if rule else design.output_shape)), np.dtype("<f8"))
@@ -82,7 +84,7 @@ def score_file(
                 writing.append(writer.submit(write, chunk, outputs))
             if writing:
                 writing.pop().result()
-    for warning in design.clipping(np.concatenate(watched)) if watched else ():
+    for warning in design.clipping(np.array(rows)) if (rows := watched.rows()) else ():
         log.warning("%s", warning)
     return count
 
@@ -103,13 +105,43 @@ def mapped_copy(inputs: InputFile, size: int) -> Iterator[np.ndarray]:
         with (path := Path(scratch, "events.npy")).open("wb") as file:
             _write_header(file, inputs.shape, inputs.dtype)
             for part in _parts(inputs, size, f"Reading {inputs.path.name}"):
-                file.write(np.ascontiguousarray(part, inputs.dtype).data)
+                file.write(np.ascontiguousarray(side_by_side(part), inputs.dtype).data)
         yield map_array(path)
 
 
-def _parts(inputs: InputFile, size: int, doing: str) -> Iterator[np.ndarray]:
+class _Watched:
+    """What `Design.loudest` would pick from a whole file, in one pass over its chunks."""
+
+    def __init__(self, graph: Graph, count: int) -> None:
+        self._graph, self._stride, self._seen = graph, count // WATCHED_EVENTS + 1, 0
+        self._some: dict[int, np.ndarray] = {}
+        self._extremes: dict[tuple[str, int], tuple[float, int, np.ndarray]] = {}
+
+    def add(self, chunk: np.ndarray) -> None:
+        rows, size = chunk.reshape(len(chunk), -1), max(1, _TILE_VALUES // self._graph.input_size)
+        for first in range(0, len(rows), size):
+            for node, span in self._graph.input_columns:
+                port = rows[first : first + size, span]
+                for sign, value in ((1, port.max()), (-1, port.min())):
+                    # Rare, and so the place is found only now: argmax would copy a mapped file's values.
+                    if sign * float(value) > self._extremes.get((node.name, sign), (-np.inf,))[0]:
+                        row = first + int((port == value).argmax()) // port.shape[1]
+                        self._extremes[node.name, sign] = (
+                            sign * float(value),
+                            self._seen + row,
+                            rows[row].copy(),
+                        )
+        some = np.arange(-self._seen % self._stride, len(rows), self._stride)
+        self._some.update(zip((self._seen + some).tolist(), rows[some], strict=True))
+        self._seen += len(rows)
+
+    def rows(self) -> list[np.ndarray]:
+        return list((self._some | {place: row for _, place, row in self._extremes.values()}).values())
+
+
+def _parts(inputs: InputFile, size: int, doing: str) -> Iterator[list[np.ndarray]]:
     firsts = range(0, inputs.shape[0], size)
-    return (inputs.read(slice(first, first + size)) for first in track(firsts, doing, len(firsts)))
+    return (inputs.read_columns(slice(first, first + size)) for first in track(firsts, doing, len(firsts)))
 
 
 def _ahead(items: Iterator[T]) -> Generator[T, None, None]:

@@ -129,6 +129,17 @@ def test_a_failure_in_any_thread_leaves_no_output(folder, monkeypatch, failing):
     assert not [*folder.glob("*y*.npy")]
 
 
+@pytest.mark.parametrize("loud", [500, -500])
+def test_one_event_that_clips_is_found_among_many(folder, capsys, monkeypatch, loud):
+    monkeypatch.setattr(stages, "CHUNK_VALUES", 1 << 14)
+    monkeypatch.setattr(predict_file, "_TILE_VALUES", 400)
+    x = np.zeros((20_000, 4))
+    x[12_345, 2] = loud
+    np.save("x.npy", x)
+    assert predict("x.npy", "--out", "y.npy") == 0
+    assert "saturates 1 of" in capsys.readouterr().err
+
+
 def test_one_event_and_none(folder):
     x = np.load("in/0.npy")
     for events, expected in ((x[0], blindmap.convert("m.keras").predict(x[:1])), (x[:0], np.zeros((0, 1)))):

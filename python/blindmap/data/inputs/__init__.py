@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from blindmap.data.inputs.file import InputFile, NumpyInputs
+from blindmap.data.inputs.file import InputFile, NumpyInputs, side_by_side
 from blindmap.data.readers import parsing, require_file
 from blindmap.errors import InputError
 
-__all__ = ["InputFile", "format_of", "open_inputs"]
+__all__ = ["InputFile", "format_of", "open_inputs", "side_by_side"]
 
 _FORMATS = dict.fromkeys((".parquet", ".pq"), "parquet") | dict.fromkeys((".h5", ".hdf5", ".hdf"), "hdf5")
 

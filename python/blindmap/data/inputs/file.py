@@ -32,15 +32,19 @@ class InputFile(ABC):
 
     def read(self, rows: slice) -> np.ndarray:
         """These consecutive events. Reading is fastest in the file's order."""
+        return side_by_side(self.read_columns(rows))
+
+    def read_columns(self, rows: slice) -> list[np.ndarray]:
+        """The first half of `read`, for a caller that leaves `side_by_side` to another thread."""
         first, end, _ = rows.indices(self.shape[0])
         if first >= end:
-            return np.empty((0, *self.shape[1:]), self.dtype)
+            return [np.empty((0, *self.shape[1:]), self.dtype)]
         with parsing(self.path):
             return self._read(first, end)
 
     @abstractmethod
-    def _read(self, first: int, end: int) -> np.ndarray:
-        """At least one event, and none past the last."""
+    def _read(self, first: int, end: int) -> list[np.ndarray]:
+        """At least one event, and none past the last. A column of plain numbers is (events, 1)."""
 
 
 class NumpyInputs(InputFile):
@@ -50,12 +54,12 @@ class NumpyInputs(InputFile):
         array = map_array(path)
         super().__init__(path, array.shape, array.dtype, ())
 
-    def _read(self, first: int, end: int) -> np.ndarray:
+    def _read(self, first: int, end: int) -> list[np.ndarray]:
         # A new mapping for each part, since the pages read through one stay counted against the process.
         array = map_array(self.path)
         if (array.shape, array.dtype) != (self.shape, self.dtype):
             raise InputError(f"{self.path} changed while it was read.")
-        return np.asarray(array[first:end])
+        return [np.asarray(array[first:end])]
 
 
 def chosen(path: Path, wanted: Sequence[str], names: Sequence[str], what: str) -> list[str]:
@@ -73,8 +77,8 @@ def joined_shape(shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
 
 
 def side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """One column of arrays is itself. Otherwise each event is a flat row of them all."""
-    if len(columns) == 1 and columns[0].ndim > 1:
+    """One column is itself. Otherwise each event is a flat row of them all."""
+    if len(columns) == 1:
         return columns[0]
     flat = [each.reshape(len(each), -1).T for each in columns]
     rows = np.empty((len(columns[0]), sum(map(len, flat))), joined_type(each.dtype for each in flat))

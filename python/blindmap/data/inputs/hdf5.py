@@ -9,7 +9,7 @@ import h5py
 import hdf5plugin  # noqa: F401  Importing it registers the compression filters.
 import numpy as np
 
-from blindmap.data.inputs.file import InputFile, chosen, joined_shape, joined_type, side_by_side
+from blindmap.data.inputs.file import InputFile, chosen, joined_shape, joined_type
 from blindmap.errors import InputError
 from blindmap.labels import listing
 
@@ -48,8 +48,8 @@ class Hdf5Inputs(InputFile):
         shape = joined_shape([each.shape[1:] for each in self._datasets])
         super().__init__(path, (count, *shape), joined_type(each.dtype for each in self._datasets), names)
 
-    def _read(self, first: int, end: int) -> np.ndarray:
-        return side_by_side([each[first:end] for each in self._datasets])
+    def _read(self, first: int, end: int) -> list[np.ndarray]:
+        return [each[first:end].reshape(end - first, *each.shape[1:] or (1,)) for each in self._datasets]
 
 
 def _is_real(dataset: Any) -> bool:

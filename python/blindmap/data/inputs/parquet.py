@@ -8,20 +8,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from blindmap.data.inputs.file import InputFile, chosen, joined_shape, joined_type, side_by_side
+from blindmap.data.inputs.file import InputFile, chosen, joined_shape, joined_type
 from blindmap.data.level1 import LEVEL1_INPUT_NAMES, stored
 from blindmap.errors import InputError
 from blindmap.labels import listing
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-# For each column. Without a buffer, a whole row group is read at once.
+# For each column. With none, a whole row group is read at once; with `pre_buffer`, the whole file.
 _BUFFER_BYTES = 1 << 18
 
 
 def open_parquet(path: Path, columns: Sequence[str], files: ExitStack) -> InputFile:
     """With no `columns`: Level-1 events' 57 inputs, or the one column of lists, or else every column."""
     file = files.enter_context(
-        pq.ParquetFile(files.enter_context(pa.OSFile(str(path))), buffer_size=_BUFFER_BYTES)
+        pq.ParquetFile(files.enter_context(pa.OSFile(str(path))), pre_buffer=False, buffer_size=_BUFFER_BYTES)
     )
     schema = file.schema_arrow
     if not columns and stored.holds_level1(path):
@@ -64,8 +64,8 @@ class _Level1Inputs(InputFile):
         self._cursor = _Cursor(file, [name for name in file.schema_arrow.names if name in LEVEL1_INPUT_NAMES])
         super().__init__(path, (file.metadata.num_rows, len(LEVEL1_INPUT_NAMES)), np.dtype(float), ())
 
-    def _read(self, first: int, end: int) -> np.ndarray:
-        return stored.stored_inputs(self.path, self._cursor.read(first, end), first)
+    def _read(self, first: int, end: int) -> list[np.ndarray]:
+        return [stored.stored_inputs(self.path, self._cursor.read(first, end), first)]
 
 
 class _ColumnInputs(InputFile):
@@ -82,10 +82,10 @@ class _ColumnInputs(InputFile):
         self._shapes = [_shape(first[name].combine_chunks()) for name in names]
         super().__init__(path, (count, *joined_shape(self._shapes)), joined_type(dtypes), names)
 
-    def _read(self, first: int, end: int) -> np.ndarray:
+    def _read(self, first: int, end: int) -> list[np.ndarray]:
         table = self._cursor.read(first, end)
         columns = zip(self.columns, self._shapes, strict=True)
-        return side_by_side([self._numbers(name, table[name], shape, first) for name, shape in columns])
+        return [self._numbers(name, table[name], shape, first) for name, shape in columns]
 
     def _numbers(self, name: str, column: pa.ChunkedArray, shape: tuple[int, ...], first: int) -> np.ndarray:
         values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
@@ -102,7 +102,7 @@ class _ColumnInputs(InputFile):
                 if not is_fixed and (odd := np.diff(values.offsets.to_numpy()) != length).any():
                     raise refuse(odd, f"has a list that is not {length} long, as the first is")
                 values = values.flatten()
-        return values.to_numpy(zero_copy_only=False).reshape(len(column), *shape)
+        return values.to_numpy(zero_copy_only=False).reshape(len(column), *shape or (1,))
 
 
 def _number_type(path: Path, column: pa.Field) -> np.dtype:
