@@ -1,5 +1,6 @@
 """Make the light install in a fresh environment, and run in it each command that it promises."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -12,15 +13,14 @@ MAX_BYTES = 600_000_000
 
 
 def main() -> None:
+    # The bytecode that the commands leave counts towards the size.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     sys.path.append(str(ROOT / "tests"))
     from synthesis.samples import yosys_stat
 
     with tempfile.TemporaryDirectory(prefix="blindmap-") as scratch:
         work = Path(scratch)
         run("make", "light", f"LIGHT={work / 'env'}", f"PYTHON={sys.executable}", cwd=ROOT)
-        size = sum(file.lstat().st_size for file in (work / "env").rglob("*") if not file.is_dir())
-        if size > MAX_BYTES:
-            sys.exit(f"The light install takes {size / 1e6:.0f} MB.")
         run(sys.executable, ROOT / "examples/audit_example.py", "example", cwd=work)
         (work / "yosys.rpt").write_text(yosys_stat())
         np.savez(work / "objects.npz", particles=np.zeros((5, 19, 4)))
@@ -31,6 +31,7 @@ def main() -> None:
             "audit example/v1 --stage emulator --data example/simulated_qcd.npy example/simulated_top.npy",
             "retention scores.csv --reference qcd --alpha 0.01 --report report.html",
             "events objects.npz --out events.parquet",
+            "predict example/v1 example/simulated_top.npy --out outputs.npy",
             "reports yosys.rpt",
             "dqm simulate --lumisections 100 --out run.npz",
             "dqm learn run.npz --store store --members none",
@@ -40,6 +41,10 @@ def main() -> None:
         refused = subprocess.run([blindmap, "deploy", "vae_q8"], cwd=work, capture_output=True, text=True)
         if refused.returncode != 2 or "make setup" not in refused.stderr:
             sys.exit(f"`deploy` does not say what to install:\n{refused.stderr}")
+        size = sum(file.lstat().st_size for file in (work / "env").rglob("*") if not file.is_dir())
+        sys.stdout.write(f"After use, the light install takes {size / 1e6:.0f} MB.\n")
+        if size > MAX_BYTES:
+            sys.exit(f"That is above {MAX_BYTES / 1e6:.0f} MB.")
 
 
 if __name__ == "__main__":

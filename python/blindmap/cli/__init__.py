@@ -19,7 +19,8 @@ INTERRUPTED = 130
 # The modules that `make light` leaves out.
 HEAVY = (
     *("brevitas", "cocotb", "cocotb_tools", "conifer", "dask", "distributed", "hdf5plugin"),
-    *("keras", "onnx", "ot", "qkeras", "qonnx", "rattler", "tensorflow", "torch", "xgboost", "zuko"),
+    *("keras", "onnx", "ot", "qkeras", "qonnx", "rattler", "serial", "tensorflow", "torch"),
+    *("xgboost", "zuko"),
 )
 _REMEDIES = {
     **dict.fromkeys(
