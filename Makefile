@@ -31,13 +31,14 @@ $(INSTALLED): pyproject.toml setup.py constraints.txt
 	$(PIP) --editable '.[$(EXTRAS)]'
 	touch $@
 
-# The libraries' own tests go, to leave room for the bytecode that Python writes on first use.
+# Libraries' tests, and Arrow's headers and network server, go to leave room for the bytecode of first use.
 light: ## Create LIGHT, a small environment with no TensorFlow or torch: audits, scores and the plain monitor
 	$(PYTHON) -m venv $(LIGHT)
 	$(LIGHT_PIP) --requirement requirements-light.txt
 	$(LIGHT_PIP) --no-deps .
 	$(LIGHT)/bin/python -m pip uninstall --yes setuptools pip
 	find $(addprefix $(LIGHT)/lib/python*/site-packages/,matplotlib pyarrow scipy sklearn) -name tests -prune -exec rm -r {} +
+	rm -rf $(addprefix $(LIGHT)/lib/python*/site-packages/pyarrow/,include *flight*)
 
 hls: setup ## Take MODEL (a name in models/, or a file) through every stage
 	$(BIN)/blindmap deploy "$(MODEL)" $(ARGS)

@@ -18,7 +18,7 @@ from blindmap.design import Design
 from blindmap.design.kept import emulated
 from blindmap.predict_file import score_file
 
-EVENTS, ROUNDS, START_ROUNDS = 4_000_000, 7, 15
+EVENTS, ROUNDS, START_ROUNDS = 4_000_000, 5, 15
 # Each reader is timed with all of these, and its best counts.
 READ_EVENTS = (4096, 32768)
 MAX_START_UP = 5
@@ -50,13 +50,20 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - start
 
 
+def cores_used(work: Callable[..., object], *arguments: object) -> float:
+    """CPU time over time. Near 1, the threads did not overlap, as on a machine that is busy."""
+    start = time.process_time()
+    taken = seconds(work, *arguments)
+    return (time.process_time() - start) / taken
+
+
 def file_speed(design: Design, folder: Path) -> bool:
     x, out = np.concatenate(list(random_blocks(EVENTS))), folder / "y.npy"
     expected = design.predict(x)
     scoring = min(seconds(design.predict, x) for _ in range(ROUNDS))
     print(f"{EVENTS:,} events of {INPUTS} float32 inputs, in millions a second")
     print(f"  Scoring them in memory: {EVENTS / scoring / 1e6:.1f}")
-    print(f"  {'file':28} {'reading':>8} {'predict':>8} {'of reading':>11} {'of the slower':>14}")
+    print(f"  {'file':28} {'reading':>8} {'predict':>8} {'of reading':>11} {'of the slower':>14} {'cores':>6}")
     equal = len(np.unique(expected)) > 1
     for label, name, read in (
         (".npy", "x.npy", read_npy),
@@ -72,10 +79,11 @@ def file_speed(design: Design, folder: Path) -> bool:
             )
             for _ in range(ROUNDS)
         ]
+        cores = max(cores_used(score_file, design, path, out, "emulator") for _ in range(2))
         reading, whole = np.min(rounds, axis=0)
         print(
             f"  {label:28} {EVENTS / reading / 1e6:8.1f} {EVENTS / whole / 1e6:8.1f} {reading / whole:11.0%} "
-            f"{max(reading, scoring) / whole:14.0%}"
+            f"{max(reading, scoring) / whole:14.0%} {cores:6.1f}"
         )
         equal &= np.array_equal(np.load(out), expected)
         path.unlink()
