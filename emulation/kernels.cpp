@@ -1,218 +1,201 @@
 // The emulator's native kernels. Compiled once for a processor; a graph reaches them as a list of steps.
 //
 // A block of events is scored at a time. The workspace has one row for each element of a live tensor, and
-// the block's events lie along the row, so every loop is over whole vectors. blindmap.emulation.plan has
-// proven that no value outgrows the lane type.
+// the block's events lie along the row, so every operation is on whole vectors. blindmap.emulation.plan has
+// proven that no value outgrows its step's lanes.
 
 #include <algorithm>
-#include <cmath>
-#include <cstdint>
-#include <vector>
+#include <memory>
 
-#include "kernel_steps.h"
-#ifdef __AVX2__
-#include "kernel_avx2.h"
-#include "kernel_bytes.h"
+#include "kernel_inputs.h"
+#ifdef X86
+#include "kernel_dense.h"
 #endif
 
 namespace {
 
-template <class T>
-inline void round_values(T *__restrict v, int64_t count, const Cast &cast) {
-    const int append = cast.append, drop = cast.drop;
-    const T nudge = cast.nudge, if_odd = cast.if_odd, if_negative = cast.if_negative;
-    if (append)
-        for (int64_t i = 0; i < count; i++) v[i] *= T(1) << append;
-    else if (if_negative)
-        for (int64_t i = 0; i < count; i++) v[i] = (v[i] + nudge + (v[i] < 0 ? if_negative : 0)) >> drop;
-    else if (if_odd)
-        for (int64_t i = 0; i < count; i++) v[i] = (v[i] + nudge + ((v[i] >> drop) & 1)) >> drop;
-    else if (drop)
-        for (int64_t i = 0; i < count; i++) v[i] = (v[i] + nudge) >> drop;
-}
-
-template <class T>
-inline void cast_values(T *__restrict v, int64_t count, const Cast &cast) {
-    round_values(v, count, cast);
-    const T least = cast.least, most = cast.most;
-    if (cast.limit == CLIP)
-        for (int64_t i = 0; i < count; i++) v[i] = std::min(std::max(v[i], least), most);
-    else if (cast.limit == ZERO)
-        for (int64_t i = 0; i < count; i++) v[i] = v[i] < least || v[i] > most ? 0 : v[i];
-    else if (cast.limit == WRAP)
-        for (int64_t i = 0; i < count; i++) v[i] = ((v[i] - least) & (most - least)) + least;
-}
-
-// One output of a sum of products. `product(i, e)` gives term i of event e.
-template <class T, class Out, class Product>
-inline void accumulate(const Step &s, T start, Row<Out> &out, Product product) {
-    Row<T> sum, term;
-    std::fill_n(sum.at, BLOCK, start);
-    const auto add_all = [&](auto value) {
-        for (int64_t i = 0; i < s.terms; i++) {
-            // Stops GCC from merging turns of the outer loop, which leaves the inner one scalar.
-            asm volatile("");
-            for (int e = 0; e < BLOCK; e++) sum.at[e] += value(i, e);
-        }
-    };
-    if (!s.casts_terms && !s.casts_sums) {
-        add_all(product);
-    } else if (!s.casts_sums && !s.term.append && !s.term.if_odd && !s.term.if_negative) {
-        // hls4ml's default accumulator, which truncates each product and wraps.
-        const int drop = s.term.drop;
-        const T nudge = s.term.nudge;
-        add_all([&](int64_t i, int e) { return (product(i, e) + nudge) >> drop; });
-    } else {
-        const T sum_scale = s.a_scale, term_scale = s.b_scale;
-        for (int64_t i = 0; i < s.terms; i++) {
-            for (int e = 0; e < BLOCK; e++) term.at[e] = product(i, e);
-            if (s.casts_terms) cast_values(term.at, BLOCK, s.term);
-            if (!s.casts_sums) {
-                for (int e = 0; e < BLOCK; e++) sum.at[e] += term.at[e];
-                continue;
-            }
-            for (int e = 0; e < BLOCK; e++) sum.at[e] = sum.at[e] * sum_scale + term.at[e] * term_scale;
-            cast_values(sum.at, BLOCK, s.sum);
-        }
-    }
-    std::copy_n(sum.at, BLOCK, out.at);
-}
-
-// One row of a dense layer, in lanes of type Lane. `input(i)` gives term i's events.
-template <class Lane, class T, class Input>
-inline void dense_row(const Step &s, int64_t row, Row<T> *work, Input input) {
-    for (int64_t o = 0; o < s.outputs; o++) {
-        const int64_t *w = static_cast<const int64_t *>(s.weights) + (row / s.rows * s.outputs + o) * s.terms;
-        const int64_t place = row * s.outputs + o;
-        accumulate<Lane>(s, s.bias[place], work[s.out + place],
-                         [&](int64_t i, int e) { return input(i)[e] * Lane(w[i]); });
-    }
-}
-
-template <class T>
-void dense(const Step &s, Row<T> *work, Row<int32_t> *scratch) {
-    for (int64_t row = 0; row < s.groups * s.rows; row++) {
-        const int32_t *a = s.a + row * s.terms;
-        // AVX2 has no 64-bit product or signed shift, so one wide layer would slow all the others.
-        if (sizeof(T) == 8 && s.narrow) {
-            for (int64_t i = 0; i < s.terms; i++) std::copy_n(work[a[i]].at, BLOCK, scratch[i].at);
-            dense_row<int32_t>(s, row, work, [&](int64_t i) { return scratch[i].at; });
+// One output of a sum of products. `product(i)` gives term i.
+template <class T, class Product>
+INLINE Row<T> accumulate(const Step &s, int64_t start, Product product) {
+    Row<T> sum;
+    EACH_VECTOR(k) sum.at[k] = splat<T>(start);
+    for (int64_t i = 0; i < s.terms; i++) {
+        Row<T> term = product(i);
+        if (s.casts_terms) cast(term, s.term);
+        if (s.casts_sums) {
+            EACH_VECTOR(k) sum.at[k] = (sum.at[k] << shift_count<T>(s.sum_shift)) + (term.at[k] << shift_count<T>(s.term_shift));
+            cast(sum, s.sum);
         } else {
-            dense_row<T>(s, row, work, [&](int64_t i) { return work[a[i]].at; });
+            EACH_VECTOR(k) sum.at[k] += term.at[k];
         }
     }
+    return sum;
 }
 
-// The inputs take the workspace's first rows. Returns whether all were numbers.
+template <class T, class Factor>
+INLINE Row<T> times(const Step &s, const Row<T> &a, Factor b) {
+    Row<T> product;
+    if (sizeof(T) == 8 && s.short_factors) EACH_VECTOR(k) product.at[k] = short_product(a.at[k], b(k));
+    else EACH_VECTOR(k) product.at[k] = a.at[k] * b(k);
+    return product;
+}
+
 template <class T>
-bool encode(const Plan &plan, const float *x, Row<T> *work) {
-#ifdef __AVX2__
-    if constexpr (sizeof(T) == 4) {
-        if (plan.input_bytes) return encode_bytes(plan, x, work);
-        if (plan.inputs >= 8) {
-            __m256 nan = _mm256_setzero_ps();
-            for (int first = 0; first < BLOCK; first += 8)
-                for (int64_t column = 0; column < plan.inputs; column += 8)
-                    nan = _mm256_or_ps(nan, encode_tile(plan, x, std::min(column, plan.inputs - 8), first, work));
-            return !_mm256_movemask_ps(nan);
+void dense(const Step &s, Block &block) {
+    Row<T> *x = reinterpret_cast<Row<T> *>(block.scratch);
+    const Operand *a = s.a;
+    int64_t element = 0;
+    for (int64_t group = 0; group < s.groups; group++)
+        for (int64_t row = 0; row < s.rows; row++) {
+            for (int64_t i = 0; i < s.terms; i++) x[i] = block.load<T>(*a++);
+            const int64_t *w = static_cast<const int64_t *>(s.weights) + group * s.outputs * s.terms;
+            for (int64_t o = 0; o < s.outputs; o++, element++, w += s.terms) {
+                const auto product = [&](int64_t i) { return times(s, x[i], [&](int) { return splat<T>(w[i]); }); };
+                block.finish(s, element, accumulate<T>(s, s.bias[element], product));
+            }
         }
-    }
-#endif
-    for (int e = 0; e < BLOCK; e++)
-        for (int64_t i = 0; i < plan.inputs; i++) {
-            const float scaled = x[e * plan.inputs + i] * plan.input_scale[i];
-            if (std::isnan(scaled)) return false;
-            work[i].at[e] = T(std::nearbyint(std::clamp(scaled, plan.input_least[i], plan.input_most[i])));
-        }
-    return true;
 }
 
-template <class T, class Value>
-inline void each(const Step &s, Row<T> *work, Value value) {
+template <class T>
+void dot(const Step &s, Block &block) {
+    for (int64_t o = 0; o < s.size; o++) {
+        const auto product = [&](int64_t i) {
+            const Row<T> b = block.load<T>(s.b[o * s.terms + i]);
+            return times(s, block.load<T>(s.a[o * s.terms + i]), [&](int k) { return b.at[k]; });
+        };
+        block.finish(s, o, accumulate<T>(s, 0, product));
+    }
+}
+
+template <class T>
+void element_wise(const Step &s, Block &block) {
     for (int64_t i = 0; i < s.size; i++) {
-        Row<T> row;
-        for (int e = 0; e < BLOCK; e++) row.at[e] = value(i, e);
-        work[s.out + i] = row;
+        Row<T> row = block.load<T>(s.a[i]);
+        auto &v = row.at;
+        if (s.kind == RELU) {
+            EACH_VECTOR(k) v[k] = larger(v[k], splat<T>(0));
+        } else if (s.kind == TABLE) {
+            EACH_VECTOR(k) v[k] = looked_up(static_cast<const int64_t *>(s.weights), v[k] - splat<T>(s.first_code));
+        } else if (s.kind != COPY) {
+            const Row<T> b = block.load<T>(s.b[i]);
+            if (s.kind == ADD) EACH_VECTOR(k) v[k] += b.at[k];
+            else if (s.kind == SUBTRACT) EACH_VECTOR(k) v[k] -= b.at[k];
+            else if (s.kind == LARGER) EACH_VECTOR(k) v[k] = larger(v[k], b.at[k]);
+            else EACH_VECTOR(k) v[k] = smaller(v[k], b.at[k]);
+        }
+        block.finish(s, i, row);
     }
 }
 
-template <class T>
-void run_step(const Step &s, Row<T> *work, Row<int32_t> *scratch) {
-    const auto a = [&](int64_t i, int e) { return work[s.a[i]].at[e]; };
-    const auto b = [&](int64_t i, int e) { return work[s.b[i]].at[e]; };
-    const T a_scale = s.a_scale, b_scale = s.b_scale, first_code = s.first_code;
-    const int64_t *table = static_cast<const int64_t *>(s.weights);
+// A tree's splits come children first. Each selects between two leaves, or the results of splits before it.
+struct Split {
+    int32_t feature, edge, left, right;
+    int16_t left_is_leaf, right_is_leaf;
+};
+
+void forest(const Step &s, Block &block) {
+    using T = int32_t;
+    Narrow *x = block.scratch, *stack = x + s.terms, top{};
+    for (int64_t i = 0; i < s.terms; i++) x[i] = block.load<T>(s.a[i]);
+    const Split *split = static_cast<const Split *>(s.weights);
+    for (int64_t tree = 0; tree < s.size; tree++) {
+        Narrow *pending = stack;
+        for (const Split *end = split + s.bias[tree]; split < end; split++) {
+            const Ints *v = x[split->feature].at, edge = splat<T>(split->edge);
+            if (split->left_is_leaf && split->right_is_leaf) {
+                EACH_VECTOR(k) pending->at[k] = top.at[k];
+                pending++;
+                EACH_VECTOR(k) top.at[k] = v[k] < edge ? splat<T>(split->left) : splat<T>(split->right);
+            } else if (split->left_is_leaf) {
+                EACH_VECTOR(k) top.at[k] = v[k] < edge ? splat<T>(split->left) : top.at[k];
+            } else if (split->right_is_leaf) {
+                EACH_VECTOR(k) top.at[k] = v[k] < edge ? top.at[k] : splat<T>(split->right);
+            } else {
+                pending--;
+                EACH_VECTOR(k) top.at[k] = v[k] < edge ? pending->at[k] : top.at[k];
+            }
+        }
+        block.finish(s, tree, top);
+    }
+}
+
+void run_step(const Step &s, Block &block) {
     switch (s.kind) {
-    case COPY: each(s, work, a); break;
-    case RELU: each(s, work, [&](int64_t i, int e) { return std::max(a(i, e), T(0)); }); break;
-    case LARGER: each(s, work, [&](int64_t i, int e) { return std::max(a(i, e), b(i, e)); }); break;
-    case SMALLER: each(s, work, [&](int64_t i, int e) { return std::min(a(i, e), b(i, e)); }); break;
-    case ADD: each(s, work, [&](int64_t i, int e) { return a(i, e) * a_scale + b(i, e) * b_scale; }); break;
-    case TABLE: each(s, work, [&](int64_t i, int e) { return T(table[a(i, e) - first_code]); }); break;
-    case DOT:
-        for (int64_t o = 0; o < s.size; o++)
-            accumulate<T>(s, 0, work[s.out + o],
-                          [&](int64_t i, int e) { return a(o * s.terms + i, e) * b(o * s.terms + i, e); });
-        break;
-    case DENSE: dense(s, work, scratch); break;
-#ifdef __AVX2__
-    case DENSE16:
-        if constexpr (sizeof(T) == 4) dense16(s, work, scratch);
-        break;
-    case DENSE8:
-        if constexpr (sizeof(T) == 4) dense8(s, work, scratch);
-        if (s.writes_bytes) return;
+    case DOT: return s.wide ? dot<int64_t>(s, block) : dot<int32_t>(s, block);
+    case DENSE: return s.wide ? dense<int64_t>(s, block) : dense<int32_t>(s, block);
+    case FOREST: return forest(s, block);
+#ifdef X86
+    case PAIRS: return packed_dense<Pairs>(s, block);
+    case BYTES: return packed_dense<Bytes>(s, block);
+    case TRUNCATING: return packed_dense<Truncating>(s, block);
 #endif
+    default: return s.wide ? element_wise<int64_t>(s, block) : element_wise<int32_t>(s, block);
     }
-    T *values = reinterpret_cast<T *>(work + s.out);
-    cast_values(values, s.size * BLOCK, s.accumulator);
-    cast_values(values, s.size * BLOCK, s.result);
 }
 
-template <class T>
-bool run(const Plan &plan, const float *x, int64_t events, double *y) {
-    std::vector<Row<T>> work(plan.workspace_rows);
-    std::vector<Row<int32_t>> scratch(plan.most_terms + 1);
-    std::vector<float> last_block;
-    for (int64_t first = 0; first < events; first += BLOCK) {
-        const int64_t count = std::min<int64_t>(BLOCK, events - first);
-        const float *block = x + first * plan.inputs;
-        // Vector loads read up to this far past an event's end.
-        constexpr int OVERRUN = 32;
-        if ((events - first) * plan.inputs < BLOCK * plan.inputs + OVERRUN) {
-            last_block.assign(block, block + count * plan.inputs);
-            last_block.resize(BLOCK * plan.inputs + OVERRUN);
-            block = last_block.data();
+void decode(const Plan &plan, const Narrow *rows, int64_t events, double *y) {
+    typedef int32_t __attribute__((may_alias)) Code;
+    typedef int64_t __attribute__((may_alias)) WideCode;
+    for (int64_t o = 0; o < plan.outputs; o++) {
+        const Operand from = plan.output[o];
+        const double step = plan.output_step[o];
+        const Code *codes = reinterpret_cast<const Code *>(rows + from.row);
+        if (from.wide)
+            for (int e = 0; e < events; e++) y[e * plan.outputs + o] = reinterpret_cast<const WideCode *>(codes)[wide_lane(e)] * step;
+        else if (plan.outputs == 1 && events == BLOCK)
+            for (int e = 0; e < BLOCK; e++) y[e] = codes[e] * step;
+        else
+            for (int e = 0; e < events; e++) y[e * plan.outputs + o] = codes[e] * step;
+    }
+}
+
+// The block as floats, or null if that would change a value.
+const float *as_floats(const float *x, int64_t, float *) { return x; }
+const float *as_floats(const double *x, int64_t inputs, float *floats) {
+    int64_t changed = 0;
+    for (int64_t first = 0; first < inputs * BLOCK && !changed; first += BLOCK)
+        for (int i = 0; i < BLOCK; i++) changed |= (floats[first + i] = x[first + i]) != x[first + i];
+    return changed ? nullptr : floats;
+}
+
+template <class Real>
+bool run(const Plan &plan, const Real *x, int64_t events, double *y) {
+    const int64_t values = BLOCK * plan.inputs;
+    const std::unique_ptr<Narrow[]> rows(new Narrow[plan.workspace_rows + plan.scratch_rows]);
+    const std::unique_ptr<float[]> floats(new float[values]);
+    const std::unique_ptr<Real[]> last_block(new Real[values]);
+    const int64_t lines = (values * sizeof(Real) / 64 + plan.rows_written - 1) / plan.rows_written;
+    Block block{rows.get(), rows.get() + plan.workspace_rows, nullptr, nullptr, 64 * lines};
+    for (int64_t left = events; left > 0; left -= BLOCK, x += values, y += BLOCK * plan.outputs) {
+        const Real *given = x;
+        if (left < BLOCK) {
+            std::fill(std::copy_n(x, left * plan.inputs, last_block.get()), last_block.get() + values, 0);
+            given = last_block.get();
         }
-        if (!encode(plan, block, work.data())) return false;
-        // Fetches the next block's events from memory while this one is scored, a share before each step.
-        const int64_t share = BLOCK * plan.inputs / std::max<int64_t>(plan.steps, 1) + 1;
-        int64_t ahead = (first + BLOCK) * plan.inputs;
-        for (int64_t i = 0; i < plan.steps; i++) {
-            for (const int64_t end = std::min(ahead + share, events * plan.inputs); ahead < end; ahead += 16)
-                __builtin_prefetch(x + ahead, 0, 2);
-            run_step(plan.step[i], work.data(), scratch.data());
+        block.ahead = reinterpret_cast<const char *>(given + values);
+        block.end = block.ahead + (left < 2 * BLOCK ? 0 : values * sizeof(Real));
+        const float *singles = as_floats(given, plan.inputs, floats.get());
+        if (singles) transpose(singles, plan.inputs, block.rows);
+        for (const Step *s = plan.step; s < plan.step + plan.steps; s++) {
+            if (s->kind != INPUT) run_step(*s, block);
+            else if (singles && (s->wide ? round_in_vectors<int64_t>(*s, block) : round_in_vectors<int32_t>(*s, block))) continue;
+            else if (!round_singly(*s, given, plan.inputs, block)) return false;
         }
-        for (int64_t o = 0; o < plan.outputs; o++) {
-            const T *codes = work[plan.output_rows[o]].at;
-            const double step = plan.output_step[o];
-            for (int64_t e = 0; e < count; e++) y[(first + e) * plan.outputs + o] = codes[e] * step;
-        }
+        decode(plan, block.rows, std::min<int64_t>(left, BLOCK), y);
     }
     return true;
 }
 
 }  // namespace
 
-// Scores rows of float32 into rows of float64. Returns 0 if an input was NaN.
-extern "C" int blindmap_score(const void *plan, const float *x, int64_t events, double *y) {
-    const Plan &p = *static_cast<const Plan *>(plan);
-    return p.wide ? run<int64_t>(p, x, events, y) : run<int32_t>(p, x, events, y);
+// Scores rows of float32, or float64, into rows of float64. Returns 0 if an input has no code.
+extern "C" int blindmap_score(const Plan *plan, const void *x, int doubles, int64_t events, double *y) {
+    return doubles ? run(*plan, static_cast<const double *>(x), events, y) : run(*plan, static_cast<const float *>(x), events, y);
 }
 
-// 0 for none, 1 for AVX2, and 2 for VNNI too.
+// 0 for neither, 1 for AVX2 or AVX-512, and 2 for VNNI too.
 extern "C" int blindmap_vectors() {
-#ifdef __AVX2__
+#ifdef X86
     return 1 + VNNI;
 #else
     return 0;

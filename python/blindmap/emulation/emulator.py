@@ -78,14 +78,12 @@ class Emulator:
 
     def _score_natively(self, rows: np.ndarray, result: np.ndarray, first_row: int) -> None:
         assert self.native
-        if self.native.rounds_inputs and rows.dtype == np.float32:
-            if not self.native.score(rows, result):
-                require_numbers(rows, self.graph, first_row)
-            return
-        for block in self._program.blocks(len(rows)):
-            codes = self._program.encode(rows, block, first_row)
-            on_grid = [codes[node.name].T * node.format.step for node in self.graph.inputs]
-            self.native.score(np.hstack(on_grid, dtype=np.float32), result[block])
+        # Any other array is copied, a part at a time.
+        as_it_lies = rows.flags.c_contiguous and rows.dtype in (np.float32, np.float64)
+        for block in [slice(0, len(rows))] if as_it_lies else self._program.blocks(len(rows)):
+            if not self.native.score(rows[block], result[block]):
+                require_numbers(rows[block], self.graph, first_row + block.start)
+                raise InputError("An event holds a number too large for float64, and its input wraps.")
 
     def _score_portably(self, rows: np.ndarray, result: np.ndarray, first_row: int) -> None:
         with _one_blas_thread():

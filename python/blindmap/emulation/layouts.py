@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from blindmap.graph.ranges import Span
+from blindmap.graph import Overflow, Rounding, ops
+from blindmap.graph.casting import cast_codes
+from blindmap.graph.ranges import Accumulation, Span, sum_fraction
 
 TILE_OUTPUTS = 4
 # With shorter runs, widening the sums costs as much as bytes save.
@@ -20,6 +22,47 @@ class ByteLayout:
     """The input code that becomes byte 0."""
     correction: np.ndarray
     """(groups, 1, outputs), to add to the bias."""
+
+
+def aligned(op: ops.Dense, input_fraction: int, accumulation: Accumulation) -> tuple[np.ndarray, np.ndarray]:
+    """A dense layer's (groups, outputs, terms) weights and its bias, on the grid of their sum."""
+    weights, bias = op.weights.transpose(0, 2, 1), op.bias.astype(object)
+    if accumulation is Accumulation.STEPWISE:
+        assert op.accumulator
+        return weights, cast_codes(bias, op.bias_fraction, op.accumulator)
+    fraction = sum_fraction(op, [input_fraction])
+    return weights << (fraction - input_fraction - op.weight_fraction), bias << (fraction - op.bias_fraction)
+
+
+def fits_shorts(*codes: np.ndarray) -> bool:
+    return all(each.min() >= -(1 << 15) and each.max() < 1 << 15 for each in codes)
+
+
+def truncated_bits(op: ops.Dense, input_fraction: int) -> int:
+    """How many a wrapping accumulator cuts from each product, if that is 1 to 16. Otherwise 0."""
+    to = op.accumulator
+    if not to or to.rounding is not Rounding.TRN or to.overflow is not Overflow.WRAP:
+        return 0
+    drop = input_fraction + op.weight_fraction - to.fraction
+    return drop if 0 < drop <= 16 else 0
+
+
+def truncating(weights: np.ndarray, drop: int) -> tuple[np.ndarray, np.ndarray]:
+    """The words of each tile, and the lists of (term, a), as `Truncating` in kernel_dense.h explains."""
+    tiled = _tiled(weights, 1)[..., 0]
+    a = (tiled + (1 << (drop - 1))) >> drop
+    b = tiled - (a << drop)
+    # A last term, of -1, ends each output's list.
+    by_output = np.pad(a.swapaxes(2, 3), [(0, 0)] * 3 + [(0, 1)], constant_values=1)
+    terms, counts = by_output.nonzero()[3], np.count_nonzero(by_output, axis=3)
+    lists = np.column_stack([np.where(terms < weights.shape[2], terms, -1), _twice(by_output[by_output != 0])])
+    starts = counts.cumsum().reshape(counts.shape) - counts
+    return np.concatenate([starts[:, :, None], _twice(b << (16 - drop))], axis=2), lists
+
+
+def _twice(codes: np.ndarray) -> np.ndarray:
+    """The low 16 bits, in both halves of a word."""
+    return ((codes & 0xFFFF) * 0x10001).astype(np.int32)
 
 
 def in_pairs(weights: np.ndarray) -> np.ndarray:

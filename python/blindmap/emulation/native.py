@@ -9,31 +9,26 @@ import numpy as np
 from blindmap import bundled
 from blindmap.emulation.plan import NativePlan
 from blindmap.files import cached_file, result_key
-from blindmap.graph import Graph, Overflow, Rounding
+from blindmap.graph import Graph
 from blindmap.graph.ranges import Bounds
 from blindmap.progress import step
 from blindmap.toolchain import programs
 
 # Sums may pass the lane's range on the way only where they are then wrapped.
-FLAGS = ("-std=c++17", "-O3", "-march=native", "-fwrapv", "-ffp-contract=off", "-shared", "-fPIC")
+FLAGS = ("-std=c++17", "-O2", "-march=native", "-fwrapv", "-ffp-contract=off", "-shared", "-fPIC")
 
 
 class NativeProgram:
     def __init__(self, graph: Graph, bounds: dict[str, Bounds], flags: tuple[str, ...] = FLAGS) -> None:
         self._library = _library(flags)
-        self._plan = NativePlan(graph, bounds, self._library.blindmap_vectors())
-        self.rounds_inputs = all(
-            node.format.rounding is Rounding.RND_CONV
-            and node.format.overflow in (Overflow.SAT, Overflow.SAT_SYM)
-            for node in graph.inputs
-        )
-        """The kernels round float32 inputs only as the frameworks do. Others must arrive on their grid."""
+        self.plan = NativePlan(graph, bounds, self._library.blindmap_vectors())
 
     def score(self, rows: np.ndarray, result: np.ndarray) -> bool:
-        """Fill `result`, which is contiguous, and say whether every input was a number. Frees the GIL."""
-        rows = np.require(rows, np.float32, ["C", "A"])
-        plan = ctypes.addressof(self._plan.header)
-        return bool(self._library.blindmap_score(plan, rows.ctypes.data, len(rows), result.ctypes.data))
+        """Fill `result`, which is contiguous, and say whether every input had a code. Frees the GIL."""
+        doubles = not np.can_cast(rows.dtype, np.float32)
+        rows = np.require(rows, np.float64 if doubles else np.float32, ["C", "A"])
+        plan = ctypes.addressof(self.plan.header)
+        return bool(self._library.blindmap_score(plan, rows.ctypes.data, doubles, len(rows), result.ctypes.data))
 
 
 def has_compiler() -> bool:
@@ -55,5 +50,6 @@ def _library(flags: tuple[str, ...]) -> ctypes.CDLL:
 
     path = cached_file("kernels", f"{result_key(flags, macros, files)}.so", build)
     library = ctypes.CDLL(str(path))
-    library.blindmap_score.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p]
+    pointer = ctypes.c_void_p
+    library.blindmap_score.argtypes = [pointer, pointer, ctypes.c_int, ctypes.c_int64, pointer]
     return library

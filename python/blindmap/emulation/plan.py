@@ -1,202 +1,180 @@
 """A simplified graph as the steps that emulation/kernels.cpp runs."""
 
 import ctypes
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from blindmap.emulation.layouts import TILE_OUTPUTS, ByteLayout, in_bytes, in_pairs
-from blindmap.emulation.steps import Header, Kind, NativeStep, cast_to, set_accumulator
-from blindmap.graph import Graph, Node, Overflow, ops
-from blindmap.graph.casting import cast_codes
-from blindmap.graph.ranges import Accumulation, Bounds, sum_fraction
-
-# A bit is kept spare in each, for the offset that wrapping subtracts.
-NARROW_PEAK, WIDE_PEAK = 1 << 30, 1 << 62
+from blindmap.emulation import layouts
+from blindmap.emulation.forests import MAX_DEPTH, find_forests
+from blindmap.emulation.limbs import in_limbs
+from blindmap.emulation.steps import (
+    NARROW_PEAK,
+    OPERAND,
+    WIDE_PEAK,
+    Header,
+    NativeStep,
+    StepKind,
+    cast_to,
+    set_accumulator,
+    set_input,
+)
+from blindmap.graph import Graph, Node, ops
+from blindmap.graph.ranges import Accumulation, Bounds, analyse, cast_peak
 
 
 class NativePlan:
     """Owns every array that its structures point to."""
 
     def __init__(self, graph: Graph, bounds: dict[str, Bounds], vectors: int) -> None:
-        """`vectors` is 0 for none, 1 for AVX2, and 2 for VNNI too."""
-        graph = _without_aliases(graph, bounds)
-        self._graph, self._bounds, self._arrays = graph, bounds, list[np.ndarray]()
-        self._wide = max(b.peak for b in bounds.values()) > NARROW_PEAK
-        self._vectors = 0 if self._wide else vectors
-        layouts = {node.name: self._byte_layout(node) for node in filter(self._can_vectorize, graph.nodes)}
-        self._layouts = {name: layout for name, layout in layouts.items() if layout}
-        self._bytes = {node.name for node in graph.nodes if self._stays_in_bytes(node)}
-        rows = {node.name: np.arange(span.start, span.stop) for node, span in graph.input_columns}
-        last_use = {name: place for place, node in enumerate(graph.nodes) for name in node.inputs}
-        last_use |= dict.fromkeys(graph.output_names, len(graph.nodes))
+        """`vectors` is 0 for none, 1 for AVX2 or AVX-512, and 2 for VNNI too."""
+        if vectors and (cut := in_limbs(graph, bounds)) is not graph and self.can_run(cut, more := analyse(cut)):
+            graph, bounds = cut, more
+        self._graph, self._bounds, self._vectors, self._arrays = graph, bounds, vectors, list[np.ndarray]()
+        self._forests = find_forests(graph, bounds)
+        nodes = self._needed()
+        last_use = {name: place for place, node in enumerate(nodes) for name in self._reads(node)}
+        last_use |= dict.fromkeys(graph.output_names, len(nodes))
+        # Inputs arrive in the first rows, as floats, and are rounded before anything else is written there.
+        held = {node.name: _rows(span.start, node.size) for node, span in graph.input_columns}
         steps, height = [], graph.input_size
-        for place, node in enumerate(graph.nodes):
-            if isinstance(node.op, ops.Input):
+        for place, node in enumerate(nodes):
+            is_input = isinstance(node.op, ops.Input)
+            operands = [held[name] for name in ((node.name,) if is_input else self._reads(node))]
+            if isinstance(node.op, ops.Concat | ops.Gather):
+                operands = [np.concatenate(operands)[node.op.index if isinstance(node.op, ops.Gather) else ...]]
+            own = bounds[node.name]
+            if own.lossless and isinstance(node.op, ops.Cast | ops.Concat | ops.Gather):
+                held[node.name] = _shifted(operands[0], own.result.fraction - own.raw.fraction)
                 continue
-            operands = [rows[name] for name in node.inputs]
-            if isinstance(node.op, ops.Concat):
-                operands = [np.concatenate(operands)]
-            if _is_unchanged(bounds[node.name]) and isinstance(node.op, ops.Cast | ops.Concat | ops.Gather):
-                rows[node.name] = operands[0][node.op.index if isinstance(node.op, ops.Gather) else ...]
-                continue
-            live = [used for name, used in rows.items() if last_use.get(name, -1) >= place]
-            first = _first_free(live, node.size + TILE_OUTPUTS)
-            rows[node.name], height = (
-                first + np.arange(node.size),
-                max(height, first + node.size + TILE_OUTPUTS),
-            )
-            steps.append(self._step(node, operands, first))
+            step = self._step(node, operands)
+            step.wide_out = step.wide and own.result.magnitude > NARROW_PEAK
+            size = node.size << step.wide_out
+            if is_input:
+                step.out = height if step.wide_out else operands[0]["row"][0]
+            else:
+                step.out = _first_free([rows for name, rows in held.items() if last_use.get(name, -1) >= place], size)
+            held[node.name], height = _rows(step.out, node.size, step.wide_out), max(height, step.out + size)
+            steps.append(step)
 
-        self._steps = (NativeStep * len(steps))(*steps)
-        inputs = [node.format for node in graph.inputs for _ in range(node.size)]
+        self.steps = (NativeStep * len(steps))(*steps)
+        outputs = np.concatenate([held[name] for name in graph.output_names])
         self.header = Header(
-            wide=self._wide,
-            workspace_rows=max(height, 8),
-            most_terms=max((step.terms for step in steps), default=0),
+            workspace_rows=height,
+            scratch_rows=2 * max(step.terms for step in steps) + MAX_DEPTH * bool(self._forests) + 2,
+            rows_written=sum(step.size for step in steps),
             inputs=graph.input_size,
             outputs=graph.output_size,
             steps=len(steps),
-            input_bytes=graph.inputs[0].name in self._bytes,
-            input_scale=self._keep([1 / to.step for to in inputs], np.float32),
-            input_least=self._keep([to.min_code for to in inputs], np.float32),
-            input_most=self._keep([to.max_code for to in inputs], np.float32),
-            output_rows=self._keep(np.concatenate([rows[name] for name in graph.output_names]), np.int32),
-            output_step=self._keep(graph.decode(np.ones(1)), np.float64),
-            step=ctypes.addressof(self._steps),
+            output=self._keep(outputs, OPERAND),
+            output_step=self._keep(np.ldexp(graph.decode(np.ones(1)), outputs["shift"]), np.float64),
+            step=ctypes.addressof(self.steps),
         )
 
     @staticmethod
     def can_run(graph: Graph, bounds: dict[str, Bounds]) -> bool:
-        """Inputs pass through float32, and all else through 64 bits."""
-        inputs_fit = all(n.format.width <= 24 and abs(n.format.fraction) <= 64 for n in graph.inputs)
+        """Inputs are scaled in float32, and all else passes through 64 bits."""
+        inputs_fit = all(abs(node.format.fraction) <= 64 for node in graph.inputs)
         return inputs_fit and max(b.peak for b in bounds.values()) <= WIDE_PEAK
 
-    def _keep(self, values: Any, dtype: type) -> int:
+    def _reads(self, node: Node) -> tuple[str, ...]:
+        return (self._forests[node.name].source,) if node.name in self._forests else node.inputs
+
+    def _needed(self) -> list[Node]:
+        """Every input, since each is checked for NaN, and then what the outputs depend on."""
+        wanted = set(self._graph.output_names)
+        for node in reversed(self._graph.nodes):
+            if node.name in wanted:
+                wanted.update(self._reads(node))
+        computed = [n for n in self._graph.nodes if n.name in wanted and not isinstance(n.op, ops.Input)]
+        return [*self._graph.inputs, *computed]
+
+    def _keep(self, values: Any, dtype: Any) -> int:
         self._arrays.append(np.ascontiguousarray(values, dtype))
         return self._arrays[-1].ctypes.data
 
-    def _step(self, node: Node, operands: Sequence[np.ndarray], first: int) -> NativeStep:
+    def _step(self, node: Node, operands: list[np.ndarray]) -> NativeStep:
         bounds = self._bounds[node.name]
         fractions = [self._graph[name].format.fraction for name in node.inputs]
-        step = NativeStep(
-            out=first, size=node.size, result=cast_to(bounds.raw.fraction, node.format, bounds.overflows)
-        )
+        result = cast_to(bounds.raw.fraction, node.format, bounds.raw)
+        step = NativeStep(kind=StepKind.COPY, size=node.size, wide=bounds.peak > NARROW_PEAK, result=result)
         match node.op:
+            case ops.Input():
+                set_input(step, node.format)
             case ops.Constant(values=values):
                 # A sum of no terms is its bias.
-                step.kind, step.groups, step.rows, step.outputs = Kind.DENSE, 1, 1, node.size
-                step.bias, operands = self._keep(values, np.int64), [np.zeros(0)]
-            case ops.Cast() | ops.Concat():
-                step.kind = Kind.COPY
+                step.kind, step.groups, step.rows, step.outputs = StepKind.DENSE, 1, 1, node.size
+                step.bias, operands = self._keep(values, np.int64), [_rows(0, 0)]
             case ops.Extreme(largest=largest):
-                step.kind = Kind.LARGER if largest else Kind.SMALLER
-            case ops.Gather(index=index):
-                step.kind, operands = Kind.COPY, [operands[0][index]]
+                step.kind = StepKind.LARGER if largest else StepKind.SMALLER
             case ops.Relu():
-                step.kind = Kind.RELU
+                step.kind = StepKind.RELU
             case ops.Add(subtract=subtract):
-                step.kind = Kind.ADD
-                step.a_scale, step.b_scale = (1 << (max(fractions) - fraction) for fraction in fractions)
-                step.b_scale *= -1 if subtract else 1
+                step.kind = StepKind.SUBTRACT if subtract else StepKind.ADD
+                operands = [_shifted(x, max(fractions) - f) for x, f in zip(operands, fractions, strict=True)]
             case ops.LookupTable(values=values, first_code=first_code):
-                step.kind, step.weights, step.first_code = (
-                    Kind.TABLE,
-                    self._keep(values, np.int64),
-                    first_code,
-                )
+                step.kind, step.first_code = StepKind.TABLE, first_code
+                step.weights = self._keep(values, np.int64)
             case ops.Dot(length=length):
-                step.kind, step.terms = Kind.DOT, length
+                step.kind, step.terms = StepKind.DOT, length
+                step.short_factors = all(self._bounds[name].result.magnitude < 1 << 31 for name in node.inputs)
                 set_accumulator(step, node.op, fractions, bounds.accumulation)
+            case ops.Dense() if forest := self._forests.get(node.name):
+                step.kind, step.terms = StepKind.FOREST, len(operands[0])
+                step.weights, step.bias = self._keep(forest.splits, None), self._keep(forest.counts, np.int64)
             case ops.Dense():
-                self._set_dense(step, node, node.op)
                 set_accumulator(step, node.op, fractions, bounds.accumulation)
-        step.a, step.b = (self._keep(operands[side], np.int32) for side in (0, -1))
+                self._set_dense(step, node, node.op)
+        step.a, step.b = (self._keep(operands[side], OPERAND) for side in (0, -1))
         return step
-
-    def _aligned(self, node: Node) -> tuple[np.ndarray, np.ndarray]:
-        """A dense layer's (groups, outputs, terms) weights and its bias, on the grid of their sum."""
-        op, given = node.op, self._graph[node.inputs[0]].format.fraction
-        assert isinstance(op, ops.Dense)
-        weights, bias = op.weights.transpose(0, 2, 1), op.bias.astype(object)
-        if self._bounds[node.name].accumulation is Accumulation.STEPWISE:
-            assert op.accumulator
-            return weights, cast_codes(bias, op.bias_fraction, op.accumulator)
-        fraction = sum_fraction(op, [given])
-        return weights << (fraction - given - op.weight_fraction), bias << (fraction - op.bias_fraction)
-
-    def _can_vectorize(self, node: Node) -> bool:
-        stepwise = self._bounds[node.name].accumulation is Accumulation.STEPWISE
-        return self._vectors > 0 and isinstance(node.op, ops.Dense) and not stepwise
-
-    def _byte_layout(self, node: Node) -> ByteLayout | None:
-        return in_bytes(self._aligned(node)[0], self._bounds[node.inputs[0]].result, self._vectors > 1)
-
-    def _stays_in_bytes(self, node: Node) -> bool:
-        """Whether a kernel can write it as bytes, and all that read it take bytes as they lie."""
-        readers = [reader for reader in self._graph.nodes if node.name in reader.inputs]
-        if (
-            node.name in self._graph.output_names
-            or not readers
-            or not all(map(self._is_one_row_of_bytes, readers))
-        ):
-            return False
-        if isinstance(node.op, ops.Input):
-            return len(self._graph.inputs) == 1
-        bounds = self._bounds[node.name]
-        cast = cast_to(bounds.raw.fraction, node.format)
-        clips = not bounds.overflows or node.format.overflow in (Overflow.SAT, Overflow.SAT_SYM)
-        plain = bounds.accumulation is Accumulation.EXACT and not (cast.append or cast.if_negative)
-        # The offset that makes a signed byte unsigned is added before the shift.
-        return self._is_one_row_of_bytes(node) and clips and plain and 128 << cast.drop < NARROW_PEAK
-
-    def _is_one_row_of_bytes(self, node: Node) -> bool:
-        return (
-            node.name in self._layouts and isinstance(node.op, ops.Dense) and node.op.bias.shape[:2] == (1, 1)
-        )
 
     def _set_dense(self, step: NativeStep, node: Node, op: ops.Dense) -> None:
         (step.groups, step.terms, step.outputs), step.rows = op.weights.shape, op.bias.shape[1]
-        step.narrow = self._bounds[node.name].peak <= NARROW_PEAK
-        weights, bias = self._aligned(node)
-        short = max(np.abs(weights).max(), self._bounds[node.inputs[0]].result.magnitude) < 1 << 15
-        if layout := self._layouts.get(node.name):
-            step.kind, step.weights = Kind.DENSE8, self._keep(layout.words, np.int32)
+        bounds, given = self._bounds[node.name], self._bounds[node.inputs[0]].result
+        weights, bias = layouts.aligned(op, given.fraction, bounds.accumulation)
+        stepwise = bounds.accumulation is Accumulation.STEPWISE
+        packs = self._vectors and step.terms > 1 and layouts.fits_shorts(given.low, given.high)
+        exact_packs = packs and not (stepwise or step.wide)
+        if exact_packs and (layout := layouts.in_bytes(weights, given, self._vectors > 1)):
+            step.kind, step.weights = StepKind.BYTES, self._keep(layout.words, np.int32)
             step.run, step.first_code, bias = layout.run, layout.first_code, bias + layout.correction
-            step.reads_bytes, step.writes_bytes = (name in self._bytes for name in (*node.inputs, node.name))
-            if step.writes_bytes:
-                low, high, _ = self._bounds[node.name].result
-                offset = 128 * (low.min() < 0)
-                bias += step.result.nudge + (offset << step.result.drop)
-                step.result.least, step.result.most = low.min() + offset, high.max() + offset
-        elif self._can_vectorize(node) and short and step.terms > 1:
-            step.kind, step.weights = Kind.DENSE16, self._keep(in_pairs(weights), np.int16)
+        elif exact_packs and layouts.fits_shorts(weights):
+            step.kind, step.weights = StepKind.PAIRS, self._keep(layouts.in_pairs(weights), np.int16)
+        elif (
+            packs
+            and stepwise
+            and (drop := layouts.truncated_bits(op, given.fraction))
+            and op.accumulator
+            and op.accumulator.width <= 16
+            and cast_peak(bounds.raw, node.format) <= NARROW_PEAK
+        ):
+            step.kind, step.wide = StepKind.TRUNCATING, False
+            step.weights, step.extra = (self._keep(part, np.int32) for part in layouts.truncating(weights, drop))
+            # The kernel's own sums wrap as 16 signed bits do.
+            step.accumulator.limit *= op.accumulator.min_code != -(1 << 15)
         else:
-            step.kind, step.weights = Kind.DENSE, self._keep(weights, np.int64)
-        step.bias = self._keep([*bias.ravel(), *[0] * TILE_OUTPUTS], np.int64)
+            step.kind, step.weights = StepKind.DENSE, self._keep(weights, np.int64)
+            step.short_factors = max(given.magnitude, int(np.abs(weights).max())) < 1 << 31
+        if bounds.accumulation is Accumulation.EXACT and not step.result.if_negative:
+            bias, step.result.nudge = bias + step.result.nudge, 0
+        step.bias = self._keep([*bias.ravel(), *[0] * layouts.TILE_OUTPUTS], np.int64)
 
 
-def _is_unchanged(bounds: Bounds) -> bool:
-    return bounds.lossless and bounds.raw.fraction == bounds.result.fraction
+def _rows(first: int, size: int, wide: int = 0) -> np.ndarray:
+    """A wide element takes two."""
+    operands = np.zeros(size, OPERAND)
+    operands["row"], operands["wide"] = first + (np.arange(size) << wide), wide
+    return operands
 
 
-def _without_aliases(graph: Graph, bounds: dict[str, Bounds]) -> Graph:
-    """Readers of a cast that changes no code read its source instead."""
-    sources: dict[str, str] = {}
-    nodes = []
-    for node in graph.nodes:
-        inputs = tuple(sources.get(name, name) for name in node.inputs)
-        if isinstance(node.op, ops.Cast) and _is_unchanged(bounds[node.name]) and node not in graph.outputs:
-            sources[node.name] = inputs[0]
-        else:
-            nodes.append(replace(node, inputs=inputs))
-    return Graph(tuple(nodes), graph.output_names)
+def _shifted(operands: np.ndarray, bits: int) -> np.ndarray:
+    moved = operands.copy()
+    moved["shift"] += bits
+    return moved
 
 
 def _first_free(live: list[np.ndarray], size: int) -> int:
     """The first of `size` adjoining rows that no live tensor uses."""
-    taken = np.unique(np.concatenate([[-1], *live]))
+    taken = np.unique(np.concatenate([[-1], *(x["row"] + more * x["wide"] for x in live for more in (0, 1))]))
     gaps = np.flatnonzero(np.diff(taken) > size)
     return int(taken[gaps[0] if gaps.size else -1]) + 1

@@ -80,7 +80,7 @@ def analyse(graph: Graph) -> dict[str, Bounds]:
         operands = [bounds[name].result for name in node.inputs]
         raw, peak, accumulation = _operation(node, operands)
         overflows = isinstance(node.op, ops.Input) or raw.overflows(node.format)
-        peak = max(peak, _cast_peak(raw, node.format), *(operand.magnitude for operand in operands))
+        peak = max(peak, cast_peak(raw, node.format), *(operand.magnitude for operand in operands))
         bounds[node.name] = Bounds(raw, raw.cast(node.format), peak, overflows, accumulation)
     return bounds
 
@@ -96,7 +96,7 @@ def _whole(of: Format, size: int) -> Span:
     return Span(np.full(size, of.min_code, object), np.full(size, of.max_code, object), of.fraction)
 
 
-def _cast_peak(raw: Span, to: Format) -> int:
+def cast_peak(raw: Span, to: Format) -> int:
     drop = raw.fraction - to.fraction
     shifted = raw.magnitude + (1 << drop) if drop > 0 else raw.magnitude << -drop
     return max(shifted, 1 << to.width) if raw.overflows(to) else shifted
@@ -174,7 +174,7 @@ def _accumulate(op: ops.Dense | ops.Dot, total: Span, partial: Span) -> tuple[Sp
         if not (total if wraps else partial).overflows(accumulator):
             return total, partial.magnitude, Accumulation.EXACT
         if wraps:
-            peak = max(partial.magnitude, _cast_peak(total, accumulator))
+            peak = max(partial.magnitude, cast_peak(total, accumulator))
             return total.cast(accumulator), peak, Accumulation.WRAPPED
     finest = max(accumulator.fraction, total.fraction)
     peak = partial.at(finest).magnitude + (2 << (accumulator.width + finest - accumulator.fraction))

@@ -1,0 +1,158 @@
+// Vectors as wide as the processor's, and the few instructions that C++ has no operator for.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#if defined(__AVX512BW__) && defined(__AVX512DQ__)
+#define X86(name) _mm512_##name
+#define VECTOR_BYTES 64
+#elif defined(__AVX2__)
+#define X86(name) _mm256_##name
+#define VECTOR_BYTES 32
+#else
+#define VECTOR_BYTES 16
+#endif
+#ifdef X86
+#include <immintrin.h>
+#endif
+
+#define INLINE [[gnu::always_inline]] inline
+#define UNROLLED _Pragma("GCC unroll 16")
+
+typedef int16_t Shorts __attribute__((vector_size(VECTOR_BYTES), may_alias));
+typedef int32_t Ints __attribute__((vector_size(VECTOR_BYTES), may_alias));
+typedef int64_t Longs __attribute__((vector_size(VECTOR_BYTES), may_alias));
+typedef float Floats __attribute__((vector_size(VECTOR_BYTES), may_alias));
+typedef long long Bits __attribute__((vector_size(VECTOR_BYTES)));
+
+constexpr int LANES = VECTOR_BYTES / 4, ROW_VECTORS = 4, BLOCK = ROW_VECTORS * LANES;
+
+// One element of a tensor, for each event of a block. In 64 bits, each vector's even events come before its odd.
+template <class T>
+struct Row;
+template <>
+struct Row<int32_t> {
+    using Vector = Ints;
+    static constexpr int SIZE = ROW_VECTORS;
+    Ints at[SIZE];
+};
+template <>
+struct Row<int64_t> {
+    using Vector = Longs;
+    static constexpr int SIZE = 2 * ROW_VECTORS;
+    Longs at[SIZE];
+};
+using Narrow = Row<int32_t>;
+using Wide = Row<int64_t>;
+
+#define EACH_VECTOR(k) UNROLLED for (int k = 0; k < Row<T>::SIZE; k++)
+
+constexpr int wide_lane(int event) { return event / LANES * LANES + event % 2 * (LANES / 2) + event % LANES / 2; }
+
+template <class T>
+INLINE typename Row<T>::Vector splat(int64_t value) {
+    return typename Row<T>::Vector{} + T(value);
+}
+
+// A count in every lane shifts in one operation, where GCC would choose the two that a single count takes.
+template <class T>
+INLINE typename Row<T>::Vector shift_count(int64_t count) {
+    auto counts = splat<T>(count);
+#ifdef X86
+    asm("" : "+v"(counts));
+#endif
+    return counts;
+}
+
+template <class V>
+INLINE V larger(V a, V b) { return a > b ? a : b; }
+template <class V>
+INLINE V smaller(V a, V b) { return a < b ? a : b; }
+
+INLINE Wide widened(const Narrow &row) {
+    Wide wide;
+    UNROLLED for (int k = 0; k < ROW_VECTORS; k++) {
+        wide.at[2 * k] = Longs(row.at[k]) << 32 >> 32;
+        wide.at[2 * k + 1] = Longs(row.at[k]) >> 32;
+    }
+    return wide;
+}
+
+INLINE Narrow narrowed(const Wide &wide) {
+    Narrow row;
+    UNROLLED for (int k = 0; k < ROW_VECTORS; k++) row.at[k] = Ints((wide.at[2 * k] & 0xFFFFFFFF) | wide.at[2 * k + 1] << 32);
+    return row;
+}
+
+// Of factors that fit 32 bits.
+INLINE Ints short_product(Ints a, Ints b) { return a * b; }
+INLINE Longs short_product(Longs a, Longs b) {
+#ifdef X86
+    return Longs(X86(mul_epi32)(Bits(a), Bits(b)));
+#else
+    return a * b;
+#endif
+}
+
+template <class V>
+INLINE V looked_up(const int64_t *table, V index) {
+#if VECTOR_BYTES == 64
+    if constexpr (sizeof index[0] == 4) return V(_mm512_i32gather_epi32(Bits(index), table, 8));
+#endif
+    V values{};
+    for (unsigned lane = 0; lane < sizeof index / sizeof index[0]; lane++) values[lane] = table[index[lane]];
+    return values;
+}
+
+enum Direction : int64_t { NEAREST, DOWN, TO_ZERO = 3 };
+
+// INT32_MIN for NaN, and for values of either sign that 32 bits do not hold.
+template <Direction TO>
+INLINE Ints whole(Floats v) {
+#if VECTOR_BYTES == 64
+    return Ints(_mm512_cvt_roundps_epi32(__m512(v), TO | _MM_FROUND_NO_EXC));
+#elif defined(X86)
+    return Ints(_mm256_cvtps_epi32(TO == NEAREST ? __m256(v) : _mm256_round_ps(__m256(v), TO | _MM_FROUND_NO_EXC)));
+#else
+    Ints codes;
+    for (int lane = 0; lane < LANES; lane++) {
+        const float x = v[lane], rounded = TO == NEAREST ? std::nearbyint(x) : TO == DOWN ? std::floor(x) : x;
+        codes[lane] = std::fabs(x) < 0x1p31f ? int32_t(rounded) : INT32_MIN;
+    }
+    return codes;
+#endif
+}
+
+#ifdef X86
+// The low 16 bits of each lane of both.
+INLINE Ints paired(Ints low, Ints high) { return (low & 0xFFFF) | high << 16; }
+
+// The sums are tied to their registers: with the intrinsics, GCC moves them about in every iteration.
+#if VECTOR_BYTES == 64 ? defined(__AVX512VNNI__) : defined(__AVXVNNI__)
+constexpr bool VNNI = true;
+#if VECTOR_BYTES == 64
+#define DOT_PRODUCT(name) asm(name " %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w))
+#else
+#define DOT_PRODUCT(name) asm("%{vex%} " name " %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w))
+#endif
+INLINE void add_pairs(Ints &sum, Ints x, Ints w) { DOT_PRODUCT("vpdpwssd"); }
+INLINE void add_bytes(Ints &sum, Ints x, Ints w) { DOT_PRODUCT("vpdpbusd"); }
+INLINE Ints total_of_bytes(Ints sum) { return sum; }
+#else
+constexpr bool VNNI = false;
+INLINE void add_pairs(Ints &sum, Ints x, Ints w) {
+    asm("vpaddd %1, %0, %0" : "+v"(sum) : "v"(X86(madd_epi16)(Bits(x), Bits(w))));
+}
+// Each half of a lane sums two of its products in 16 bits, for a run of inputs too short to overflow.
+INLINE void add_bytes(Ints &sum, Ints x, Ints w) {
+    asm("vpaddw %1, %0, %0" : "+v"(sum) : "v"(X86(maddubs_epi16)(Bits(x), Bits(w))));
+}
+INLINE Ints total_of_bytes(Ints sum) { return Ints(X86(madd_epi16)(Bits(sum), X86(set1_epi16)(1))); }
+#endif
+
+// In each half of a lane, adds the high 16 bits of the product.
+INLINE void add_high_halves(Ints &sum, Ints x, Ints w) {
+    asm("vpaddw %1, %0, %0" : "+v"(sum) : "v"(X86(mulhi_epi16)(Bits(x), Bits(w))));
+}
+#endif
