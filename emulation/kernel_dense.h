@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "kernel_block.h"
 
@@ -15,7 +16,7 @@ INLINE void multiply(Ints (&sums)[OUTPUTS][VECTORS], const Ints *x, int stride, 
     do {
         UNROLLED for (int o = 0; o < OUTPUTS; o++) {
             const Ints weight = splat<int32_t>(w[o]);
-            UNROLLED for (int k = 0; k < VECTORS; k++) add(sums[o][k], x[k], weight);
+            UNROLLED for (int k = 0; k < VECTORS; k++) sums[o][k] = add(sums[o][k], x[k], weight);
         }
         x += stride, w += TILE_OUTPUTS;
     } while (--count);
@@ -25,10 +26,10 @@ INLINE void multiply(Ints (&sums)[OUTPUTS][VECTORS], const Ints *x, int stride, 
 struct Pairs {
     static int64_t tile_words(const Step &s) { return (s.terms + 1) / 2 * TILE_OUTPUTS; }
 
-    INLINE static void pack(const Step &s, const Operand *a, Block &block) {
-        for (int64_t i = 0; i < s.terms; i += 2) {
-            const Narrow low = block.load<int32_t>(a[i]), high = block.load<int32_t>(a[std::min(i + 1, s.terms - 1)]);
-            UNROLLED for (int k = 0; k < ROW_VECTORS; k++) block.scratch[i / 2].at[k] = paired(low.at[k], high.at[k]);
+    INLINE static void pack(const Step &s, const Operand *a, const Narrow *rows, Narrow *packed) {
+        for (int64_t i = 0, last = s.terms - 1; i <= last; i += 2) {
+            const Narrow low = load<int32_t>(rows, a[i]), high = load<int32_t>(rows, a[std::min(i + 1, last)]);
+            UNROLLED for (int k = 0; k < ROW_VECTORS; k++) packed[i / 2].at[k] = paired(low.at[k], high.at[k]);
         }
     }
 
@@ -47,17 +48,15 @@ struct Pairs {
 struct Bytes {
     static int64_t tile_words(const Step &s) { return ((s.terms + 3) / 4 + s.run - 1) / s.run * (s.run + 1) * TILE_OUTPUTS; }
 
-    INLINE static void pack(const Step &s, const Operand *a, Block &block) {
-        for (int64_t i = 0; i < s.terms; i += 4) {
-            Narrow quad = block.load<int32_t>(a[i]);
+    INLINE static void pack(const Step &s, const Operand *a, const Narrow *rows, Narrow *packed) {
+        const Ints zero = splat<int32_t>(s.first_code * 0x01010101);
+        for (int64_t i = 0, last = s.terms - 1; i <= last; i += 4) {
+            Narrow quad = load<int32_t>(rows, a[i]);
             UNROLLED for (int byte = 1; byte < 4; byte++) {
-                Operand from = a[std::min(i + byte, s.terms - 1)];
-                from.shift += 8 * byte;
-                const Narrow next = block.load<int32_t>(from);
-                UNROLLED for (int k = 0; k < ROW_VECTORS; k++) quad.at[k] += next.at[k];
+                const Narrow next = load<int32_t>(rows, a[std::min(i + byte, last)]);
+                UNROLLED for (int k = 0; k < ROW_VECTORS; k++) quad.at[k] += next.at[k] << 8 * byte;
             }
-            const Ints zero = splat<int32_t>(s.first_code * 0x01010101);
-            UNROLLED for (int k = 0; k < ROW_VECTORS; k++) block.scratch[i / 4].at[k] = quad.at[k] - zero;
+            UNROLLED for (int k = 0; k < ROW_VECTORS; k++) packed[i / 4].at[k] = quad.at[k] - zero;
         }
     }
 
@@ -84,10 +83,10 @@ struct Bytes {
 struct Truncating {
     static int64_t tile_words(const Step &s) { return (s.terms + 1) * TILE_OUTPUTS; }
 
-    INLINE static void pack(const Step &s, const Operand *a, Block &block) {
-        Ints *x = block.scratch->at;
-        for (int64_t i = 0; i < s.terms; i++) {
-            const Narrow row = block.load<int32_t>(a[i]);
+    INLINE static void pack(const Step &s, const Operand *a, const Narrow *rows, Narrow *packed) {
+        Ints *x = packed->at;
+        for (int64_t i = 0, terms = s.terms; i < terms; i++) {
+            const Narrow row = load<int32_t>(rows, a[i]);
             *x++ = paired(row.at[0], row.at[1]), *x++ = paired(row.at[2], row.at[3]);
         }
     }
@@ -107,20 +106,32 @@ struct Truncating {
     }
 };
 
+// Sums that are cast together: few enough to be still in the nearest cache.
+constexpr int CAST_TOGETHER = 32;
+
+[[gnu::noinline]] inline void cast_sums(const Step &s, Block &block, int64_t first, int64_t end) {
+    const auto sum = [sums = block.rows + s.out](int64_t i) LAMBDA { return sums[i]; };
+    if (s.accumulator.parts) block.write<int32_t>(s, s.accumulator, first, end, sum);
+    if (s.result.parts) block.write_cheap<int32_t, CLIP | AS_FLOAT, CLIP | DROP, DROP | WRAP>(s, first, end, sum);
+}
+
 template <class Packing>
 void packed_dense(const Step &s, Block &block) {
+    static constexpr decltype(&Packing::template sum<1>) sum_tile[] = {
+        Packing::template sum<1>, Packing::template sum<2>, Packing::template sum<3>, Packing::template sum<4>};
     const int64_t tiles = (s.outputs + TILE_OUTPUTS - 1) / TILE_OUTPUTS, tile_words = Packing::tile_words(s);
     const Operand *a = s.a;
-    int64_t element = 0;
+    int64_t summed = 0, cast = 0;
     for (int64_t group = 0; group < s.groups; group++)
         for (int64_t row = 0; row < s.rows; row++, a += s.terms) {
-            Packing::pack(s, a, block);
+            Packing::pack(s, a, block.rows, block.scratch);
             const int32_t *w = static_cast<const int32_t *>(s.weights) + group * tiles * tile_words;
             for (int64_t left = s.outputs; left > 0; left -= TILE_OUTPUTS, w += tile_words) {
-                Narrow sums[TILE_OUTPUTS];
-                const auto sum = left > 2 ? Packing::template sum<4> : left > 1 ? Packing::template sum<2> : Packing::template sum<1>;
-                sum(s, block.scratch->at, w, s.bias + element, sums);
-                for (int o = 0; o < std::min<int64_t>(left, TILE_OUTPUTS); o++) block.finish(s, element++, sums[o]);
+                const int64_t outputs = std::min<int64_t>(left, TILE_OUTPUTS);
+                UNROLLED for (int o = 0; o < TILE_OUTPUTS; o++) block.fetch();
+                sum_tile[outputs - 1](s, block.scratch->at, w, s.bias + summed, block.rows + s.out + summed);
+                summed += outputs;
+                if (summed - cast >= CAST_TOGETHER || summed == s.size) cast_sums(s, block, std::exchange(cast, summed), summed);
             }
         }
 }

@@ -5,12 +5,17 @@
 
 constexpr int TILE_OUTPUTS = 4;
 
-enum Kind : int64_t { INPUT, COPY, RELU, LARGER, SMALLER, ADD, SUBTRACT, TABLE, DOT, DENSE, PAIRS, BYTES, TRUNCATING, FOREST };
-enum Limit : int64_t { FLOOR = 1, CEILING = 2, ZERO = 4, WRAP = 8 };
+enum Kind : int64_t { INPUT, COPY, RELU, LARGER, SMALLER, ADD, SUBTRACT, TABLE, SCALE, DOT, DENSE, PAIRS, BYTES, TRUNCATING, FOREST };
 
-// Every rounding is (v + nudge + a share for odd results + a share for negative values) >> drop.
+// The parts of a cast, in their order. Every rounding is (v + a share for negative values + nudge + a share for odd
+// results) >> bits. Clipping comes before the shift, so its limits are shifted and nudged too.
+enum Part { APPEND = 1, IF_NEGATIVE = 2, NUDGE = 4, CLIP = 8, AS_FLOAT = 16, IF_ODD = 32, DROP = 64, WRAP = 128, ZERO = 256 };
+
+// Nudged by this, a code of 22 bits is the float 1.5 * 2^23 + code, and the processor rounds floats to even.
+constexpr int32_t FLOAT_ZERO = 0x4B400000;
+
 struct Cast {
-    int64_t append, drop, nudge, if_odd, if_negative, limit, least, most;
+    int64_t parts, bits, nudge, if_negative, least, most;
 };
 
 // An element's code is its row, shifted left. So gathers, joins and exact casts take no step.
@@ -27,8 +32,8 @@ struct Step {
     const int64_t *bias;
     int64_t groups, rows, terms, outputs;
     int64_t first_code, run, short_factors;
-    int64_t casts_terms, casts_sums, sum_shift, term_shift;
-    int64_t direction, fraction;  // how an input is rounded in vectors, if it can be, and to which bit
+    int64_t casts_sums, sum_shift, term_shift;
+    int64_t column, direction, fraction;  // where an input starts, how vectors can round it, and to which bit
     Cast term, sum, accumulator, result;
 };
 

@@ -18,6 +18,7 @@
 #endif
 
 #define INLINE [[gnu::always_inline]] inline
+#define LAMBDA __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 
 typedef int16_t Shorts __attribute__((vector_size(VECTOR_BYTES), may_alias));
@@ -54,6 +55,8 @@ template <class T>
 INLINE typename Row<T>::Vector splat(int64_t value) {
     return typename Row<T>::Vector{} + T(value);
 }
+
+INLINE Floats power_of_two(int64_t exponent) { return Floats(splat<int32_t>((127 + exponent) << 23)); }
 
 // A count in every lane shifts in one operation, where GCC would choose the two that a single count takes.
 template <class T>
@@ -136,23 +139,26 @@ constexpr bool VNNI = true;
 #else
 #define DOT_PRODUCT(name) asm("%{vex%} " name " %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w))
 #endif
-INLINE void add_pairs(Ints &sum, Ints x, Ints w) { DOT_PRODUCT("vpdpwssd"); }
-INLINE void add_bytes(Ints &sum, Ints x, Ints w) { DOT_PRODUCT("vpdpbusd"); }
+INLINE Ints add_pairs(Ints sum, Ints x, Ints w) { DOT_PRODUCT("vpdpwssd"); return sum; }
+INLINE Ints add_bytes(Ints sum, Ints x, Ints w) { DOT_PRODUCT("vpdpbusd"); return sum; }
 INLINE Ints total_of_bytes(Ints sum) { return sum; }
 #else
 constexpr bool VNNI = false;
-INLINE void add_pairs(Ints &sum, Ints x, Ints w) {
+INLINE Ints add_pairs(Ints sum, Ints x, Ints w) {
     asm("vpaddd %1, %0, %0" : "+v"(sum) : "v"(X86(madd_epi16)(Bits(x), Bits(w))));
+    return sum;
 }
 // Each half of a lane sums two of its products in 16 bits, for a run of inputs too short to overflow.
-INLINE void add_bytes(Ints &sum, Ints x, Ints w) {
+INLINE Ints add_bytes(Ints sum, Ints x, Ints w) {
     asm("vpaddw %1, %0, %0" : "+v"(sum) : "v"(X86(maddubs_epi16)(Bits(x), Bits(w))));
+    return sum;
 }
 INLINE Ints total_of_bytes(Ints sum) { return Ints(X86(madd_epi16)(Bits(sum), X86(set1_epi16)(1))); }
 #endif
 
 // In each half of a lane, adds the high 16 bits of the product.
-INLINE void add_high_halves(Ints &sum, Ints x, Ints w) {
+INLINE Ints add_high_halves(Ints sum, Ints x, Ints w) {
     asm("vpaddw %1, %0, %0" : "+v"(sum) : "v"(X86(mulhi_epi16)(Bits(x), Bits(w))));
+    return sum;
 }
 #endif

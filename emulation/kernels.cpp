@@ -14,77 +14,77 @@
 
 namespace {
 
-// One output of a sum of products. `product(i)` gives term i.
+// Writes each element's sum of products. `product(element, i)` gives its term i.
 template <class T, class Product>
-INLINE Row<T> accumulate(const Step &s, int64_t start, Product product) {
-    Row<T> sum;
-    EACH_VECTOR(k) sum.at[k] = splat<T>(start);
-    for (int64_t i = 0; i < s.terms; i++) {
-        Row<T> term = product(i);
-        if (s.casts_terms) cast(term, s.term);
-        if (s.casts_sums) {
-            EACH_VECTOR(k) sum.at[k] = (sum.at[k] << shift_count<T>(s.sum_shift)) + (term.at[k] << shift_count<T>(s.term_shift));
-            cast(sum, s.sum);
+INLINE void accumulate(const Step &s, Block &block, int64_t first, int64_t end, Product product) {
+    const Caster<T> cast_term(s.term), cast_sum(s.sum), cast_total(s.accumulator);
+    const int64_t terms = s.terms;
+    block.write<T>(s, s.result, first, end, [&](int64_t element) LAMBDA {
+        Row<T> sum;
+        EACH_VECTOR(k) sum.at[k] = splat<T>(s.bias[element]);
+        const auto add_all = [&](auto cast) LAMBDA {
+            for (int64_t i = 0; i < terms; i++) {
+                Row<T> term = product(element, i);
+                cast(term);
+                EACH_VECTOR(k) sum.at[k] += term.at[k];
+            }
+        };
+        if (!s.casts_sums && !s.term.parts) {
+            add_all([](Row<T> &) LAMBDA {});
+        } else if (!s.casts_sums && s.term.parts == DROP) {
+            add_all(Caster<T, DROP>(s.term));
         } else {
-            EACH_VECTOR(k) sum.at[k] += term.at[k];
+            for (int64_t i = 0; i < terms; i++) {
+                Row<T> term = product(element, i);
+                cast_term(term);
+                EACH_VECTOR(k) sum.at[k] = (sum.at[k] << shift_count<T>(s.sum_shift)) + (term.at[k] << shift_count<T>(s.term_shift));
+                cast_sum(sum);
+            }
         }
-    }
-    return sum;
+        cast_total(sum);
+        return sum;
+    });
 }
 
 template <class T, class Factor>
-INLINE Row<T> times(const Step &s, const Row<T> &a, Factor b) {
+INLINE Row<T> times(bool short_factors, const Row<T> &a, Factor b) {
     Row<T> product;
-    if (sizeof(T) == 8 && s.short_factors) EACH_VECTOR(k) product.at[k] = short_product(a.at[k], b(k));
+    if (sizeof(T) == 8 && short_factors) EACH_VECTOR(k) product.at[k] = short_product(a.at[k], b(k));
     else EACH_VECTOR(k) product.at[k] = a.at[k] * b(k);
     return product;
 }
 
 template <class T>
-void dense(const Step &s, Block &block) {
+[[gnu::noinline]] void dense(const Step &s, Block &block) {
     Row<T> *x = reinterpret_cast<Row<T> *>(block.scratch);
-    const Operand *a = s.a;
-    int64_t element = 0;
-    for (int64_t group = 0; group < s.groups; group++)
-        for (int64_t row = 0; row < s.rows; row++) {
-            for (int64_t i = 0; i < s.terms; i++) x[i] = block.load<T>(*a++);
-            const int64_t *w = static_cast<const int64_t *>(s.weights) + group * s.outputs * s.terms;
-            for (int64_t o = 0; o < s.outputs; o++, element++, w += s.terms) {
-                const auto product = [&](int64_t i) { return times(s, x[i], [&](int) { return splat<T>(w[i]); }); };
-                block.finish(s, element, accumulate<T>(s, s.bias[element], product));
-            }
-        }
-}
-
-template <class T>
-void dot(const Step &s, Block &block) {
-    for (int64_t o = 0; o < s.size; o++) {
-        const auto product = [&](int64_t i) {
-            const Row<T> b = block.load<T>(s.b[o * s.terms + i]);
-            return times(s, block.load<T>(s.a[o * s.terms + i]), [&](int k) { return b.at[k]; });
-        };
-        block.finish(s, o, accumulate<T>(s, 0, product));
+    const int64_t terms = s.terms, outputs = s.outputs;
+    const bool short_factors = s.short_factors;
+    for (int64_t row = 0; row < s.groups * s.rows; row++) {
+        for (int64_t i = 0; i < terms; i++) x[i] = load<T>(block.rows, s.a[row * terms + i]);
+        const int64_t *w = static_cast<const int64_t *>(s.weights) + row / s.rows * outputs * terms, first = row * outputs;
+        accumulate<T>(s, block, first, first + outputs, [=](int64_t element, int64_t i) LAMBDA {
+            return times(short_factors, x[i], [=](int) LAMBDA { return splat<T>(w[(element - first) * terms + i]); });
+        });
     }
 }
 
 template <class T>
-void element_wise(const Step &s, Block &block) {
-    for (int64_t i = 0; i < s.size; i++) {
-        Row<T> row = block.load<T>(s.a[i]);
-        auto &v = row.at;
-        if (s.kind == RELU) {
-            EACH_VECTOR(k) v[k] = larger(v[k], splat<T>(0));
-        } else if (s.kind == TABLE) {
-            EACH_VECTOR(k) v[k] = looked_up(static_cast<const int64_t *>(s.weights), v[k] - splat<T>(s.first_code));
-        } else if (s.kind != COPY) {
-            const Row<T> b = block.load<T>(s.b[i]);
-            if (s.kind == ADD) EACH_VECTOR(k) v[k] += b.at[k];
-            else if (s.kind == SUBTRACT) EACH_VECTOR(k) v[k] -= b.at[k];
-            else if (s.kind == LARGER) EACH_VECTOR(k) v[k] = larger(v[k], b.at[k]);
-            else EACH_VECTOR(k) v[k] = smaller(v[k], b.at[k]);
-        }
-        block.finish(s, i, row);
-    }
+[[gnu::noinline]] void dot(const Step &s, Block &block) {
+    accumulate<T>(s, block, 0, s.size, [&, rows = block.rows, terms = s.terms](int64_t element, int64_t i) LAMBDA {
+        const Row<T> b = load<T>(rows, s.b[element * terms + i]);
+        return times(s.short_factors, load<T>(rows, s.a[element * terms + i]), [&](int k) LAMBDA { return b.at[k]; });
+    });
+}
+
+// `operation(a, b, i)` gives a vector of element i. Only a BINARY one has a b.
+template <class T, bool BINARY, int... COMMON, class Operation>
+[[gnu::noinline]] void element_wise(const Step &s, Block &block, Operation operation) {
+    block.write_cheap<T, COMMON...>(s, 0, s.size, [=, rows = block.rows, a = s.a, b = s.b](int64_t i) LAMBDA {
+        Row<T> row = load<T>(rows, a[i]);
+        const Row<T> other = BINARY ? load<T>(rows, b[i]) : row;
+        EACH_VECTOR(k) row.at[k] = operation(row.at[k], other.at[k], i);
+        return row;
+    });
 }
 
 // A tree's splits come children first. Each selects between two leaves, or the results of splits before it.
@@ -93,13 +93,13 @@ struct Split {
     int16_t left_is_leaf, right_is_leaf;
 };
 
-void forest(const Step &s, Block &block) {
+[[gnu::noinline]] void forest(const Step &s, Block &block) {
     using T = int32_t;
-    Narrow *x = block.scratch, *stack = x + s.terms, top{};
-    for (int64_t i = 0; i < s.terms; i++) x[i] = block.load<T>(s.a[i]);
+    Narrow *x = block.scratch, *stack = x + s.terms;
+    for (int64_t i = 0; i < s.terms; i++) x[i] = load<T>(block.rows, s.a[i]);
     const Split *split = static_cast<const Split *>(s.weights);
-    for (int64_t tree = 0; tree < s.size; tree++) {
-        Narrow *pending = stack;
+    block.write<T>(s, s.result, 0, s.size, [&](int64_t tree) LAMBDA {
+        Narrow *pending = stack, top{};
         for (const Split *end = split + s.bias[tree]; split < end; split++) {
             const Ints *v = x[split->feature].at, edge = splat<T>(split->edge);
             if (split->left_is_leaf && split->right_is_leaf) {
@@ -115,21 +115,36 @@ void forest(const Step &s, Block &block) {
                 EACH_VECTOR(k) top.at[k] = v[k] < edge ? pending->at[k] : top.at[k];
             }
         }
-        block.finish(s, tree, top);
-    }
+        return top;
+    });
 }
 
+template <class T>
 void run_step(const Step &s, Block &block) {
+    using V = typename Row<T>::Vector;
+    const int64_t *values = static_cast<const int64_t *>(s.weights), *bias = s.bias, first_code = s.first_code;
     switch (s.kind) {
-    case DOT: return s.wide ? dot<int64_t>(s, block) : dot<int32_t>(s, block);
-    case DENSE: return s.wide ? dense<int64_t>(s, block) : dense<int32_t>(s, block);
+    case COPY:
+        return element_wise<T, false, NUDGE | CLIP | AS_FLOAT, NUDGE | DROP | WRAP, NUDGE | CLIP | DROP, APPEND | CLIP>(
+            s, block, [](V a, V, int64_t) LAMBDA { return a; });
+    case SCALE:
+        return element_wise<T, false, CLIP | AS_FLOAT, WRAP, DROP | WRAP>(
+            s, block, [=](V a, V, int64_t i) LAMBDA { return a * splat<T>(values[i]) + splat<T>(bias[i]); });
+    case TABLE:
+        return element_wise<T, false>(s, block, [=](V a, V, int64_t) LAMBDA { return looked_up(values, a - splat<T>(first_code)); });
+    case RELU: return element_wise<T, false, 0>(s, block, [](V a, V, int64_t) LAMBDA { return larger(a, V{}); });
+    case LARGER: return element_wise<T, true, 0>(s, block, [](V a, V b, int64_t) LAMBDA { return larger(a, b); });
+    case SMALLER: return element_wise<T, true>(s, block, [](V a, V b, int64_t) LAMBDA { return smaller(a, b); });
+    case ADD: return element_wise<T, true, 0>(s, block, [](V a, V b, int64_t) LAMBDA { return a + b; });
+    case SUBTRACT: return element_wise<T, true>(s, block, [](V a, V b, int64_t) LAMBDA { return a - b; });
+    case DOT: return dot<T>(s, block);
+    case DENSE: return dense<T>(s, block);
     case FOREST: return forest(s, block);
 #ifdef X86
     case PAIRS: return packed_dense<Pairs>(s, block);
     case BYTES: return packed_dense<Bytes>(s, block);
     case TRUNCATING: return packed_dense<Truncating>(s, block);
 #endif
-    default: return s.wide ? element_wise<int64_t>(s, block) : element_wise<int32_t>(s, block);
     }
 }
 
@@ -164,22 +179,22 @@ bool run(const Plan &plan, const Real *x, int64_t events, double *y) {
     const std::unique_ptr<Narrow[]> rows(new Narrow[plan.workspace_rows + plan.scratch_rows]);
     const std::unique_ptr<float[]> floats(new float[values]);
     const std::unique_ptr<Real[]> last_block(new Real[values]);
-    const int64_t lines = (values * sizeof(Real) / 64 + plan.rows_written - 1) / plan.rows_written;
-    Block block{rows.get(), rows.get() + plan.workspace_rows, nullptr, nullptr, 64 * lines};
+    Block block{rows.get(), rows.get() + plan.workspace_rows, 0, values * sizeof(Real) / plan.rows_written + 1};
     for (int64_t left = events; left > 0; left -= BLOCK, x += values, y += BLOCK * plan.outputs) {
         const Real *given = x;
         if (left < BLOCK) {
             std::fill(std::copy_n(x, left * plan.inputs, last_block.get()), last_block.get() + values, 0);
             given = last_block.get();
         }
-        block.ahead = reinterpret_cast<const char *>(given + values);
-        block.end = block.ahead + (left < 2 * BLOCK ? 0 : values * sizeof(Real));
+        block.ahead = reinterpret_cast<uintptr_t>(given + values);
         const float *singles = as_floats(given, plan.inputs, floats.get());
-        if (singles) transpose(singles, plan.inputs, block.rows);
         for (const Step *s = plan.step; s < plan.step + plan.steps; s++) {
-            if (s->kind != INPUT) run_step(*s, block);
-            else if (singles && (s->wide ? round_in_vectors<int64_t>(*s, block) : round_in_vectors<int32_t>(*s, block))) continue;
-            else if (!round_singly(*s, given, plan.inputs, block)) return false;
+            if (s->kind != INPUT) {
+                (s->wide ? run_step<int64_t> : run_step<int32_t>)(*s, block);
+                continue;
+            }
+            const auto round = s->wide ? round_in_vectors<int64_t> : round_in_vectors<int32_t>;
+            if (!(singles && round(*s, singles, plan.inputs, block)) && !round_singly(*s, given, plan.inputs, block)) return false;
         }
         decode(plan, block.rows, std::min<int64_t>(left, BLOCK), y);
     }

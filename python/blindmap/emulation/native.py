@@ -15,7 +15,7 @@ from blindmap.progress import step
 from blindmap.toolchain import programs
 
 # Sums may pass the lane's range on the way only where they are then wrapped.
-FLAGS = ("-std=c++17", "-O2", "-march=native", "-fwrapv", "-ffp-contract=off", "-shared", "-fPIC")
+FLAGS = ("-std=c++17", "-O2", "-march=native", "-fwrapv", "-ffp-contract=fast", "-shared", "-fPIC")
 
 
 class NativeProgram:

@@ -12,6 +12,7 @@ from blindmap.emulation.steps import (
     NARROW_PEAK,
     OPERAND,
     WIDE_PEAK,
+    CastPart,
     Header,
     NativeStep,
     StepKind,
@@ -21,6 +22,9 @@ from blindmap.emulation.steps import (
 )
 from blindmap.graph import Graph, Node, ops
 from blindmap.graph.ranges import Accumulation, Bounds, analyse, cast_peak
+
+# These write their sums, and then cast them.
+_PACKED = (StepKind.PAIRS, StepKind.BYTES, StepKind.TRUNCATING)
 
 
 class NativePlan:
@@ -35,12 +39,9 @@ class NativePlan:
         nodes = self._needed()
         last_use = {name: place for place, node in enumerate(nodes) for name in self._reads(node)}
         last_use |= dict.fromkeys(graph.output_names, len(nodes))
-        # Inputs arrive in the first rows, as floats, and are rounded before anything else is written there.
-        held = {node.name: _rows(span.start, node.size) for node, span in graph.input_columns}
-        steps, height = [], graph.input_size
+        held, steps, height = dict[str, np.ndarray](), [], 0
         for place, node in enumerate(nodes):
-            is_input = isinstance(node.op, ops.Input)
-            operands = [held[name] for name in ((node.name,) if is_input else self._reads(node))]
+            operands = [held[name] for name in self._reads(node)]
             if isinstance(node.op, ops.Concat | ops.Gather):
                 operands = [np.concatenate(operands)[node.op.index if isinstance(node.op, ops.Gather) else ...]]
             own = bounds[node.name]
@@ -50,10 +51,11 @@ class NativePlan:
             step = self._step(node, operands)
             step.wide_out = step.wide and own.result.magnitude > NARROW_PEAK
             size = node.size << step.wide_out
-            if is_input:
-                step.out = height if step.wide_out else operands[0]["row"][0]
+            live = [rows for name, rows in held.items() if last_use.get(name, -1) > place]
+            if StepKind.COPY <= step.kind <= StepKind.SCALE and not step.wide and _can_overwrite(operands, live):
+                step.out = operands[0]["row"][0]
             else:
-                step.out = _first_free([rows for name, rows in held.items() if last_use.get(name, -1) >= place], size)
+                step.out = _first_free([*live, *operands], size)
             held[node.name], height = _rows(step.out, node.size, step.wide_out), max(height, step.out + size)
             steps.append(step)
 
@@ -62,7 +64,7 @@ class NativePlan:
         self.header = Header(
             workspace_rows=height,
             scratch_rows=2 * max(step.terms for step in steps) + MAX_DEPTH * bool(self._forests) + 2,
-            rows_written=sum(step.size for step in steps),
+            rows_written=sum(s.size << (s.kind in _PACKED and bool(s.result.parts)) for s in steps),
             inputs=graph.input_size,
             outputs=graph.output_size,
             steps=len(steps),
@@ -81,13 +83,12 @@ class NativePlan:
         return (self._forests[node.name].source,) if node.name in self._forests else node.inputs
 
     def _needed(self) -> list[Node]:
-        """Every input, since each is checked for NaN, and then what the outputs depend on."""
-        wanted = set(self._graph.output_names)
+        """What the outputs depend on, and every input, since each is checked for NaN."""
+        wanted = {*self._graph.output_names, *(node.name for node in self._graph.inputs)}
         for node in reversed(self._graph.nodes):
             if node.name in wanted:
                 wanted.update(self._reads(node))
-        computed = [n for n in self._graph.nodes if n.name in wanted and not isinstance(n.op, ops.Input)]
-        return [*self._graph.inputs, *computed]
+        return [node for node in self._graph.nodes if node.name in wanted]
 
     def _keep(self, values: Any, dtype: Any) -> int:
         self._arrays.append(np.ascontiguousarray(values, dtype))
@@ -96,15 +97,15 @@ class NativePlan:
     def _step(self, node: Node, operands: list[np.ndarray]) -> NativeStep:
         bounds = self._bounds[node.name]
         fractions = [self._graph[name].format.fraction for name in node.inputs]
-        result = cast_to(bounds.raw.fraction, node.format, bounds.raw)
-        step = NativeStep(kind=StepKind.COPY, size=node.size, wide=bounds.peak > NARROW_PEAK, result=result)
+        step = NativeStep(kind=StepKind.COPY, size=node.size, wide=bounds.peak > NARROW_PEAK)
+        step.result = cast_to(bounds.raw.fraction, node.format, bounds.raw, step.wide)
         match node.op:
             case ops.Input():
-                set_input(step, node.format)
+                set_input(step, node.format, dict(self._graph.input_columns)[node].start)
             case ops.Constant(values=values):
                 # A sum of no terms is its bias.
                 step.kind, step.groups, step.rows, step.outputs = StepKind.DENSE, 1, 1, node.size
-                step.bias, operands = self._keep(values, np.int64), [_rows(0, 0)]
+                step.bias = self._keep(values, np.int64)
             case ops.Extreme(largest=largest):
                 step.kind = StepKind.LARGER if largest else StepKind.SMALLER
             case ops.Relu():
@@ -116,7 +117,7 @@ class NativePlan:
                 step.kind, step.first_code = StepKind.TABLE, first_code
                 step.weights = self._keep(values, np.int64)
             case ops.Dot(length=length):
-                step.kind, step.terms = StepKind.DOT, length
+                step.kind, step.terms, step.bias = StepKind.DOT, length, self._keep([0] * node.size, np.int64)
                 step.short_factors = all(self._bounds[name].result.magnitude < 1 << 31 for name in node.inputs)
                 set_accumulator(step, node.op, fractions, bounds.accumulation)
             case ops.Dense() if forest := self._forests.get(node.name):
@@ -125,7 +126,8 @@ class NativePlan:
             case ops.Dense():
                 set_accumulator(step, node.op, fractions, bounds.accumulation)
                 self._set_dense(step, node, node.op)
-        step.a, step.b = (self._keep(operands[side], OPERAND) for side in (0, -1))
+        if operands:
+            step.a, step.b = (self._keep(operands[side], OPERAND) for side in (0, -1))
         return step
 
     def _set_dense(self, step: NativeStep, node: Node, op: ops.Dense) -> None:
@@ -151,13 +153,16 @@ class NativePlan:
             step.kind, step.wide = StepKind.TRUNCATING, False
             step.weights, step.extra = (self._keep(part, np.int32) for part in layouts.truncating(weights, drop))
             # The kernel's own sums wrap as 16 signed bits do.
-            step.accumulator.limit *= op.accumulator.min_code != -(1 << 15)
+            step.accumulator.parts *= op.accumulator.min_code != -(1 << 15)
+        elif step.terms == step.outputs == 1 and bounds.accumulation is Accumulation.EXACT:
+            step.kind, step.weights = StepKind.SCALE, self._keep(weights.repeat(step.rows), np.int64)
         else:
             step.kind, step.weights = StepKind.DENSE, self._keep(weights, np.int64)
             step.short_factors = max(given.magnitude, int(np.abs(weights).max())) < 1 << 31
         if bounds.accumulation is Accumulation.EXACT and not step.result.if_negative:
-            bias, step.result.nudge = bias + step.result.nudge, 0
-        step.bias = self._keep([*bias.ravel(), *[0] * layouts.TILE_OUTPUTS], np.int64)
+            bias = bias + step.result.nudge
+            step.result.parts &= ~CastPart.NUDGE
+        step.bias = self._keep(bias, np.int64)
 
 
 def _rows(first: int, size: int, wide: int = 0) -> np.ndarray:
@@ -173,8 +178,19 @@ def _shifted(operands: np.ndarray, bits: int) -> np.ndarray:
     return moved
 
 
+def _taken(tensors: list[np.ndarray]) -> np.ndarray:
+    return np.unique(np.concatenate([[-1], *(x["row"] + more * x["wide"] for x in tensors for more in (0, 1))]))
+
+
+def _can_overwrite(operands: list[np.ndarray], live: list[np.ndarray]) -> bool:
+    """Whether an element-wise step may write from its first operand's first row on, which spares the cache."""
+    written = operands[0]["row"][0] + np.arange(len(operands[0]))
+    read_too_late = ((x["row"] + x["wide"] >= written[0]) & (x["row"] < written) for x in operands)
+    return not any(map(np.any, read_too_late)) and not np.isin(written, _taken(live)).any()
+
+
 def _first_free(live: list[np.ndarray], size: int) -> int:
     """The first of `size` adjoining rows that no live tensor uses."""
-    taken = np.unique(np.concatenate([[-1], *(x["row"] + more * x["wide"] for x in live for more in (0, 1))]))
+    taken = _taken(live)
     gaps = np.flatnonzero(np.diff(taken) > size)
     return int(taken[gaps[0] if gaps.size else -1]) + 1

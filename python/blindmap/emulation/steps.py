@@ -14,10 +14,11 @@ NARROW_PEAK, WIDE_PEAK = 1 << 30, 1 << 62
 
 StepKind = IntEnum(
     "StepKind",
-    "INPUT COPY RELU LARGER SMALLER ADD SUBTRACT TABLE DOT DENSE PAIRS BYTES TRUNCATING FOREST",
+    "INPUT COPY RELU LARGER SMALLER ADD SUBTRACT TABLE SCALE DOT DENSE PAIRS BYTES TRUNCATING FOREST",
     start=0,
 )
-NativeLimit = IntFlag("NativeLimit", "FLOOR CEILING ZERO WRAP")
+CastPart = IntFlag("CastPart", "APPEND IF_NEGATIVE NUDGE CLIP AS_FLOAT IF_ODD DROP WRAP ZERO")
+_FLOAT_ZERO, _FLOAT_REACH = 0x4B400000, 1 << 22
 OPERAND = np.dtype([("row", np.int32), ("shift", np.int16), ("wide", np.int16)])
 _NEAREST, _DOWN, _TO_ZERO, _SINGLY = 0, 1, 3, -1
 
@@ -27,7 +28,7 @@ def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
 
 
 class NativeCast(ctypes.Structure):
-    _fields_ = _fields((ctypes.c_int64, "append drop nudge if_odd if_negative limit least most"))
+    _fields_ = _fields((ctypes.c_int64, "parts bits nudge if_negative least most"))
 
 
 class NativeStep(ctypes.Structure):
@@ -35,7 +36,7 @@ class NativeStep(ctypes.Structure):
         (ctypes.c_int64, "kind out size wide wide_out"),
         (ctypes.c_void_p, "a b weights extra bias"),
         (ctypes.c_int64, "groups rows terms outputs first_code run short_factors"),
-        (ctypes.c_int64, "casts_terms casts_sums sum_shift term_shift direction fraction"),
+        (ctypes.c_int64, "casts_sums sum_shift term_shift column direction fraction"),
         (NativeCast, "term sum accumulator result"),
     )
 
@@ -47,8 +48,8 @@ class Header(ctypes.Structure):
     )
 
 
-def set_input(step: NativeStep, to: Format) -> None:
-    step.kind, step.fraction = StepKind.INPUT, to.fraction
+def set_input(step: NativeStep, to: Format, column: int) -> None:
+    step.kind, step.column, step.fraction = StepKind.INPUT, column, to.fraction
     step.direction = {
         Rounding.RND_CONV: _NEAREST,
         Rounding.TRN_ZERO: _TO_ZERO,
@@ -69,36 +70,48 @@ def set_accumulator(
         step.accumulator = cast_to(sum_fraction(op, fractions), to)
         return
     products = fractions[0] + (op.weight_fraction if isinstance(op, ops.Dense) else fractions[1])
-    step.casts_terms = isinstance(op, ops.Dense) or op.casts_products
-    # Terms on the accumulator's grid can wrap once, at the end.
-    step.casts_sums = not (step.casts_terms and to.overflow is Overflow.WRAP)
-    step.term, step.accumulator = cast_to(products, to), cast_to(to.fraction, to)
-    step.term.limit *= step.casts_sums
-    terms = to.fraction if step.casts_terms else products
+    casts_terms = isinstance(op, ops.Dense) or op.casts_products
+    if casts_terms:
+        step.term = cast_to(products, to)
+    if casts_terms and to.overflow is Overflow.WRAP:
+        # Terms on the accumulator's grid can wrap once, at the end.
+        step.term.parts &= ~CastPart.WRAP
+        step.accumulator = cast_to(to.fraction, to)
+        return
+    terms = to.fraction if casts_terms else products
     finest = max(terms, to.fraction)
-    step.sum_shift, step.term_shift, step.sum = finest - to.fraction, finest - terms, cast_to(finest, to)
+    step.casts_sums, step.sum = True, cast_to(finest, to)
+    step.sum_shift, step.term_shift = finest - to.fraction, finest - terms
 
 
-def cast_to(fraction: int, to: Format, given: Span | None = None) -> NativeCast:
-    """A limit that the `given` values cannot pass is left out."""
-    cast = NativeCast(append=max(to.fraction - fraction, 0), drop=max(fraction - to.fraction, 0))
-    if cast.drop:
-        half = 1 << (cast.drop - 1)
-        cast.nudge, cast.if_odd, cast.if_negative = {
-            Rounding.TRN: (0, 0, 0),
-            Rounding.TRN_ZERO: (0, 0, 2 * half - 1),
-            Rounding.RND: (half, 0, 0),
-            Rounding.RND_ZERO: (half - 1, 0, 1),
-            Rounding.RND_MIN_INF: (half - 1, 0, 0),
-            Rounding.RND_INF: (half, 0, -1),
-            Rounding.RND_CONV: (half - 1, 1, 0),
+def cast_to(fraction: int, to: Format, given: Span | None = None, wide: bool = True) -> NativeCast:
+    """Bounds on the `given` values can save the limit, and in lanes that are not `wide` part of the rounding."""
+    drop = max(fraction - to.fraction, 0)
+    parts, nudge, if_negative = CastPart.APPEND * (fraction < to.fraction), 0, 0
+    if drop:
+        half = 1 << (drop - 1)
+        nudge, if_negative = {
+            Rounding.TRN: (0, 0),
+            Rounding.TRN_ZERO: (0, 2 * half - 1),
+            Rounding.RND: (half, 0),
+            Rounding.RND_ZERO: (half - 1, 1),
+            Rounding.RND_MIN_INF: (half - 1, 0),
+            Rounding.RND_INF: (half, -1),
+            Rounding.RND_CONV: (half - 1, 0),
         }[to.rounding]
-    below = above = True
+        parts = CastPart.DROP | CastPart.IF_ODD * (to.rounding is Rounding.RND_CONV)
+    least, most = to.min_code, to.max_code
+    limit = {Overflow.WRAP: CastPart.WRAP, Overflow.SAT_ZERO: CastPart.ZERO}.get(to.overflow, CastPart.CLIP)
+    if limit is CastPart.CLIP:
+        least, most = least << drop, most << drop
     if given is not None:
-        low, high, _ = given.rounded(to)
-        below, above = bool(low.min() < to.min_code), bool(high.max() > to.max_code)
-    if below or above:
-        clips = NativeLimit.FLOOR * below + NativeLimit.CEILING * above
-        cast.limit = {Overflow.WRAP: NativeLimit.WRAP, Overflow.SAT_ZERO: NativeLimit.ZERO}.get(to.overflow, clips)
-        cast.least, cast.most = to.min_code, to.max_code
-    return cast
+        limit, reach = limit * given.overflows(to), given.magnitude
+        if limit == CastPart.CLIP and drop:
+            least, most = max(least, min(given.low.min(), 0)), min(most, max(given.high.max(), 0))
+            reach = max(-least, most)
+        if parts & CastPart.IF_ODD and not wide and reach < _FLOAT_REACH and given.magnitude < NARROW_PEAK // 2:
+            parts, nudge = CastPart.AS_FLOAT, _FLOAT_ZERO
+    if limit == CastPart.CLIP:
+        least, most = least + nudge, most + nudge
+    parts |= limit | CastPart.NUDGE * bool(nudge) | CastPart.IF_NEGATIVE * bool(if_negative)
+    return NativeCast(parts, abs(fraction - to.fraction), nudge, if_negative, least, most)
