@@ -52,12 +52,17 @@ INLINE Row<T> load(const Narrow *rows, const Operand &from) {
     return row;
 }
 
+// The next block's events come from memory while this one is scored: a little with each row that is written, and
+// with each turn of a dense layer's inner loop.
+struct Prefetcher {
+    uintptr_t ahead, stride;
+
+    INLINE void operator()() { __builtin_prefetch(reinterpret_cast<const void *>(ahead += stride), 0, 2); }
+};
+
 struct Block {
     Narrow *rows, *scratch;
-    // The next block's events come from memory while this one is scored, a little with each row that is written.
-    uintptr_t ahead, bytes_a_row;
-
-    INLINE void fetch() { __builtin_prefetch(reinterpret_cast<const void *>(ahead += bytes_a_row), 0, 2); }
+    Prefetcher prefetcher;
 
     // Casts `value(i)` into each of the step's elements from `first` to `end`.
     template <class T, int KNOWN = -1, class Value>
@@ -65,16 +70,16 @@ struct Block {
         const Caster<T, KNOWN> cast(to);
         const bool wide_out = s.wide_out;
         Narrow *const out = rows + s.out;
-        Block in_registers = *this;
+        Prefetcher fetch = prefetcher;
         for (int64_t i = first; i < end; i++) {
             Row<T> row = value(i);
             cast(row);
             if constexpr (sizeof(T) == 4) EACH_VECTOR(k) out[i].at[k] = row.at[k];
             else if (wide_out) EACH_VECTOR(k) reinterpret_cast<Wide *>(out)[i].at[k] = row.at[k];
             else out[i] = narrowed(row);
-            in_registers.fetch();
+            fetch();
         }
-        ahead = in_registers.ahead;
+        prefetcher = fetch;
     }
 
     // The same, for values that cost little: a loop of its own serves each of the COMMON casts.

@@ -12,14 +12,17 @@ constexpr int SPAN = VECTOR_BYTES == 64 ? 4 : 2;
 
 // `sums` += the products of `count` packed inputs, `stride` vectors apart, with their words of weights.
 template <auto add, int OUTPUTS, int VECTORS>
-INLINE void multiply(Ints (&sums)[OUTPUTS][VECTORS], const Ints *x, int stride, const int32_t *w, int64_t count) {
+INLINE void multiply(Ints (&sums)[OUTPUTS][VECTORS], const Ints *x, int stride, const int32_t *w, int64_t count, Prefetcher &prefetcher) {
+    Prefetcher fetch = prefetcher;
     do {
+        fetch();
         UNROLLED for (int o = 0; o < OUTPUTS; o++) {
             const Ints weight = splat<int32_t>(w[o]);
             UNROLLED for (int k = 0; k < VECTORS; k++) sums[o][k] = add(sums[o][k], x[k], weight);
         }
         x += stride, w += TILE_OUTPUTS;
     } while (--count);
+    prefetcher = fetch;
 }
 
 // Inputs and weights of 16 bits.
@@ -34,11 +37,11 @@ struct Pairs {
     }
 
     template <int OUTPUTS>
-    [[gnu::noinline]] static void sum(const Step &s, const Ints *x, const int32_t *w, const int64_t *bias, Narrow *out) {
+    [[gnu::noinline]] static void sum(const Step &s, const Ints *x, const int32_t *w, const int64_t *bias, Narrow *out, Prefetcher &fetch) {
         for (int first = 0; first < ROW_VECTORS; first += SPAN) {
             Ints sums[OUTPUTS][SPAN];
             UNROLLED for (int i = 0; i < OUTPUTS * SPAN; i++) sums[i / SPAN][i % SPAN] = splat<int32_t>(bias[i / SPAN]);
-            multiply<add_pairs>(sums, x + first, ROW_VECTORS, w, (s.terms + 1) / 2);
+            multiply<add_pairs>(sums, x + first, ROW_VECTORS, w, (s.terms + 1) / 2, fetch);
             UNROLLED for (int i = 0; i < OUTPUTS * SPAN; i++) out[i / SPAN].at[first + i % SPAN] = sums[i / SPAN][i % SPAN];
         }
     }
@@ -61,14 +64,14 @@ struct Bytes {
     }
 
     template <int OUTPUTS>
-    [[gnu::noinline]] static void sum(const Step &s, const Ints *x, const int32_t *words, const int64_t *bias, Narrow *out) {
+    [[gnu::noinline]] static void sum(const Step &s, const Ints *x, const int32_t *words, const int64_t *bias, Narrow *out, Prefetcher &fetch) {
         const int64_t quads = (s.terms + 3) / 4, run = s.run;
         for (int first = 0; first < ROW_VECTORS; first += SPAN) {
             const int32_t *w = words;
             for (int64_t done = 0; done < quads; done += run, w += (run + 1) * TILE_OUTPUTS) {
                 Ints sums[OUTPUTS][SPAN];
                 UNROLLED for (int i = 0; i < OUTPUTS * SPAN; i++) sums[i / SPAN][i % SPAN] = splat<int32_t>(VNNI ? bias[i / SPAN] : w[i / SPAN]);
-                multiply<add_bytes>(sums, x + done * ROW_VECTORS + first, ROW_VECTORS, w + TILE_OUTPUTS, std::min(run, quads - done));
+                multiply<add_bytes>(sums, x + done * ROW_VECTORS + first, ROW_VECTORS, w + TILE_OUTPUTS, std::min(run, quads - done), fetch);
                 UNROLLED for (int i = 0; i < OUTPUTS * SPAN; i++) {
                     Ints &total = out[i / SPAN].at[first + i % SPAN];
                     total = total_of_bytes(sums[i / SPAN][i % SPAN]) + (VNNI ? Ints{} : done ? total : splat<int32_t>(bias[i / SPAN]));
@@ -93,10 +96,10 @@ struct Truncating {
 
     // A tile's first words say where each output's list of (term, a) starts in `s.extra`. A term of -1 ends it.
     template <int OUTPUTS>
-    [[gnu::noinline]] static void sum(const Step &s, const Ints *x, const int32_t *w, const int64_t *bias, Narrow *out) {
+    [[gnu::noinline]] static void sum(const Step &s, const Ints *x, const int32_t *w, const int64_t *bias, Narrow *out, Prefetcher &fetch) {
         Ints sums[OUTPUTS][2];
         UNROLLED for (int o = 0; o < OUTPUTS; o++) sums[o][0] = sums[o][1] = Ints(Shorts{} + int16_t(bias[o]));
-        multiply<add_high_halves>(sums, x, 2, w + TILE_OUTPUTS, s.terms);
+        multiply<add_high_halves>(sums, x, 2, w + TILE_OUTPUTS, s.terms, fetch);
         UNROLLED for (int o = 0; o < OUTPUTS; o++) {
             for (const int32_t *large = static_cast<const int32_t *>(s.extra) + 2 * w[o]; large[0] >= 0; large += 2)
                 UNROLLED for (int k = 0; k < 2; k++)
@@ -128,8 +131,7 @@ void packed_dense(const Step &s, Block &block) {
             const int32_t *w = static_cast<const int32_t *>(s.weights) + group * tiles * tile_words;
             for (int64_t left = s.outputs; left > 0; left -= TILE_OUTPUTS, w += tile_words) {
                 const int64_t outputs = std::min<int64_t>(left, TILE_OUTPUTS);
-                UNROLLED for (int o = 0; o < TILE_OUTPUTS; o++) block.fetch();
-                sum_tile[outputs - 1](s, block.scratch->at, w, s.bias + summed, block.rows + s.out + summed);
+                sum_tile[outputs - 1](s, block.scratch->at, w, s.bias + summed, block.rows + s.out + summed, block.prefetcher);
                 summed += outputs;
                 if (summed - cast >= CAST_TOGETHER || summed == s.size) cast_sums(s, block, std::exchange(cast, summed), summed);
             }

@@ -5,7 +5,7 @@
 
 constexpr int TILE_OUTPUTS = 4;
 
-enum Kind : int64_t { INPUT, COPY, RELU, LARGER, SMALLER, ADD, SUBTRACT, TABLE, SCALE, DOT, DENSE, PAIRS, BYTES, TRUNCATING, FOREST };
+enum Kind : int64_t { INPUT, COPY, RELU, LARGER, SMALLER, ADD, SUBTRACT, MULTIPLY, TABLE, SCALE, DOT, DENSE, PAIRS, BYTES, TRUNCATING, FOREST };
 
 // The parts of a cast, in their order. Every rounding is (v + a share for negative values + nudge + a share for odd
 // results) >> bits. Clipping comes before the shift, so its limits are shifted and nudged too.
@@ -38,7 +38,7 @@ struct Step {
 };
 
 struct Plan {
-    int64_t workspace_rows, scratch_rows, rows_written, inputs, outputs, steps;
+    int64_t workspace_rows, scratch_rows, inputs, outputs, steps;
     const Operand *output;
     const double *output_step;
     const Step *step;

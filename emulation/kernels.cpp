@@ -131,12 +131,13 @@ void run_step(const Step &s, Block &block) {
         return element_wise<T, false, CLIP | AS_FLOAT, WRAP, DROP | WRAP>(
             s, block, [=](V a, V, int64_t i) LAMBDA { return a * splat<T>(values[i]) + splat<T>(bias[i]); });
     case TABLE:
-        return element_wise<T, false>(s, block, [=](V a, V, int64_t) LAMBDA { return looked_up(values, a - splat<T>(first_code)); });
+        return element_wise<T, false, 0>(s, block, [=](V a, V, int64_t) LAMBDA { return looked_up(values, a - splat<T>(first_code)); });
     case RELU: return element_wise<T, false, 0>(s, block, [](V a, V, int64_t) LAMBDA { return larger(a, V{}); });
     case LARGER: return element_wise<T, true, 0>(s, block, [](V a, V b, int64_t) LAMBDA { return larger(a, b); });
-    case SMALLER: return element_wise<T, true>(s, block, [](V a, V b, int64_t) LAMBDA { return smaller(a, b); });
+    case SMALLER: return element_wise<T, true, 0>(s, block, [](V a, V b, int64_t) LAMBDA { return smaller(a, b); });
     case ADD: return element_wise<T, true, 0>(s, block, [](V a, V b, int64_t) LAMBDA { return a + b; });
-    case SUBTRACT: return element_wise<T, true>(s, block, [](V a, V b, int64_t) LAMBDA { return a - b; });
+    case SUBTRACT: return element_wise<T, true, 0>(s, block, [](V a, V b, int64_t) LAMBDA { return a - b; });
+    case MULTIPLY: return element_wise<T, true>(s, block, [](V a, V b, int64_t) LAMBDA { return a * b; });
     case DOT: return dot<T>(s, block);
     case DENSE: return dense<T>(s, block);
     case FOREST: return forest(s, block);
@@ -151,17 +152,26 @@ void run_step(const Step &s, Block &block) {
 void decode(const Plan &plan, const Narrow *rows, int64_t events, double *y) {
     typedef int32_t __attribute__((may_alias)) Code;
     typedef int64_t __attribute__((may_alias)) WideCode;
-    for (int64_t o = 0; o < plan.outputs; o++) {
-        const Operand from = plan.output[o];
-        const double step = plan.output_step[o];
-        const Code *codes = reinterpret_cast<const Code *>(rows + from.row);
-        if (from.wide)
-            for (int e = 0; e < events; e++) y[e * plan.outputs + o] = reinterpret_cast<const WideCode *>(codes)[wide_lane(e)] * step;
-        else if (plan.outputs == 1 && events == BLOCK)
-            for (int e = 0; e < BLOCK; e++) y[e] = codes[e] * step;
-        else
-            for (int e = 0; e < events; e++) y[e * plan.outputs + o] = codes[e] * step;
-    }
+    const int64_t outputs = plan.outputs;
+    // A cache line of each event's results at a time.
+    for (int64_t first = 0; first < outputs; first += 8)
+        for (int start = 0; start < events; start += LANES)
+            for (int64_t o = first; o < std::min(first + 8, outputs); o++) {
+                const Operand from = plan.output[o];
+                const Code *codes = reinterpret_cast<const Code *>(rows + from.row);
+                const double step = plan.output_step[o];
+                double *out = y + start * outputs + o, values[LANES];
+                if (from.wide)
+                    for (int e = 0; e < LANES; e++) values[e] = reinterpret_cast<const WideCode *>(codes)[start + wide_lane(e)] * step;
+                else
+                    for (int e = 0; e < LANES; e++) values[e] = codes[start + e] * step;
+                if (start + LANES > events)
+                    for (int e = 0; start + e < events; e++) out[e * outputs] = values[e];
+                else if (outputs == 1)
+                    std::copy_n(values, LANES, out);
+                else
+                    UNROLLED for (int e = 0; e < LANES; e++) out[e * outputs] = values[e];
+            }
 }
 
 // The block as floats, or null if that would change a value.
@@ -179,16 +189,20 @@ bool run(const Plan &plan, const Real *x, int64_t events, double *y) {
     const std::unique_ptr<Narrow[]> rows(new Narrow[plan.workspace_rows + plan.scratch_rows]);
     const std::unique_ptr<float[]> floats(new float[values]);
     const std::unique_ptr<Real[]> last_block(new Real[values]);
-    Block block{rows.get(), rows.get() + plan.workspace_rows, 0, values * sizeof(Real) / plan.rows_written + 1};
+    Block block{rows.get(), rows.get() + plan.workspace_rows, {}};
+    uintptr_t stride = 1;
     for (int64_t left = events; left > 0; left -= BLOCK, x += values, y += BLOCK * plan.outputs) {
         const Real *given = x;
         if (left < BLOCK) {
             std::fill(std::copy_n(x, left * plan.inputs, last_block.get()), last_block.get() + values, 0);
             given = last_block.get();
         }
-        block.ahead = reinterpret_cast<uintptr_t>(given + values);
+        const uintptr_t next = reinterpret_cast<uintptr_t>(given + values);
+        block.prefetcher = {next, 0};
         const float *singles = as_floats(given, plan.inputs, floats.get());
         for (const Step *s = plan.step; s < plan.step + plan.steps; s++) {
+            // Rounding the inputs keeps the caches busy enough.
+            block.prefetcher.stride = s->kind == INPUT ? 0 : stride;
             if (s->kind != INPUT) {
                 (s->wide ? run_step<int64_t> : run_step<int32_t>)(*s, block);
                 continue;
@@ -196,6 +210,8 @@ bool run(const Plan &plan, const Real *x, int64_t events, double *y) {
             const auto round = s->wide ? round_in_vectors<int64_t> : round_in_vectors<int32_t>;
             if (!(singles && round(*s, singles, plan.inputs, block)) && !round_singly(*s, given, plan.inputs, block)) return false;
         }
+        // The first block, with a stride of 1, has counted the fetches.
+        if (left == events) stride = values * sizeof(Real) / (block.prefetcher.ahead - next + 1) + 1;
         decode(plan, block.rows, std::min<int64_t>(left, BLOCK), y);
     }
     return true;

@@ -23,9 +23,6 @@ from blindmap.emulation.steps import (
 from blindmap.graph import Graph, Node, ops
 from blindmap.graph.ranges import Accumulation, Bounds, analyse, cast_peak
 
-# These write their sums, and then cast them.
-_PACKED = (StepKind.PAIRS, StepKind.BYTES, StepKind.TRUNCATING)
-
 
 class NativePlan:
     """Owns every array that its structures point to."""
@@ -64,7 +61,6 @@ class NativePlan:
         self.header = Header(
             workspace_rows=height,
             scratch_rows=2 * max(step.terms for step in steps) + MAX_DEPTH * bool(self._forests) + 2,
-            rows_written=sum(s.size << (s.kind in _PACKED and bool(s.result.parts)) for s in steps),
             inputs=graph.input_size,
             outputs=graph.output_size,
             steps=len(steps),
@@ -116,6 +112,8 @@ class NativePlan:
             case ops.LookupTable(values=values, first_code=first_code):
                 step.kind, step.first_code = StepKind.TABLE, first_code
                 step.weights = self._keep(values, np.int64)
+            case ops.Dot(length=1) if bounds.accumulation is Accumulation.EXACT:
+                step.kind = StepKind.MULTIPLY
             case ops.Dot(length=length):
                 step.kind, step.terms, step.bias = StepKind.DOT, length, self._keep([0] * node.size, np.int64)
                 step.short_factors = all(self._bounds[name].result.magnitude < 1 << 31 for name in node.inputs)

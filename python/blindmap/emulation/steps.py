@@ -14,7 +14,7 @@ NARROW_PEAK, WIDE_PEAK = 1 << 30, 1 << 62
 
 StepKind = IntEnum(
     "StepKind",
-    "INPUT COPY RELU LARGER SMALLER ADD SUBTRACT TABLE SCALE DOT DENSE PAIRS BYTES TRUNCATING FOREST",
+    "INPUT COPY RELU LARGER SMALLER ADD SUBTRACT MULTIPLY TABLE SCALE DOT DENSE PAIRS BYTES TRUNCATING FOREST",
     start=0,
 )
 CastPart = IntFlag("CastPart", "APPEND IF_NEGATIVE NUDGE CLIP AS_FLOAT IF_ODD DROP WRAP ZERO")
@@ -43,7 +43,7 @@ class NativeStep(ctypes.Structure):
 
 class Header(ctypes.Structure):
     _fields_ = _fields(
-        (ctypes.c_int64, "workspace_rows scratch_rows rows_written inputs outputs steps"),
+        (ctypes.c_int64, "workspace_rows scratch_rows inputs outputs steps"),
         (ctypes.c_void_p, "output output_step step"),
     )
 
