@@ -30,7 +30,8 @@ def trained_vae() -> tuple[Any, Any, np.ndarray]:
     source = find_source("vae_q8")
     recipe: Any = load_recipe(source)
     panel = make_panel(load_sample([]), "qcd", recipe.constituents)
-    return *recipe.trained(panel, source), panel.rows[:EVENTS]
+    model, snapshot = recipe.trained(panel, source)
+    return model, snapshot, panel.rows[:EVENTS]
 
 
 def eight_bits() -> Case:

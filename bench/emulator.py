@@ -1,145 +1,159 @@
-"""The emulator against hls4ml's C simulation and alkaid's interpreter on vae_q8, and its memory from disk."""
+"""The emulator on each model of the suite, beside its C simulation, alkaid and the machine's limits.
 
-import subprocess
+Names of models may be given as arguments. It exits 1 if any outputs differ.
+"""
+
+import ctypes
+import math
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any
+from statistics import geometric_mean, median
 
 import numpy as np
 
 import blindmap
-from blindmap.data.panel import make_panel
-from blindmap.data.sample import load_sample
-from blindmap.deploy.recipe import find_source, load_recipe
-from blindmap.deploy.trigger import Trigger
-from blindmap.emulation import Emulator
+from _suite import SUITE
+from blindmap import bundled
+from blindmap.emulation.native import FLAGS
+from blindmap.emulation.steps import StepKind
 from blindmap.firmware.unrolled.logic import build_logic
-from blindmap.graph.ranges import Accumulation, analyse
-from blindmap.quiet import quietly
+from blindmap.networks.frameworks import keras
+from blindmap.toolchain import csim, programs
 
-ROUNDS = 15
-COPIES = 100
-DISK_EVENTS = 10_000_000
+ROUNDS = 9
+# Far more than any cache holds, unless scoring them would take longer than SECONDS.
+MEMORY_BYTES, SECONDS = 1 << 30, 0.5
+PEAK_TURNS = 10_000_000
+MOST_ALKAID_PRODUCTS = 10_000
+COLLISIONS_A_SECOND = 40e6
 
-Contenders = dict[str, tuple[Callable[[], object], int]]
+Contender = Callable[[], float]
+"""Runs once, and returns how many events or operations it did."""
 
 
-def events_per_second(contenders: Contenders) -> dict[str, float]:
-    """The best of several rounds, taken in turn so that a slow spell of the machine touches all alike."""
-    best = dict.fromkeys(contenders, 0.0)
-    for _ in range(ROUNDS):
-        for name, (run, events) in contenders.items():
+def rounds(contenders: dict[str, Contender], count: int) -> dict[str, list[float]]:
+    """Rates, taken in turn so that a slow spell of the machine touches all alike."""
+    rates: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(count):
+        for name, run in contenders.items():
             start = time.perf_counter()
-            run()
-            best[name] = max(best[name], events / (time.perf_counter() - start))
-    return best
+            rates[name].append(run() / (time.perf_counter() - start))
+    return rates
 
 
-def own_build(design: blindmap.Design, folder: Path) -> Any:
-    """hls4ml's own build and `predict`, with no tracing and nothing of ours."""
-    simulation = design.hls.model
-    simulation.config.config["OutputDir"] = str(folder)
-    with quietly():
-        simulation.compile()
-    return simulation
+def on(rows: np.ndarray, score: Callable[[np.ndarray], object]) -> Contender:
+    return lambda: (score(rows), len(rows))[1]
 
 
-def show(rates: dict[str, float]) -> None:
-    ours = rates["emulator"]
-    for name, rate in rates.items():
-        ratio = (
-            f"{rate / ours:.2f} times the emulator" if rate > ours else f"emulator: {ours / rate:,.0f} times"
-        )
-        print(f"  {name:32} {rate:12,.0f} events/s  {ratio * (name != 'emulator')}")
+def enough(rows: np.ndarray, score: Callable[[np.ndarray], object]) -> np.ndarray:
+    """The rows, cut or repeated to about SECONDS of work."""
+    few = rows[: len(rows) // 10]
+    count = int(SECONDS * max(rounds({"": on(few, score)}, 2)[""]))
+    return np.resize(rows, (min(count, MEMORY_BYTES // rows[0].nbytes), rows.shape[1]))
 
 
-def compare_speed(design: blindmap.Design, rows: np.ndarray, work: Path) -> None:
-    simulation = own_build(design, work / "vae")
-    logic, portable = build_logic(design.graph, probed=False).comb, Emulator(design.graph, native=False)
-    # alkaid takes values already on the input's grid; the others round their own.
-    on_grid = design.encode(rows) * design.graph.inputs[0].format.step
-    many = np.tile(rows, (COPIES, 1))
+def peak_loops(folder: Path) -> Callable[[str], Contender]:
+    source = Path(__file__).with_name("_peak.cpp")
+    arguments = [*FLAGS, f"-I{bundled.folder('emulation')}", str(source), "-o", str(folder / "peak.so")]
+    programs.compiler().run(arguments, "Compiling the control loops")
+    library = ctypes.CDLL(str(folder / "peak.so"))
+    return lambda kind: partial(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)((kind, library)), PEAK_TURNS)
 
-    expected = simulation.predict(rows)
-    equal = [
-        np.array_equal(y, expected) for y in (logic.predict(on_grid, n_threads=1), portable.predict(rows))
-    ]
-    equal += [np.array_equal(design.predict(many, threads=n), np.tile(expected, (COPIES, 1))) for n in (1, 2)]
-    if not all(equal):
-        sys.exit("The outputs differ.")
-    print(f"vae_q8, one thread unless stated, equal outputs on {len(rows):,} simulated jets")
-    contenders: Contenders = {
-        "hls4ml C simulation": (lambda: simulation.predict(rows), len(rows)),
-        "alkaid interpreter": (lambda: logic.predict(on_grid, n_threads=1), len(rows)),
-        "portable path": (lambda: portable.predict(many), len(many)),
-        "emulator": (lambda: design.predict(many, threads=1), len(many)),
-        "emulator, two threads": (lambda: design.predict(many, threads=2), len(many)),
-        "memory limit (only reading)": (lambda: many.view(np.int32).max(), len(many)),
+
+def products(design: blindmap.Design) -> Counter[str]:
+    """An event's, by the loop that limits them. A tree's split counts as one."""
+    assert design.emulator.native
+    counts = Counter[str]()
+    for step in design.emulator.native.plan.steps:
+        kind = StepKind(step.kind)
+        if kind is StepKind.FOREST:
+            counts[kind.name] += sum((ctypes.c_int64 * step.size).from_address(step.bias))
+        elif kind in (StepKind.BYTES, StepKind.PAIRS, StepKind.TRUNCATING):
+            counts[kind.name] += step.size * step.terms
+        elif kind in (StepKind.DENSE, StepKind.DOT, StepKind.SCALE, StepKind.MULTIPLY):
+            counts["DENSE"] += step.size * max(step.terms, 1)
+    return counts
+
+
+def measure(name: str, design: blindmap.Design, rows: np.ndarray, loop: Callable[[str], Contender]) -> float:
+    """Prints one model's rates, and returns the emulator's over the C simulation's."""
+    emulator, simulate = design.emulator, design.hls.predict
+    expected = simulate(rows)
+    many = enough(rows, emulator.predict)
+    scores = emulator.predict(many, threads=2)
+    equal = np.array_equal(scores, np.resize(expected, scores.shape)) and len(np.unique(expected)) > 100
+    simulated, work = enough(rows, simulate), products(design)
+    emulate = on(many, partial(emulator.predict, out=scores))
+    contenders = {
+        "emulator": emulate,
+        "C simulation": on(simulated, simulate),
+        "its start": on(rows[:1], simulate),
+        "only reading": on(many, lambda x: x.view(np.int32).max()),
+        **{kind: loop(kind) for kind in work},
     }
-    show(events_per_second(contenders))
+    if design.graph.products <= MOST_ALKAID_PRODUCTS:
+        # alkaid takes values already on the input's grid; the others round their own.
+        on_grid = design.encode(rows) * design.graph.inputs[0].format.step
+        interpret = partial(build_logic(design.graph, probed=False).comb.predict, n_threads=1)
+        equal &= np.array_equal(interpret(on_grid), expected)
+        contenders["alkaid"] = on(on_grid, interpret)
+    rates = {key: max(each) for key, each in rounds(contenders, ROUNDS).items()}
+    if not equal or not np.array_equal(scores, np.resize(expected, scores.shape)):
+        sys.exit(f"The outputs of {name} differ, or hardly vary.")
+
+    ours = rates.pop("emulator")
+    rates["C simulation"] = len(simulated) / (
+        len(simulated) / rates["C simulation"] - 1 / rates.pop("its start")
+    )
+    rates["only multiplying"] = 1 / sum(count / rates.pop(kind) for kind, count in work.items())
+    print(f"{name}: {design.graph.products:,} products, equal outputs on {len(rows):,} simulated events")
+    print(f"  {'emulator':18}{ours:14,.0f} events/s  40 MHz takes {COLLISIONS_A_SECOND / ours:.1f} cores")
+    for key, rate in sorted(rates.items(), key=lambda item: item[1]):
+        ratio = f"{ours / rate:,.0f} times" if ours > 10 * rate else f"{ours / rate:.2f} of"
+        print(f"  {key:18}{rate:14,.0f} events/s  the emulator runs at {ratio} this")
+    show_threads(
+        emulate, on(many, partial(emulator.predict, threads=2, out=scores)), loop(work.most_common(1)[0][0])
+    )
+    return ours / rates["C simulation"]
 
 
-def compare_wrapping(snapshot: Any, rows: np.ndarray, work: Path) -> None:
-    """The float VAE in hls4ml's default ap_fixed<16,6>, whose accumulators truncate each product and wrap."""
-    from hls4ml import converters, utils
+def show_threads(one: Contender, two: Contender, control: Contender) -> None:
+    """The control's threads share nothing, so what they fail to gain is the host's doing."""
+    control_calls = math.ceil(max(rounds({"": control}, 1)[""]) / control() * SECONDS / 2)
 
-    with quietly():
-        config = utils.config_from_keras_model(snapshot, "model", default_precision="fixed<16,6>")
-        model = converters.convert_from_keras_model(snapshot, hls_config=config, backend="Vitis")
-    design = blindmap.convert(model)
-    simulation, many = own_build(design, work / "wrapping"), np.tile(rows, (4, 1))
-    stepwise = sum(b.accumulation is Accumulation.STEPWISE for b in analyse(design.graph).values())
-    if not stepwise or not np.array_equal(simulation.predict(rows), design.predict(rows)):
-        sys.exit("The outputs differ, or no accumulator truncates.")
-    print(f"The same network with {stepwise} truncating, wrapping accumulators, equal outputs")
-    contenders: Contenders = {
-        "hls4ml C simulation": (lambda: simulation.predict(rows), len(rows)),
-        "emulator": (lambda: design.predict(many), len(many)),
+    def control_on(threads: int) -> float:
+        with ThreadPoolExecutor(threads) as pool:
+            return sum(pool.map(lambda _: control(), range(2 * control_calls)))
+
+    contenders: dict[str, Contender] = {
+        "one": one,
+        "two": two,
+        "control": partial(control_on, 1),
+        "both": partial(control_on, 2),
     }
-    show(events_per_second(contenders))
-
-
-def peak_megabytes(model: Path, events: Path, out: Path) -> float:
-    # The child reads its own peak: the one that wait4 reports starts at this process's size.
-    script = "import sys; from blindmap import cli; status = cli.run(sys.argv[1:]); "
-    script += "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]); sys.exit(status)"
-    command = [sys.executable, "-c", script, "predict", str(model), str(events), "--out", str(out)]
-    return int(subprocess.run(command, check=True, capture_output=True).stdout.split()[-1]) * 1024 / 1e6
-
-
-def measure_memory(design: blindmap.Design, rows: np.ndarray, work: Path) -> None:
-    assert design.network
-    model, one, many, out = (work / name for name in ("vae.keras", "one.npy", "many.npy", "scores.npy"))
-    design.network.save(model)
-    np.save(one, rows[:1])
-    with many.open("wb") as file:
-        header = {"descr": "<f4", "fortran_order": False, "shape": (DISK_EVENTS, rows.shape[1])}
-        np.lib.format.write_array_header_1_0(file, header)
-        for first in range(0, DISK_EVENTS, len(rows)):
-            rows[: DISK_EVENTS - first].tofile(file)
-    start_up, peak = peak_megabytes(model, one, out), peak_megabytes(model, many, out)
-    if not np.array_equal(np.load(out), np.resize(design.predict(rows), (DISK_EVENTS, 1))):
-        sys.exit("The outputs from disk differ.")
+    rates = {key: np.array(each) for key, each in rounds(contenders, ROUNDS).items()}
+    gain, possible = median(rates["two"] / rates["one"]), median(rates["both"] / rates["control"])
     print(
-        f"blindmap predict, {DISK_EVENTS:,} events from a {many.stat().st_size / 1e9:.1f} GB file: "
-        f"{peak - start_up:,.0f} MB above the {start_up:,.0f} MB of a run on one event"
+        f"  two threads gain {gain:.2f} times, and the control loop's {possible:.2f}: {gain / possible:.0%}"
     )
 
 
 def main() -> None:
-    source = find_source("vae_q8")
-    recipe = load_recipe(source)
-    assert isinstance(recipe, Trigger)
-    panel = make_panel(load_sample([]), "qcd", recipe.constituents)
-    model, snapshot = recipe.trained(panel, source)
-    design = blindmap.convert(model, name="vae_q8")
-    with tempfile.TemporaryDirectory(prefix="blindmap-") as work:
-        compare_speed(design, panel.rows, Path(work))
-        compare_wrapping(snapshot, panel.rows, Path(work))
-        measure_memory(design, panel.rows, Path(work))
+    csim.OPTIMISED, csim.LITTLE_WORK = "-O3", 0
+    ratios = []
+    with tempfile.TemporaryDirectory(prefix="blindmap-") as folder:
+        loop = peak_loops(Path(folder))
+        for name in sys.argv[1:] or SUITE:
+            keras.utils.set_random_seed(0)
+            design, rows = SUITE[name]()
+            ratios.append(measure(name, design, np.float32(rows).reshape(len(rows), -1), loop))
+    print(f"Over the C simulation: least {min(ratios):,.0f}, geometric mean {geometric_mean(ratios):,.0f}")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ struct Caster {
     INLINE explicit Caster(const Cast &to)
         : chosen(to.parts), bits(shift_count<T>(to.bits)), nudge(splat<T>(to.nudge)), if_negative(splat<T>(to.if_negative)),
           least(splat<T>(to.least)), most(splat<T>(to.most)), step(power_of_two(-to.bits)),
-          offset(Floats(splat<int32_t>(FLOAT_ZERO)) * step) {}
+          offset(Floats(splat<int32_t>(FLOAT_ZERO)) * (1 - step)) {}
 
     INLINE void operator()(Row<T> &row) const {
         const int parts = KNOWN < 0 ? chosen : KNOWN;
@@ -26,8 +26,8 @@ struct Caster {
         if (RARELY(parts & IF_NEGATIVE)) EACH_VECTOR(k) v[k] += (v[k] < 0) & if_negative;
         if (parts & NUDGE) EACH_VECTOR(k) v[k] += nudge;
         if (parts & CLIP) EACH_VECTOR(k) v[k] = smaller(larger(v[k], least), most);
-        if constexpr (sizeof(T) == 4)
-            if (parts & AS_FLOAT) EACH_VECTOR(k) v[k] = whole<NEAREST>(Floats(v[k]) * step - offset);
+        if (parts & AS_FLOAT) EACH_VECTOR(k) v[k] = Vector(Floats(v[k]) * step + offset);
+        if (parts & FROM_FLOAT) EACH_VECTOR(k) v[k] -= FLOAT_ZERO;
         if (parts & IF_ODD) EACH_VECTOR(k) v[k] += v[k] >> bits & 1;
         if (parts & DROP) EACH_VECTOR(k) v[k] >>= bits;
         if (parts & WRAP) EACH_VECTOR(k) v[k] = ((v[k] - least) & (most - least)) + least;
@@ -63,6 +63,7 @@ struct Prefetcher {
 struct Block {
     Narrow *rows, *scratch;
     Prefetcher prefetcher;
+    int64_t wary;
 
     // Casts `value(i)` into each of the step's elements from `first` to `end`.
     template <class T, int KNOWN = -1, class Value>

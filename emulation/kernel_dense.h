@@ -115,7 +115,7 @@ constexpr int CAST_TOGETHER = 32;
 [[gnu::noinline]] inline void cast_sums(const Step &s, Block &block, int64_t first, int64_t end) {
     const auto sum = [sums = block.rows + s.out](int64_t i) LAMBDA { return sums[i]; };
     if (s.accumulator.parts) block.write<int32_t>(s, s.accumulator, first, end, sum);
-    if (s.result.parts) block.write_cheap<int32_t, CLIP | AS_FLOAT, CLIP | DROP, DROP | WRAP>(s, first, end, sum);
+    if (s.result.parts) block.write_cheap<int32_t, CLIP | AS_FLOAT, CLIP | AS_FLOAT | FROM_FLOAT, CLIP | DROP, DROP | WRAP>(s, first, end, sum);
 }
 
 template <class Packing>

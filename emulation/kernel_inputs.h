@@ -6,7 +6,7 @@
 #include "kernel_block.h"
 
 // Four columns of a block's events, as rows that are still floats. `count` of them exist.
-INLINE void transpose(const float *x, int64_t inputs, int64_t count, Narrow (&rows)[4]) {
+[[gnu::noinline]] inline void transpose(const float *x, int64_t inputs, int64_t count, Narrow (&rows)[4]) {
 #ifdef X86
     if (count == 4) {
         UNROLLED for (int k = 0; k < ROW_VECTORS; k++) {
@@ -39,33 +39,51 @@ INLINE void transpose(const float *x, int64_t inputs, int64_t count, Narrow (&ro
         for (int e = 0; e < BLOCK; e++) __builtin_memcpy(reinterpret_cast<float *>(rows + column) + e, x + e * inputs + column, 4);
 }
 
-template <class T, Direction TO>
+// Where it is HOPEFUL, it only checks that no code needs limiting, which costs less than limiting them.
+template <class T, Direction TO, bool HOPEFUL>
 [[gnu::noinline]] bool round_towards(const Step &s, const float *x, int64_t inputs, Block &block) {
     const Floats scale = power_of_two(s.fraction + s.result.bits);
+    const Ints least = splat<int32_t>(s.result.least);
     const int64_t together = std::min<int64_t>(inputs, 4);
     Narrow floats[4];
-    Ints lowest{};
+    Ints seen{};
     int64_t held = -4;
-    block.write_cheap<T, CLIP, WRAP>(s, 0, s.size, [&, first = s.column](int64_t i) LAMBDA {
+    const auto rounded = [&, first = s.column](int64_t i) LAMBDA {
         if (first + i >= held + 4) transpose(x + (held = std::min(first + i, inputs - together)), inputs, together, floats);
         Narrow codes;
-        UNROLLED for (int k = 0; k < ROW_VECTORS; k++) codes.at[k] = whole<TO>(Floats(floats[first + i - held].at[k]) * scale);
-        lowest = smaller(lowest, smaller(smaller(codes.at[0], codes.at[1]), smaller(codes.at[2], codes.at[3])));
+        auto &v = codes.at;
+        UNROLLED for (int k = 0; k < ROW_VECTORS; k++) v[k] = whole<TO>(Floats(floats[first + i - held].at[k]) * scale);
+        if (HOPEFUL) seen |= (v[0] - least) | (v[1] - least) | (v[2] - least) | (v[3] - least);
+        else seen = smaller(seen, smaller(smaller(v[0], v[1]), smaller(v[2], v[3])));
         if constexpr (sizeof(T) == 4) return codes;
         else return widened(codes);
-    });
-    int32_t least = 0;
-    for (int lane = 0; lane < LANES; lane++) least = std::min(least, lowest[lane]);
-    return least != INT32_MIN;
+    };
+    if constexpr (HOPEFUL) block.write<T, 0>(s, s.result, 0, s.size, rounded);
+    else block.write_cheap<T, CLIP>(s, 0, s.size, rounded);
+    bool failed = false;
+    for (int lane = 0; lane < LANES; lane++) failed |= HOPEFUL ? uint32_t(seen[lane]) > s.result.most - s.result.least : seen[lane] == INT32_MIN;
+    return !failed;
+}
+
+// After a block that needed limiting, so many more are taken to need it.
+constexpr int WARY_BLOCKS = 32;
+
+template <Direction TO>
+bool round_towards(const Step &s, const float *x, int64_t inputs, Block &block) {
+    if (s.wide) return round_towards<int64_t, TO, false>(s, x, inputs, block);
+    if (!s.result.bits && --block.wary < 0) {
+        if (round_towards<int32_t, TO, true>(s, x, inputs, block)) return true;
+        block.wary = WARY_BLOCKS;
+    }
+    return round_towards<int32_t, TO, false>(s, x, inputs, block);
 }
 
 // Returns false if a value, or the rounding mode, needs `round_singly`.
-template <class T>
-bool round_in_vectors(const Step &s, const float *x, int64_t inputs, Block &block) {
+inline bool round_in_vectors(const Step &s, const float *x, int64_t inputs, Block &block) {
     switch (s.direction) {
-    case NEAREST: return round_towards<T, NEAREST>(s, x, inputs, block);
-    case DOWN: return round_towards<T, DOWN>(s, x, inputs, block);
-    case TO_ZERO: return round_towards<T, TO_ZERO>(s, x, inputs, block);
+    case NEAREST: return round_towards<NEAREST>(s, x, inputs, block);
+    case DOWN: return round_towards<DOWN>(s, x, inputs, block);
+    case TO_ZERO: return round_towards<TO_ZERO>(s, x, inputs, block);
     }
     return false;
 }

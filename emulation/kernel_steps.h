@@ -9,9 +9,12 @@ enum Kind : int64_t { INPUT, COPY, RELU, LARGER, SMALLER, ADD, SUBTRACT, MULTIPL
 
 // The parts of a cast, in their order. Every rounding is (v + a share for negative values + nudge + a share for odd
 // results) >> bits. Clipping comes before the shift, so its limits are shifted and nudged too.
-enum Part { APPEND = 1, IF_NEGATIVE = 2, NUDGE = 4, CLIP = 8, AS_FLOAT = 16, IF_ODD = 32, DROP = 64, WRAP = 128, ZERO = 256 };
+enum Part {
+    APPEND = 1, IF_NEGATIVE = 2, NUDGE = 4, CLIP = 8, AS_FLOAT = 16, FROM_FLOAT = 32, IF_ODD = 64, DROP = 128, WRAP = 256, ZERO = 512
+};
 
 // Nudged by this, a code of 22 bits is the float 1.5 * 2^23 + code, and the processor rounds floats to even.
+// Its low 16 bits are then right even without FROM_FLOAT.
 constexpr int32_t FLOAT_ZERO = 0x4B400000;
 
 struct Cast {

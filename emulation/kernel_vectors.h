@@ -129,36 +129,42 @@ INLINE Ints whole(Floats v) {
 
 #ifdef X86
 // The low 16 bits of each lane of both.
-INLINE Ints paired(Ints low, Ints high) { return (low & 0xFFFF) | high << 16; }
-
-// The sums are tied to their registers: with the intrinsics, GCC moves them about in every iteration.
-#if VECTOR_BYTES == 64 ? defined(__AVX512VNNI__) : defined(__AVXVNNI__)
-constexpr bool VNNI = true;
+INLINE Ints paired(Ints low, Ints high) {
 #if VECTOR_BYTES == 64
-#define DOT_PRODUCT(name) asm(name " %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w))
+    const __m512i up = _mm512_set4_epi32(0x0D0C0000, 0x09080000, 0x05040000, 0x01000000);
+    return Ints(_mm512_mask_shuffle_epi8(Bits(low), 0xCCCCCCCCCCCCCCCC, Bits(high), up));
 #else
-#define DOT_PRODUCT(name) asm("%{vex%} " name " %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w))
+    return Ints(_mm256_blend_epi16(Bits(low), Bits(high << 16), 0xAA));
 #endif
-INLINE Ints add_pairs(Ints sum, Ints x, Ints w) { DOT_PRODUCT("vpdpwssd"); return sum; }
-INLINE Ints add_bytes(Ints sum, Ints x, Ints w) { DOT_PRODUCT("vpdpbusd"); return sum; }
+}
+
+// Ties a sum to its register, where GCC would move it about in every turn of a loop.
+INLINE Ints in_place(Ints sum) {
+    asm("" : "+v"(sum));
+    return sum;
+}
+
+#if VECTOR_BYTES == 64 && defined(__AVX512VNNI__)
+#define DOT_PRODUCT(name) _mm512_##name##_epi32
+#elif VECTOR_BYTES == 32 && defined(__AVXVNNI__)
+#define DOT_PRODUCT(name) _mm256_##name##_avx_epi32
+#endif
+
+#ifdef DOT_PRODUCT
+constexpr bool VNNI = true;
+INLINE Ints add_pairs(Ints sum, Ints x, Ints w) { return in_place(Ints(DOT_PRODUCT(dpwssd)(Bits(sum), Bits(x), Bits(w)))); }
+INLINE Ints add_bytes(Ints sum, Ints x, Ints w) { return in_place(Ints(DOT_PRODUCT(dpbusd)(Bits(sum), Bits(x), Bits(w)))); }
 INLINE Ints total_of_bytes(Ints sum) { return sum; }
 #else
 constexpr bool VNNI = false;
-INLINE Ints add_pairs(Ints sum, Ints x, Ints w) {
-    asm("vpaddd %1, %0, %0" : "+v"(sum) : "v"(X86(madd_epi16)(Bits(x), Bits(w))));
-    return sum;
-}
+INLINE Ints add_pairs(Ints sum, Ints x, Ints w) { return in_place(sum + Ints(X86(madd_epi16)(Bits(x), Bits(w)))); }
 // Each half of a lane sums two of its products in 16 bits, for a run of inputs too short to overflow.
-INLINE Ints add_bytes(Ints sum, Ints x, Ints w) {
-    asm("vpaddw %1, %0, %0" : "+v"(sum) : "v"(X86(maddubs_epi16)(Bits(x), Bits(w))));
-    return sum;
-}
+INLINE Ints add_bytes(Ints sum, Ints x, Ints w) { return in_place(Ints(Shorts(sum) + Shorts(X86(maddubs_epi16)(Bits(x), Bits(w))))); }
 INLINE Ints total_of_bytes(Ints sum) { return Ints(X86(madd_epi16)(Bits(sum), X86(set1_epi16)(1))); }
 #endif
 
 // In each half of a lane, adds the high 16 bits of the product.
 INLINE Ints add_high_halves(Ints sum, Ints x, Ints w) {
-    asm("vpaddw %1, %0, %0" : "+v"(sum) : "v"(X86(mulhi_epi16)(Bits(x), Bits(w))));
-    return sum;
+    return in_place(Ints(Shorts(sum) + Shorts(X86(mulhi_epi16)(Bits(x), Bits(w)))));
 }
 #endif

@@ -125,7 +125,7 @@ void run_step(const Step &s, Block &block) {
     const int64_t *values = static_cast<const int64_t *>(s.weights), *bias = s.bias, first_code = s.first_code;
     switch (s.kind) {
     case COPY:
-        return element_wise<T, false, NUDGE | CLIP | AS_FLOAT, NUDGE | DROP | WRAP, NUDGE | CLIP | DROP, APPEND | CLIP>(
+        return element_wise<T, false, NUDGE | CLIP | AS_FLOAT | FROM_FLOAT, NUDGE | DROP | WRAP, NUDGE | CLIP | DROP, APPEND | CLIP>(
             s, block, [](V a, V, int64_t) LAMBDA { return a; });
     case SCALE:
         return element_wise<T, false, CLIP | AS_FLOAT, WRAP, DROP | WRAP>(
@@ -189,7 +189,7 @@ bool run(const Plan &plan, const Real *x, int64_t events, double *y) {
     const std::unique_ptr<Narrow[]> rows(new Narrow[plan.workspace_rows + plan.scratch_rows]);
     const std::unique_ptr<float[]> floats(new float[values]);
     const std::unique_ptr<Real[]> last_block(new Real[values]);
-    Block block{rows.get(), rows.get() + plan.workspace_rows, {}};
+    Block block{rows.get(), rows.get() + plan.workspace_rows, {}, 0};
     uintptr_t stride = 1;
     for (int64_t left = events; left > 0; left -= BLOCK, x += values, y += BLOCK * plan.outputs) {
         const Real *given = x;
@@ -203,12 +203,9 @@ bool run(const Plan &plan, const Real *x, int64_t events, double *y) {
         for (const Step *s = plan.step; s < plan.step + plan.steps; s++) {
             // Rounding the inputs keeps the caches busy enough.
             block.prefetcher.stride = s->kind == INPUT ? 0 : stride;
-            if (s->kind != INPUT) {
-                (s->wide ? run_step<int64_t> : run_step<int32_t>)(*s, block);
-                continue;
-            }
-            const auto round = s->wide ? round_in_vectors<int64_t> : round_in_vectors<int32_t>;
-            if (!(singles && round(*s, singles, plan.inputs, block)) && !round_singly(*s, given, plan.inputs, block)) return false;
+            if (s->kind != INPUT) (s->wide ? run_step<int64_t> : run_step<int32_t>)(*s, block);
+            else if (singles && round_in_vectors(*s, singles, plan.inputs, block)) continue;
+            else if (!round_singly(*s, given, plan.inputs, block)) return false;
         }
         // The first block, with a stride of 1, has counted the fetches.
         if (left == events) stride = values * sizeof(Real) / (block.prefetcher.ahead - next + 1) + 1;
@@ -220,12 +217,12 @@ bool run(const Plan &plan, const Real *x, int64_t events, double *y) {
 }  // namespace
 
 // Scores rows of float32, or float64, into rows of float64. Returns 0 if an input has no code.
-extern "C" int blindmap_score(const Plan *plan, const void *x, int doubles, int64_t events, double *y) {
+extern "C" [[gnu::visibility("default")]] int blindmap_score(const Plan *plan, const void *x, int doubles, int64_t events, double *y) {
     return doubles ? run(*plan, static_cast<const double *>(x), events, y) : run(*plan, static_cast<const float *>(x), events, y);
 }
 
 // 0 for neither, 1 for AVX2 or AVX-512, and 2 for VNNI too.
-extern "C" int blindmap_vectors() {
+extern "C" [[gnu::visibility("default")]] int blindmap_vectors() {
 #ifdef X86
     return 1 + VNNI;
 #else

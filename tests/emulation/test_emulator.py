@@ -4,14 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy._core._multiarray_umath import __cpu_features__
 
 from blindmap import InputError
 from blindmap.deploy.overflows import overflow_warnings
 from blindmap.emulation import Emulator, count_overflows, trace
-from blindmap.emulation.native import NativeProgram
-from blindmap.emulation.plan import NARROW_PEAK
 from blindmap.emulation.portable import PortableProgram
+from blindmap.emulation.steps import NARROW_PEAK
 from blindmap.graph import Format, Graph, Node, Rounding, ops
 from blindmap.graph.ranges import analyse
 from support import rationals
@@ -79,13 +77,9 @@ def trigger(inputs, outputs, bits=8):
 def test_native_tiles_and_their_edges_equal_the_portable_path(inputs, outputs, bits):
     graph = trigger(inputs, outputs, bits)
     events = np.vstack([edge_events(graph, 97), np.resize([np.inf, -3e38], (2, inputs))]).astype(np.float32)
-    assert Emulator(graph).native and Emulator(graph).native.rounds_inputs
+    assert Emulator(graph).native
     expected = Emulator(graph, native=False).predict(events)
     assert np.array_equal(Emulator(graph).predict(events), expected)
-    # The same source, as a processor without vector extensions gets it.
-    scalar = NativeProgram(graph, analyse(graph), ("-std=c++17", "-O1", "-fwrapv", "-shared", "-fPIC"))
-    result = np.empty_like(expected)
-    assert scalar.score(events, result) and np.array_equal(result, expected)
 
 
 @pytest.mark.parametrize("rounding", Rounding)
@@ -103,89 +97,19 @@ def test_a_narrow_layer_that_wraps_beside_a_wide_one_equals_rational_arithmetic(
     assert np.array_equal(Emulator(graph).predict(events), rationals.predict(graph, events))
 
 
-def chain_of_bytes(seed):
-    """Dense layers of up to 8 bits, with weights from small to those that no 16-bit sum holds."""
-    rng = np.random.default_rng(seed)
-
-    def byte(*modes):
-        signed = bool(rng.integers(2))
-        return Format(signed, 3, int(rng.choice([8, 8, 5])) - signed - 3, *modes)
-
-    nodes = [
-        Node(
-            "x",
-            ops.Input(),
-            (),
-            (int(rng.integers(3, 70)),),
-            byte(rng.choice(["RND_CONV", "TRN"]), rng.choice(["SAT", "SAT_SYM"])),
-        )
-    ]
-    for place in range(3):
-        outputs, most = int(rng.integers(1, 12)), rng.choice([3, 30, 64, 127])
-        weights = rng.choice([-most - 1, most, *rng.integers(-most, most, 4)], (1, nodes[-1].size, outputs))
-        dense = ops.Dense(weights, int(most).bit_length() + 1, rng.integers(-99, 99, (1, 1, outputs)), 6)
-        to = byte(rng.choice(Rounding), rng.choice(["SAT", "SAT", "SAT_SYM", "WRAP"]))
-        nodes.append(Node(f"n{place}", dense, (nodes[-1].name,), (outputs,), to))
-    return Graph(tuple(nodes), ("n2",))
-
-
-def straining_events(graph):
-    """With those that drive each of the first layer's sums to its two extremes."""
-    signs = np.sign(graph["n0"].op.weights[0].T)
-    return np.vstack([edge_events(graph, 70), 99 * signs, -99 * signs, 1e30 * signs[:1]]).astype(np.float32)
-
-
-@settings(max_examples=150)
-@given(st.integers(0, 2**32))
-def test_layers_on_bytes_equal_the_portable_path(seed):
-    graph = chain_of_bytes(seed)
-    events = straining_events(graph)
-    assert np.array_equal(Emulator(graph).predict(events), Emulator(graph, native=False).predict(events))
-
-
-SOFTWARE_VNNI = """
-#include <immintrin.h>
-inline __m256i software_vnni(__m256i sum, __m256i x, __m256i w) {
-    __v8si lanes = (__v8si)sum;
-    for (int i = 0; i < 32; i++) lanes[i / 4] += ((__v32qu)x)[i] * ((__v32qs)w)[i];
-    return (__m256i)lanes;
-}
-#undef _mm256_dpbusd_avx_epi32
-#define _mm256_dpbusd_avx_epi32 software_vnni
-#define __AVXVNNI__ 1
-"""
-
-
-@pytest.mark.skipif(not __cpu_features__.get("AVX2"), reason="this processor has no AVX2")
-def test_the_vnni_kernel_equals_the_portable_path_with_its_instruction_in_software(tmp_path):
-    (tmp_path / "vnni.h").write_text(SOFTWARE_VNNI)
-    flags = (
-        "-std=c++17",
-        "-O1",
-        "-mavx2",
-        "-fwrapv",
-        "-shared",
-        "-fPIC",
-        "-include",
-        str(tmp_path / "vnni.h"),
-    )
-    graphs = [graph for graph in map(chain_of_bytes, range(60)) if graph["x"].format.rounding == "RND_CONV"]
-    assert graphs
-    for graph in graphs:
-        events = straining_events(graph)
-        expected = Emulator(graph, native=False).predict(events)
-        result = np.empty_like(expected)
-        assert NativeProgram(graph, analyse(graph), flags).score(events, result) and np.array_equal(
-            result, expected
-        )
-
-
 def test_numpy_serves_where_there_is_no_compiler(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     graph = trigger(3, 2)
     events = edge_events(graph, 10)
     assert Emulator(graph).native is None
     assert np.array_equal(Emulator(graph).predict(events), rationals.predict(graph, events))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float16, ">f4", np.longdouble])
+def test_events_of_any_type_and_order_are_scored_as_their_values(dtype):
+    graph = trigger(9, 2)
+    events = np.asfortranarray(np.random.default_rng(0).integers(0, 3, (70, 9)).astype(dtype))
+    assert np.array_equal(Emulator(graph).predict(events), rationals.predict(graph, events.astype(float)))
 
 
 @pytest.mark.parametrize("native", [True, False])

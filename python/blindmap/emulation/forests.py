@@ -11,7 +11,9 @@ from blindmap.graph.format import SIGN_TEST
 from blindmap.graph.ranges import Bounds
 
 MAX_DEPTH = 200
-SPLIT = np.dtype([*((name, np.int32) for name in ("feature", "edge", "left", "right")), ("is_leaf", np.int16, 2)])
+SPLIT = np.dtype(
+    [*((name, np.int32) for name in ("feature", "edge", "left", "right")), ("is_leaf", np.int16, 2)]
+)
 """As in emulation/kernels.cpp."""
 
 
@@ -45,7 +47,11 @@ def find_forests(graph: Graph, bounds: dict[str, Bounds]) -> dict[str, Forest]:
     for node in graph.nodes:
         operands = [ways[name] for name in node.inputs if name in ways]
         if isinstance(node.op, ops.Dense):
-            if operands and bounds[node.name].peak <= NARROW_PEAK and (forest := _forest(node.op, operands[0])):
+            if (
+                operands
+                and bounds[node.name].peak <= NARROW_PEAK
+                and (forest := _forest(node.op, operands[0]))
+            ):
                 forests[node.name] = forest
         elif node.format.fraction == 0 and (found := _ways(graph, node, bounds, operands)):
             ways[node.name] = found
@@ -55,7 +61,7 @@ def find_forests(graph: Graph, bounds: dict[str, Bounds]) -> dict[str, Forest]:
 def _ways(graph: Graph, node: Node, bounds: dict[str, Bounds], operands: list[list[Way]]) -> list[Way] | None:
     op = node.op
     if isinstance(op, ops.Add) and op.subtract and node.format == SIGN_TEST and not operands:
-        return _comparisons(graph, *(graph[name] for name in node.inputs), bounds)
+        return _comparisons(graph, graph[node.inputs[0]], graph[node.inputs[1]], bounds)
     if not bounds[node.name].lossless or len(operands) < len(node.inputs):
         return None
     match op, operands:
@@ -64,7 +70,9 @@ def _ways(graph: Graph, node: Node, bounds: dict[str, Bounds], operands: list[li
         case ops.Add(subtract=True), [a, b] if not any(a) and all(len(way) == 1 for way in b):
             return [(only._replace(below=not only.below),) for (only,) in b]
         case ops.Extreme(largest=True), [a, b]:
-            return [first + tuple(c for c in second if c not in first) for first, second in zip(a, b, strict=True)]
+            return [
+                first + tuple(c for c in second if c not in first) for first, second in zip(a, b, strict=True)
+            ]
         case ops.Gather(index=index), [a]:
             return [a[i] for i in index.tolist()]
         case ops.Cast() | ops.Concat(), _:
@@ -81,7 +89,16 @@ def _comparisons(graph: Graph, x: Node, edges: Node, bounds: dict[str, Bounds]) 
     codes, coarser = bounds[edges.name].result.low, edges.format.fraction - x.format.fraction
     codes = -(-codes >> coarser) if coarser > 0 else codes << -coarser
     reach = NARROW_PEAK + 1
-    return [(Comparison(x.name, i, edge, True),) for i, edge in zip(elements.tolist(), codes.clip(-reach, reach), strict=True)]
+    return [
+        (Comparison(x.name, i, edge, True),)
+        for i, edge in zip(elements.tolist(), codes.clip(-reach, reach), strict=True)
+    ]
+
+
+def _past(leaves: list[tuple[Way, int]], taken: Comparison) -> list[tuple[Way, int]]:
+    """The leaves that are still in reach. Rounding can make a later cut the same as this one."""
+    other = taken._replace(below=not taken.below)
+    return [(tuple(c for c in way if c != taken), value) for way, value in leaves if other not in way]
 
 
 def _forest(op: ops.Dense, ways: list[Way]) -> Forest | None:
@@ -98,8 +115,10 @@ def _forest(op: ops.Dense, ways: list[Way]) -> Forest | None:
             return sum(value for _, value in leaves)
         if any(not way or way[0][:-1] != cut[:-1] for way, _ in leaves):
             raise LookupError
-        sides = [grow([(way[1:], v) for way, v in leaves if way[0].below is below]) for below in (True, False)]
-        splits.append((cut.element, cut.edge, *(side or 0 for side in sides), [side is not None for side in sides]))
+        sides = [grow(_past(leaves, cut._replace(below=below))) for below in (True, False)]
+        splits.append(
+            (cut.element, cut.edge, *(side or 0 for side in sides), [side is not None for side in sides])
+        )
         return None
 
     counts, terms = [], op.weights.shape[1]

@@ -55,7 +55,9 @@ def truncating(weights: np.ndarray, drop: int) -> tuple[np.ndarray, np.ndarray]:
     # A last term, of -1, ends each output's list.
     by_output = np.pad(a.swapaxes(2, 3), [(0, 0)] * 3 + [(0, 1)], constant_values=1)
     terms, counts = by_output.nonzero()[3], np.count_nonzero(by_output, axis=3)
-    lists = np.column_stack([np.where(terms < weights.shape[2], terms, -1), _twice(by_output[by_output != 0])])
+    lists = np.column_stack(
+        [np.where(terms < weights.shape[2], terms, -1), _twice(by_output[by_output != 0])]
+    )
     starts = counts.cumsum().reshape(counts.shape) - counts
     return np.concatenate([starts[:, :, None], _twice(b << (16 - drop))], axis=2), lists
 

@@ -9,9 +9,9 @@ from functools import reduce
 import numpy as np
 
 from blindmap.emulation.layouts import aligned, fits_shorts, truncated_bits
-from blindmap.emulation.steps import NARROW_PEAK
+from blindmap.emulation.steps import NARROW_PEAK, WIDE_PEAK
 from blindmap.graph import Format, Graph, Node, ops
-from blindmap.graph.ranges import Accumulation, Bounds, Span, sum_fraction
+from blindmap.graph.ranges import Accumulation, Bounds, Span, bounds_of, sum_fraction
 from blindmap.graph.read.layer import NodeMaker, places
 
 # Into how many limbs inputs and weights are cut, cheapest first. Any more cost what 64-bit products do.
@@ -24,18 +24,21 @@ PartialSums = list[tuple[Node, int]]
 """Whole numbers, each with the bits that it is shifted left by."""
 
 
-def in_limbs(graph: Graph, bounds: dict[str, Bounds]) -> Graph:
-    """The graph itself, if no layer gains."""
-    nodes: list[Node] = []
+def in_limbs(graph: Graph, bounds: dict[str, Bounds]) -> tuple[Graph, dict[str, Bounds]]:
+    nodes, bounds = list[Node](), dict(bounds)
     for node in graph.nodes:
-        op, parts = node.op, list[Node]()
-        if isinstance(op, ops.Dense) and min(op.weights.shape[1:]) >= MIN_SIDE:
-            x = graph[node.inputs[0]]
-            joined = _as_sum(NodeMaker(f"{node.name}:limb", parts), node, x, bounds[x.name].result, bounds[node.name])
-            nodes += [*parts, joined] if joined else [node]
-        else:
-            nodes.append(node)
-    return graph if len(nodes) == len(graph.nodes) else Graph(tuple(nodes), graph.output_names)
+        if isinstance(node.op, ops.Dense) and min(node.op.weights.shape[1:]) >= MIN_SIDE:
+            x, parts, own = graph[node.inputs[0]], list[Node](), bounds[node.name]
+            if joined := _as_sum(NodeMaker(f"{node.name}:limb", parts), node, x, bounds[x.name].result, own):
+                for part in parts:
+                    bounds[part.name] = bounds_of(part, bounds)
+                # The limbs' bounds are looser than the layer's own, which still hold for its result.
+                if (looser := bounds_of(joined, bounds)).peak <= WIDE_PEAK:
+                    bounds[node.name] = replace(looser, result=own.result)
+                    nodes += [*parts, joined]
+                    continue
+        nodes.append(node)
+    return Graph(tuple(nodes), graph.output_names), bounds
 
 
 def _as_sum(make: NodeMaker, node: Node, x: Node, given: Span, bounds: Bounds) -> Node | None:
@@ -57,12 +60,15 @@ def _as_sum(make: NodeMaker, node: Node, x: Node, given: Span, bounds: Bounds) -
         return None
     together = reduce(make.joined, [part for part, _ in sums])
     scales = np.reshape([1 << shift for _, shift in sums], (1, -1, 1))
-    joining = ops.Dense(scales, fraction, bias.reshape(1, -1, 1), fraction, op.accumulator)
+    accumulator = None if bounds.accumulation is Accumulation.EXACT else op.accumulator
+    joining = ops.Dense(scales, fraction, bias.reshape(1, -1, 1), fraction, accumulator)
     return replace(node, op=joining, inputs=(make.gathered(together, places((len(sums), node.size)).T).name,))
 
 
-def _truncating(make: NodeMaker, x: Node, magnitude: int, weights: np.ndarray, rows: int, drop: int) -> PartialSums:
-    """With x = high * 2^drop + low, only the product with `low` loses bits, and it is no larger than the weight."""
+def _truncating(
+    make: NodeMaker, x: Node, magnitude: int, weights: np.ndarray, rows: int, drop: int
+) -> PartialSums:
+    """With x = high * 2^drop + low, only `low` times a weight loses bits, and that is at most the weight."""
     reach = max(np.maximum(sign * weights.astype(object), 0).sum(axis=1).max() for sign in (1, -1))
     if drop > 15 or reach >= 1 << 15:
         return []
@@ -77,9 +83,14 @@ def _exact(make: NodeMaker, x: Node, magnitude: int, weights: np.ndarray, rows: 
         weight_bits = -(-int(np.abs(weights).max()).bit_length() // weight_limbs)
         factors = [weights >> (i * weight_bits) for i in range(weight_limbs)]
         factors[:-1] = [limb % (1 << weight_bits) for limb in factors[:-1]]
-        if max(bits, weight_bits) > 15 or max(np.abs(w).sum(axis=1).max() for w in factors) << bits > NARROW_PEAK:
+        if (
+            max(bits, weight_bits) > 15
+            or max(np.abs(w).sum(axis=1).max() for w in factors) << bits > NARROW_PEAK
+        ):
             continue
-        limbs = [_limb(make, x, i * bits, magnitude, bits * (i < input_limbs - 1)) for i in range(input_limbs)]
+        limbs = [
+            _limb(make, x, i * bits, magnitude, bits * (i < input_limbs - 1)) for i in range(input_limbs)
+        ]
         return [
             (_product(make, limb, factor, rows), i * bits + j * weight_bits)
             for i, limb in enumerate(limbs)
@@ -91,7 +102,9 @@ def _exact(make: NodeMaker, x: Node, magnitude: int, weights: np.ndarray, rows: 
 def _limb(make: NodeMaker, x: Node, first: int, magnitude: int, bits: int = 0) -> Node:
     """So many `bits` of its code from bit `first`, or with none all the rest, and the sign."""
     fraction = x.format.fraction - first
-    return make.cast(x, Format(not bits, (bits or (magnitude >> first).bit_length() + 1) - fraction, fraction))
+    return make.cast(
+        x, Format(not bits, (bits or (magnitude >> first).bit_length() + 1) - fraction, fraction)
+    )
 
 
 def _product(

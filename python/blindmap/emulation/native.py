@@ -15,7 +15,16 @@ from blindmap.progress import step
 from blindmap.toolchain import programs
 
 # Sums may pass the lane's range on the way only where they are then wrapped.
-FLAGS = ("-std=c++17", "-O2", "-march=native", "-fwrapv", "-ffp-contract=fast", "-shared", "-fPIC")
+FLAGS = (
+    "-std=c++17",
+    "-O2",
+    "-march=native",
+    "-fwrapv",
+    "-ffp-contract=fast",
+    "-shared",
+    "-fPIC",
+    "-fvisibility=hidden",
+)
 
 
 class NativeProgram:
@@ -28,7 +37,9 @@ class NativeProgram:
         doubles = not np.can_cast(rows.dtype, np.float32)
         rows = np.require(rows, np.float64 if doubles else np.float32, ["C", "A"])
         plan = ctypes.addressof(self.plan.header)
-        return bool(self._library.blindmap_score(plan, rows.ctypes.data, doubles, len(rows), result.ctypes.data))
+        return bool(
+            self._library.blindmap_score(plan, rows.ctypes.data, doubles, len(rows), result.ctypes.data)
+        )
 
 
 def has_compiler() -> bool:

@@ -21,7 +21,7 @@ from blindmap.emulation.steps import (
     set_input,
 )
 from blindmap.graph import Graph, Node, ops
-from blindmap.graph.ranges import Accumulation, Bounds, analyse, cast_peak
+from blindmap.graph.ranges import Accumulation, Bounds, cast_peak
 
 
 class NativePlan:
@@ -29,18 +29,20 @@ class NativePlan:
 
     def __init__(self, graph: Graph, bounds: dict[str, Bounds], vectors: int) -> None:
         """`vectors` is 0 for none, 1 for AVX2 or AVX-512, and 2 for VNNI too."""
-        if vectors and (cut := in_limbs(graph, bounds)) is not graph and self.can_run(cut, more := analyse(cut)):
-            graph, bounds = cut, more
+        if vectors:
+            graph, bounds = in_limbs(graph, bounds)
         self._graph, self._bounds, self._vectors, self._arrays = graph, bounds, vectors, list[np.ndarray]()
         self._forests = find_forests(graph, bounds)
         nodes = self._needed()
         last_use = {name: place for place, node in enumerate(nodes) for name in self._reads(node)}
         last_use |= dict.fromkeys(graph.output_names, len(nodes))
-        held, steps, height = dict[str, np.ndarray](), [], 0
+        held, steps, height = dict[str, np.ndarray](), dict[str, NativeStep](), 0
         for place, node in enumerate(nodes):
             operands = [held[name] for name in self._reads(node)]
             if isinstance(node.op, ops.Concat | ops.Gather):
-                operands = [np.concatenate(operands)[node.op.index if isinstance(node.op, ops.Gather) else ...]]
+                operands = [
+                    np.concatenate(operands)[node.op.index if isinstance(node.op, ops.Gather) else ...]
+                ]
             own = bounds[node.name]
             if own.lossless and isinstance(node.op, ops.Cast | ops.Concat | ops.Gather):
                 held[node.name] = _shifted(operands[0], own.result.fraction - own.raw.fraction)
@@ -49,18 +51,23 @@ class NativePlan:
             step.wide_out = step.wide and own.result.magnitude > NARROW_PEAK
             size = node.size << step.wide_out
             live = [rows for name, rows in held.items() if last_use.get(name, -1) > place]
-            if StepKind.COPY <= step.kind <= StepKind.SCALE and not step.wide and _can_overwrite(operands, live):
+            if (
+                StepKind.COPY <= step.kind <= StepKind.SCALE
+                and not step.wide
+                and _can_overwrite(operands, live)
+            ):
                 step.out = operands[0]["row"][0]
             else:
                 step.out = _first_free([*live, *operands], size)
             held[node.name], height = _rows(step.out, node.size, step.wide_out), max(height, step.out + size)
-            steps.append(step)
+            steps[node.name] = step
 
-        self.steps = (NativeStep * len(steps))(*steps)
+        self._spare_high_halves(nodes, steps)
+        self.steps = (NativeStep * len(steps))(*steps.values())
         outputs = np.concatenate([held[name] for name in graph.output_names])
         self.header = Header(
             workspace_rows=height,
-            scratch_rows=2 * max(step.terms for step in steps) + MAX_DEPTH * bool(self._forests) + 2,
+            scratch_rows=2 * max(step.terms for step in self.steps) + MAX_DEPTH * bool(self._forests) + 2,
             inputs=graph.input_size,
             outputs=graph.output_size,
             steps=len(steps),
@@ -85,6 +92,16 @@ class NativePlan:
             if node.name in wanted:
                 wanted.update(self._reads(node))
         return [node for node in self._graph.nodes if node.name in wanted]
+
+    def _spare_high_halves(self, nodes: list[Node], steps: dict[str, NativeStep]) -> None:
+        """A cast need not clean the bits above 16 where no reader looks at them."""
+        read_whole = set(self._graph.output_names)
+        for node in reversed(nodes):
+            step, is_read_whole = steps.get(node.name), node.name in read_whole
+            if step.kind not in (StepKind.PAIRS, StepKind.TRUNCATING) if step else is_read_whole:
+                read_whole.update(self._reads(node))
+            if step and not is_read_whole and not step.result.parts & (CastPart.WRAP | CastPart.ZERO):
+                step.result.parts &= ~CastPart.FROM_FLOAT
 
     def _keep(self, values: Any, dtype: Any) -> int:
         self._arrays.append(np.ascontiguousarray(values, dtype))
@@ -116,7 +133,9 @@ class NativePlan:
                 step.kind = StepKind.MULTIPLY
             case ops.Dot(length=length):
                 step.kind, step.terms, step.bias = StepKind.DOT, length, self._keep([0] * node.size, np.int64)
-                step.short_factors = all(self._bounds[name].result.magnitude < 1 << 31 for name in node.inputs)
+                step.short_factors = all(
+                    self._bounds[name].result.magnitude < 1 << 31 for name in node.inputs
+                )
                 set_accumulator(step, node.op, fractions, bounds.accumulation)
             case ops.Dense() if forest := self._forests.get(node.name):
                 step.kind, step.terms = StepKind.FOREST, len(operands[0])
@@ -149,7 +168,9 @@ class NativePlan:
             and cast_peak(bounds.raw, node.format) <= NARROW_PEAK
         ):
             step.kind, step.wide = StepKind.TRUNCATING, False
-            step.weights, step.extra = (self._keep(part, np.int32) for part in layouts.truncating(weights, drop))
+            step.weights, step.extra = (
+                self._keep(part, np.int32) for part in layouts.truncating(weights, drop)
+            )
             # The kernel's own sums wrap as 16 signed bits do.
             step.accumulator.parts *= op.accumulator.min_code != -(1 << 15)
         elif step.terms == step.outputs == 1 and bounds.accumulation is Accumulation.EXACT:
@@ -177,11 +198,13 @@ def _shifted(operands: np.ndarray, bits: int) -> np.ndarray:
 
 
 def _taken(tensors: list[np.ndarray]) -> np.ndarray:
-    return np.unique(np.concatenate([[-1], *(x["row"] + more * x["wide"] for x in tensors for more in (0, 1))]))
+    return np.unique(
+        np.concatenate([[-1], *(x["row"] + more * x["wide"] for x in tensors for more in (0, 1))])
+    )
 
 
 def _can_overwrite(operands: list[np.ndarray], live: list[np.ndarray]) -> bool:
-    """Whether an element-wise step may write from its first operand's first row on, which spares the cache."""
+    """Whether an element-wise step may write over its first operand, which spares the cache."""
     written = operands[0]["row"][0] + np.arange(len(operands[0]))
     read_too_late = ((x["row"] + x["wide"] >= written[0]) & (x["row"] < written) for x in operands)
     return not any(map(np.any, read_too_late)) and not np.isin(written, _taken(live)).any()

@@ -14,10 +14,11 @@ NARROW_PEAK, WIDE_PEAK = 1 << 30, 1 << 62
 
 StepKind = IntEnum(
     "StepKind",
-    "INPUT COPY RELU LARGER SMALLER ADD SUBTRACT MULTIPLY TABLE SCALE DOT DENSE PAIRS BYTES TRUNCATING FOREST",
+    "INPUT COPY RELU LARGER SMALLER ADD SUBTRACT MULTIPLY TABLE SCALE "
+    "DOT DENSE PAIRS BYTES TRUNCATING FOREST",
     start=0,
 )
-CastPart = IntFlag("CastPart", "APPEND IF_NEGATIVE NUDGE CLIP AS_FLOAT IF_ODD DROP WRAP ZERO")
+CastPart = IntFlag("CastPart", "APPEND IF_NEGATIVE NUDGE CLIP AS_FLOAT FROM_FLOAT IF_ODD DROP WRAP ZERO")
 _FLOAT_ZERO, _FLOAT_REACH = 0x4B400000, 1 << 22
 OPERAND = np.dtype([("row", np.int32), ("shift", np.int16), ("wide", np.int16)])
 _NEAREST, _DOWN, _TO_ZERO, _SINGLY = 0, 1, 3, -1
@@ -85,7 +86,7 @@ def set_accumulator(
 
 
 def cast_to(fraction: int, to: Format, given: Span | None = None, wide: bool = True) -> NativeCast:
-    """Bounds on the `given` values can save the limit, and in lanes that are not `wide` part of the rounding."""
+    """Bounds on the `given` values can save the limit, and unless lanes are `wide` some of the rounding."""
     drop = max(fraction - to.fraction, 0)
     parts, nudge, if_negative = CastPart.APPEND * (fraction < to.fraction), 0, 0
     if drop:
@@ -105,12 +106,13 @@ def cast_to(fraction: int, to: Format, given: Span | None = None, wide: bool = T
     if limit is CastPart.CLIP:
         least, most = least << drop, most << drop
     if given is not None:
-        limit, reach = limit * given.overflows(to), given.magnitude
+        limit, reach = limit if given.overflows(to) else CastPart(0), given.magnitude
         if limit == CastPart.CLIP and drop:
             least, most = max(least, min(given.low.min(), 0)), min(most, max(given.high.max(), 0))
             reach = max(-least, most)
-        if parts & CastPart.IF_ODD and not wide and reach < _FLOAT_REACH and given.magnitude < NARROW_PEAK // 2:
-            parts, nudge = CastPart.AS_FLOAT, _FLOAT_ZERO
+        fits = max(reach, 1 << drop) < _FLOAT_REACH and given.magnitude < NARROW_PEAK // 2
+        if parts & CastPart.IF_ODD and fits and not wide:
+            parts, nudge = CastPart.AS_FLOAT | CastPart.FROM_FLOAT, _FLOAT_ZERO
     if limit == CastPart.CLIP:
         least, most = least + nudge, most + nudge
     parts |= limit | CastPart.NUDGE * bool(nudge) | CastPart.IF_NEGATIVE * bool(if_negative)

@@ -3,6 +3,7 @@
 Consumers use it to pick the narrowest exact arithmetic, and to leave out casts that can change nothing.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
@@ -77,12 +78,16 @@ class Bounds:
 def analyse(graph: Graph) -> dict[str, Bounds]:
     bounds: dict[str, Bounds] = {}
     for node in graph.nodes:
-        operands = [bounds[name].result for name in node.inputs]
-        raw, peak, accumulation = _operation(node, operands)
-        overflows = isinstance(node.op, ops.Input) or raw.overflows(node.format)
-        peak = max(peak, cast_peak(raw, node.format), *(operand.magnitude for operand in operands))
-        bounds[node.name] = Bounds(raw, raw.cast(node.format), peak, overflows, accumulation)
+        bounds[node.name] = bounds_of(node, bounds)
     return bounds
+
+
+def bounds_of(node: Node, before: Mapping[str, Bounds]) -> Bounds:
+    operands = [before[name].result for name in node.inputs]
+    raw, peak, accumulation = _operation(node, operands)
+    overflows = isinstance(node.op, ops.Input) or raw.overflows(node.format)
+    peak = max(peak, cast_peak(raw, node.format), *(operand.magnitude for operand in operands))
+    return Bounds(raw, raw.cast(node.format), peak, overflows, accumulation)
 
 
 def sum_fraction(op: ops.Dense | ops.Dot, fractions: list[int]) -> int:

@@ -11,12 +11,13 @@ from blindmap.toolchain import programs
 
 # Up to this many operations, optimising takes longer than it saves.
 LITTLE_WORK = 4_000_000
+OPTIMISED = "-O2"
 
 
 def build(key: str, operations: int, arguments: Callable[[Path], list[str | Path]], cwd: Path) -> Path:
     """`arguments` gives the compiler's, and may write files in the empty folder that it is passed."""
     compiler = programs.compiler()
-    with cache_entry("csim", content_key(str(compiler), key)) as optimised:
+    with cache_entry("csim", content_key(str(compiler), OPTIMISED, key)) as optimised:
         quick = operations <= LITTLE_WORK and not optimised.exists()
         program = optimised.with_suffix(".quick") if quick else optimised
         if not program.exists():
@@ -25,7 +26,7 @@ def build(key: str, operations: int, arguments: Callable[[Path], list[str | Path
                 tempfile.TemporaryDirectory(prefix="blindmap-") as work,
                 atomic_path(program) as partial,
             ):
-                given = ["-O0" if quick else "-O2", *arguments(Path(work)), "-o", partial]
+                given = ["-O0" if quick else OPTIMISED, *arguments(Path(work)), "-o", partial]
                 compiler.run(given, "Compiling the C simulation", cwd)
     return program
 
