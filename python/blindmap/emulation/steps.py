@@ -108,7 +108,8 @@ def cast_to(fraction: int, to: Format, given: Span | None = None, wide: bool = T
     if given is not None:
         limit, reach = limit if given.overflows(to) else CastPart(0), given.magnitude
         if limit == CastPart.CLIP and drop:
-            least, most = max(least, min(given.low.min(), 0)), min(most, max(given.high.max(), 0))
+            # A limit that is never met may not fit the lanes. Rounding can first lower a negative value by 1.
+            least, most = max(least, min(given.low.min() - 1, 0)), min(most, max(given.high.max(), 0))
             reach = max(-least, most)
         fits = max(reach, 1 << drop) < _FLOAT_REACH and given.magnitude < NARROW_PEAK // 2
         if parts & CastPart.IF_ODD and fits and not wide:
