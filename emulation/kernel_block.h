@@ -62,8 +62,9 @@ struct Prefetcher {
 
 struct Block {
     Narrow *rows, *scratch;
+    float *floats;  // room for the events, if they come as doubles
     Prefetcher prefetcher;
-    int64_t wary;
+    int64_t wary;  // for how many more blocks inputs are expected to need limiting
 
     // Casts `value(i)` into each of the step's elements from `first` to `end`.
     template <class T, int KNOWN = -1, class Value>

@@ -78,8 +78,26 @@ bool round_towards(const Step &s, const float *x, int64_t inputs, Block &block) 
     return round_towards<int32_t, TO, false>(s, x, inputs, block);
 }
 
+// Doubles are rounded to the grid first, where floats hold them exactly unless they are very large.
+template <Direction TO>
+bool round_towards(const Step &s, const double *x, int64_t inputs, Block &block) {
+    const double scale = std::ldexp(1.0, s.fraction + s.result.bits), step = 1 / scale;
+    const int64_t parts = s.size == inputs ? 1 : BLOCK, length = s.size * BLOCK / parts;
+    float *floats = block.floats;
+    int64_t changed = 0;
+    for (int64_t part = 0, first = s.column; part < parts; part++, first += inputs) {
+#pragma omp simd reduction(| : changed)
+        for (int64_t i = first; i < first + length; i++) {
+            const double v = x[i] * scale, on_grid = step * (TO == NEAREST ? std::nearbyint(v) : TO == DOWN ? std::floor(v) : std::trunc(v));
+            changed |= (floats[i] = on_grid) != on_grid;
+        }
+    }
+    return !changed && round_towards<TO>(s, floats, inputs, block);
+}
+
 // Returns false if a value, or the rounding mode, needs `round_singly`.
-inline bool round_in_vectors(const Step &s, const float *x, int64_t inputs, Block &block) {
+template <class Real>
+bool round_in_vectors(const Step &s, const Real *x, int64_t inputs, Block &block) {
     switch (s.direction) {
     case NEAREST: return round_towards<NEAREST>(s, x, inputs, block);
     case DOWN: return round_towards<DOWN>(s, x, inputs, block);

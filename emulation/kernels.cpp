@@ -174,22 +174,13 @@ void decode(const Plan &plan, const Narrow *rows, int64_t events, double *y) {
             }
 }
 
-// The block as floats, or null if that would change a value.
-const float *as_floats(const float *x, int64_t, float *) { return x; }
-const float *as_floats(const double *x, int64_t inputs, float *floats) {
-    int64_t changed = 0;
-    for (int64_t first = 0; first < inputs * BLOCK && !changed; first += BLOCK)
-        for (int i = 0; i < BLOCK; i++) changed |= (floats[first + i] = x[first + i]) != x[first + i];
-    return changed ? nullptr : floats;
-}
-
 template <class Real>
 bool run(const Plan &plan, const Real *x, int64_t events, double *y) {
     const int64_t values = BLOCK * plan.inputs;
     const std::unique_ptr<Narrow[]> rows(new Narrow[plan.workspace_rows + plan.scratch_rows]);
-    const std::unique_ptr<float[]> floats(new float[values]);
+    const std::unique_ptr<float[]> floats(new float[values]());
     const std::unique_ptr<Real[]> last_block(new Real[values]);
-    Block block{rows.get(), rows.get() + plan.workspace_rows, {}, 0};
+    Block block{rows.get(), rows.get() + plan.workspace_rows, floats.get(), {}, 0};
     uintptr_t stride = 1;
     for (int64_t left = events; left > 0; left -= BLOCK, x += values, y += BLOCK * plan.outputs) {
         const Real *given = x;
@@ -199,13 +190,11 @@ bool run(const Plan &plan, const Real *x, int64_t events, double *y) {
         }
         const uintptr_t next = reinterpret_cast<uintptr_t>(given + values);
         block.prefetcher = {next, 0};
-        const float *singles = as_floats(given, plan.inputs, floats.get());
         for (const Step *s = plan.step; s < plan.step + plan.steps; s++) {
             // Rounding the inputs keeps the caches busy enough.
             block.prefetcher.stride = s->kind == INPUT ? 0 : stride;
             if (s->kind != INPUT) (s->wide ? run_step<int64_t> : run_step<int32_t>)(*s, block);
-            else if (singles && round_in_vectors(*s, singles, plan.inputs, block)) continue;
-            else if (!round_singly(*s, given, plan.inputs, block)) return false;
+            else if (!round_in_vectors(*s, given, plan.inputs, block) && !round_singly(*s, given, plan.inputs, block)) return false;
         }
         // The first block, with a stride of 1, has counted the fetches.
         if (left == events) stride = values * sizeof(Real) / (block.prefetcher.ahead - next + 1) + 1;

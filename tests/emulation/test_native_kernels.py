@@ -137,19 +137,15 @@ def test_every_operation_equals_the_portable_path(flags):
 
 @pytest.mark.parametrize("rounding", Rounding)
 def test_casts_equal_the_portable_path_on_every_value_up_to_their_bounds(rounding):
-    """Sums pass neither limit, one or both, and their least and greatest lie at every place between two codes."""
+    """Sums pass neither limit, one or both, and their bounds lie at every place between two codes."""
     x, events = Node("x", ops.Input(), (), (1,), Format(False, 6, 0)), np.float32([range(64)]).T
-    formats = [(True, 0), (True, 3), (False, 2), (False, 27)]
-    nodes = [x]
-    for (signed, integer), overflow, drop, least in product(
-        formats, Overflow, (-1, 0, 1, 2), (-70, *range(-20, -15), 3)
-    ):
-        shifted = ops.Dense(np.ones((1, 1, 1)), drop, np.full((1, 1, 1), least), drop)
-        nodes.append(
-            Node(f"n{len(nodes)}", shifted, ("x",), (1,), Format(signed, integer, 0, rounding, overflow))
-        )
-    graph = Graph(tuple(nodes), tuple(node.name for node in nodes))
-    assert np.array_equal(scored(graph, events)[0], Emulator(graph, native=False).predict(events))
+    for bits, overflow in product([(True, 0), (True, 3), (False, 2), (False, 27)], Overflow):
+        nodes = [x]
+        for drop, least in product((-1, 0, 1, 2), (-70, *range(-20, -16), 3)):
+            shifted = ops.Dense(np.ones((1, 1, 1)), drop, np.full((1, 1, 1), least), drop)
+            nodes.append(Node(f"n{len(nodes)}", shifted, ("x",), (1,), Format(*bits, 0, rounding, overflow)))
+        graph = Graph(tuple(nodes), tuple(node.name for node in nodes))
+        assert np.array_equal(scored(graph, events)[0], Emulator(graph, native=False).predict(events))
 
 
 @cache

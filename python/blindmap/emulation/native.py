@@ -14,16 +14,12 @@ from blindmap.graph.ranges import Bounds
 from blindmap.progress import step
 from blindmap.toolchain import programs
 
-# Sums may pass the lane's range on the way only where they are then wrapped.
 FLAGS = (
-    "-std=c++17",
-    "-O2",
-    "-march=native",
+    *("-std=c++17", "-O2", "-march=native", "-shared", "-fPIC", "-fvisibility=hidden"),
+    # Sums may pass the lane's range on the way only where they are then wrapped.
     "-fwrapv",
-    "-ffp-contract=fast",
-    "-shared",
-    "-fPIC",
-    "-fvisibility=hidden",
+    # Floats are only ever multiplied by powers of two, so fusing a product with a sum changes no result.
+    *("-ffp-contract=fast", "-fno-trapping-math", "-fopenmp-simd"),
 )
 
 

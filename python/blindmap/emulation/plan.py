@@ -39,6 +39,7 @@ class NativePlan:
         held, steps, height = dict[str, np.ndarray](), dict[str, NativeStep](), 0
         for place, node in enumerate(nodes):
             operands = [held[name] for name in self._reads(node)]
+            held = {name: rows for name, rows in held.items() if last_use.get(name, -1) > place}
             if isinstance(node.op, ops.Concat | ops.Gather):
                 operands = [
                     np.concatenate(operands)[node.op.index if isinstance(node.op, ops.Gather) else ...]
@@ -50,7 +51,7 @@ class NativePlan:
             step = self._step(node, operands)
             step.wide_out = step.wide and own.result.magnitude > NARROW_PEAK
             size = node.size << step.wide_out
-            live = [rows for name, rows in held.items() if last_use.get(name, -1) > place]
+            live = list(held.values())
             if (
                 StepKind.COPY <= step.kind <= StepKind.SCALE
                 and not step.wide
@@ -198,9 +199,8 @@ def _shifted(operands: np.ndarray, bits: int) -> np.ndarray:
 
 
 def _taken(tensors: list[np.ndarray]) -> np.ndarray:
-    return np.unique(
-        np.concatenate([[-1], *(x["row"] + more * x["wide"] for x in tensors for more in (0, 1))])
-    )
+    every = np.concatenate([_rows(-1, 1), *tensors])
+    return np.union1d(every["row"], every["row"] + every["wide"])
 
 
 def _can_overwrite(operands: list[np.ndarray], live: list[np.ndarray]) -> bool:
