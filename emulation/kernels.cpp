@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 
 #include "kernel_inputs.h"
 #ifdef X86
@@ -14,17 +15,18 @@
 
 namespace {
 
-// Writes each element's sum of products. `product(element, i)` gives its term i.
-template <class T, class Product>
-INLINE void accumulate(const Step &s, Block &block, int64_t first, int64_t end, Product product) {
+// Writes each element's sum of products. `terms_of(element)` gives the function that gives its term i.
+template <class T, class Terms>
+INLINE void accumulate(const Step &s, Block &block, Terms terms_of) {
     const Caster<T> cast_term(s.term), cast_sum(s.sum), cast_total(s.accumulator);
     const int64_t terms = s.terms;
-    block.write<T>(s, s.result, first, end, [&](int64_t element) LAMBDA {
+    block.write<T>(s, s.result, 0, s.size, [&](int64_t element) LAMBDA {
+        const auto product = terms_of(element);
         Row<T> sum;
         EACH_VECTOR(k) sum.at[k] = splat<T>(s.bias[element]);
         const auto add_all = [&](auto cast) LAMBDA {
             for (int64_t i = 0; i < terms; i++) {
-                Row<T> term = product(element, i);
+                Row<T> term = product(i);
                 cast(term);
                 EACH_VECTOR(k) sum.at[k] += term.at[k];
             }
@@ -33,9 +35,11 @@ INLINE void accumulate(const Step &s, Block &block, int64_t first, int64_t end, 
             add_all([](Row<T> &) LAMBDA {});
         } else if (!s.casts_sums && s.term.parts == DROP) {
             add_all(Caster<T, DROP>(s.term));
+        } else if (!s.casts_sums && s.term.parts == (NUDGE | DROP)) {
+            add_all(Caster<T, NUDGE | DROP>(s.term));
         } else {
             for (int64_t i = 0; i < terms; i++) {
-                Row<T> term = product(element, i);
+                Row<T> term = product(i);
                 cast_term(term);
                 EACH_VECTOR(k) sum.at[k] = (sum.at[k] << shift_count<T>(s.sum_shift)) + (term.at[k] << shift_count<T>(s.term_shift));
                 cast_sum(sum);
@@ -57,22 +61,27 @@ INLINE Row<T> times(bool short_factors, const Row<T> &a, Factor b) {
 template <class T>
 [[gnu::noinline]] void dense(const Step &s, Block &block) {
     Row<T> *x = reinterpret_cast<Row<T> *>(block.scratch);
-    const int64_t terms = s.terms, outputs = s.outputs;
+    const int64_t terms = s.terms, *next = nullptr;
     const bool short_factors = s.short_factors;
-    for (int64_t row = 0; row < s.groups * s.rows; row++) {
-        for (int64_t i = 0; i < terms; i++) x[i] = load<T>(block.rows, s.a[row * terms + i]);
-        const int64_t *w = static_cast<const int64_t *>(s.weights) + row / s.rows * outputs * terms, first = row * outputs;
-        accumulate<T>(s, block, first, first + outputs, [=](int64_t element, int64_t i) LAMBDA {
-            return times(short_factors, x[i], [=](int) LAMBDA { return splat<T>(w[(element - first) * terms + i]); });
-        });
-    }
+    int64_t row = 0, group = 0, outputs_left = 0;
+    accumulate<T>(s, block, [&](int64_t) LAMBDA {
+        if (!outputs_left--) {
+            for (int64_t i = 0; i < terms; i++) x[i] = load<T>(block.rows, s.a[row * terms + i]);
+            group += row++ == (group + 1) * s.rows;
+            next = static_cast<const int64_t *>(s.weights) + group * s.outputs * terms, outputs_left = s.outputs - 1;
+        }
+        const int64_t *w = std::exchange(next, next + terms);
+        return [=](int64_t i) LAMBDA { return times(short_factors, x[i], [=](int) LAMBDA { return splat<T>(w[i]); }); };
+    });
 }
 
 template <class T>
 [[gnu::noinline]] void dot(const Step &s, Block &block) {
-    accumulate<T>(s, block, 0, s.size, [&, rows = block.rows, terms = s.terms](int64_t element, int64_t i) LAMBDA {
-        const Row<T> b = load<T>(rows, s.b[element * terms + i]);
-        return times(s.short_factors, load<T>(rows, s.a[element * terms + i]), [&](int k) LAMBDA { return b.at[k]; });
+    accumulate<T>(s, block, [&](int64_t element) LAMBDA {
+        return [&s, rows = block.rows, a = s.a + element * s.terms, b = s.b + element * s.terms](int64_t i) LAMBDA {
+            const Row<T> other = load<T>(rows, b[i]);
+            return times(s.short_factors, load<T>(rows, a[i]), [&](int k) LAMBDA { return other.at[k]; });
+        };
     });
 }
 
