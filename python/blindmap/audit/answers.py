@@ -1,9 +1,8 @@
-"""An audit's answers about rates, maps, blind spots and the menu, from each design's own C++."""
+"""An audit's answers about rates, maps, blind spots and the menu, from each design's scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-import numpy as np
-
+from blindmap.audit.census import Census
 from blindmap.audit.part import AuditPart
 from blindmap.audit.stages import StageAudit
 from blindmap.deploy.questions import Questions, operating_points, threshold_table
@@ -13,21 +12,15 @@ from blindmap.report.retention import retention_sections
 from blindmap.report.review import review_tables
 
 
-def answer(
-    questions: Questions,
-    results: Sequence[StageAudit],
-    classes: np.ndarray,
-    reference: str,
-    columns: Mapping[str, np.ndarray],
-    searched: Sequence[str],
-) -> AuditPart:
+def answer(questions: Questions, results: Sequence[StageAudit], census: Census, reference: str) -> AuditPart:
     """Thresholds are set on all of the reference's events, since an audit trains nothing."""
-    scores = {result.audited.design.name: result.scores["hls"] for result in results}
-    analysis, points = questions.analyse(classes, scores, reference, columns, searched), {}
+    scores = {result.audited.design.name: result.all_scores.astype(float, copy=False) for result in results}
+    columns, spans = census.columns, census.spans
+    analysis, points = questions.analyse(census.labels, scores, reference, columns, census.searched), {}
     for result, (name, own) in zip(results, scores.items(), strict=True):
-        weights = columns[questions.weight][classes == reference] if questions.weight else None
-        judged, audited = {each: own[classes == each] for each in analysis.partners}, result.audited
-        step, setting = audited.rule.step(audited.design.graph), (own[classes == reference], weights)
+        weights = columns[questions.weight][spans[reference]] if questions.weight else None
+        judged, audited = {each: own[census.labels.rows(each)] for each in analysis.partners}, result.audited
+        step, setting = audited.rule.step(audited.design.graph), (own[spans[reference]], weights)
         points[name] = operating_points(
             analysis, name, step, audited.thresholds, setting, judged, questions.input_rate
         )

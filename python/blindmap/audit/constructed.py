@@ -63,7 +63,10 @@ def wrapping_layers(graph: Graph) -> list[str]:
     ]
 
 
-def construct_events(result: StageAudit, threshold: int, names: Sequence[str], threads: int) -> AuditPart:
+def construct_events(
+    result: StageAudit, threshold: int, names: Sequence[str], threads: int, more: np.ndarray | None = None
+) -> AuditPart:
+    """It starts from the events that the stages ran, and any `more`."""
     design, rule = result.audited.design, result.audited.rule
     graph, step = design.graph, rule.step(design.graph)
 
@@ -73,7 +76,8 @@ def construct_events(result: StageAudit, threshold: int, names: Sequence[str], t
     is_level1 = names is LEVEL1_INPUT_NAMES
     top = _ceilings(graph, is_level1)
     # Level-1 events must stay valid, so there they all come from the sample.
-    seeds = result.rows if is_level1 else np.vstack([result.rows, random_events(graph, 2000)])
+    seeds = result.rows if more is None else np.vstack([result.rows, more])
+    seeds = seeds if is_level1 else np.vstack([seeds, random_events(graph, 2000)])
     seeds = seeds[(np.abs(seeds) <= np.where(top > 0, top, np.inf)).all(axis=1)]
     seeds = seeds[codes(seeds) >= threshold] if len(seeds) else seeds
     rng, size, tried, dropped = np.random.default_rng(0), BATCH_EVENTS, 0, 0

@@ -2,40 +2,52 @@
 
 import json
 import re
+from collections.abc import Mapping
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from blindmap.audit.saved_model import SavedModel
 from blindmap.deploy.claim import changed_files, read_summary
+from blindmap.deploy.stage_choice import no_rtl
 from blindmap.design import WrittenDesign
+from blindmap.design.kept_projects import GRAPH, RECORD
 from blindmap.errors import CheckFailed, InputError
 from blindmap.firmware.interface import Rtl
 from blindmap.firmware.stored import is_written, open_rtl, stored_graph
 from blindmap.firmware.unrolled.netlist import IN_DEPLOYMENT, Netlist
 from blindmap.graph import Graph
 from blindmap.hls.settings import identifier
-from blindmap.networks.network import as_network
+from blindmap.networks.network import Network
 from blindmap.trees.project import ConiferProject, is_conifer
 from blindmap.written import read_project
 
 
 def is_deployment(folder: Path) -> bool:
-    return (folder / "hls").is_dir() and (is_written(folder / "rtl") or (folder / "origin.json").exists())
+    is_marked = any((folder / name).exists() for name in ("origin.json", RECORD))
+    return (folder / "hls").is_dir() and (is_written(folder / "rtl") or is_marked)
 
 
 class DeployedDesign(WrittenDesign):
     """`emulator` is read from the C++, `rtl` is what lies in rtl/, and `quantized` is the saved model."""
 
     def __init__(self, folder: Path, config: str | None, vendor: str | None) -> None:
-        if not is_written(folder / "rtl"):
+        self.summary = read_summary(folder) if (folder / "summary.json").exists() else {}
+        # A monitor's second network has no summary of its own.
+        outer = folder.parent / "summary.json"
+        is_second = not self.summary and (folder / GRAPH).is_file() and outer.is_file()
+        self.lacks_rtl = "rtl" in (read_summary(outer.parent) if is_second else self.summary).get(
+            "skipped", ()
+        )
+        """Whether `deploy --stages` left it out."""
+        if not self.lacks_rtl and not is_written(folder / "rtl"):
             raise InputError(f"The deployment in {folder} has lost its RTL. Name {folder / 'hls'} alone.")
-        self._built = stored_graph(folder / "rtl")
+        self._built = stored_graph(folder if self.lacks_rtl else folder / "rtl")
         project = read_reference(folder / "hls", config, self._built)
         style = "folded" if (folder / "rtl" / "engine.json").exists() else "unrolled"
         super().__init__(project, folder.absolute(), None, style, vendor)
-        self.summary = read_summary(folder) if (folder / "summary.json").exists() else {}
         self.edited = changed_files(folder, self.summary)
         """The files that have changed since the deployment compared its stages."""
         self._ports_differ = self._built and _ports(self._built) != _ports(project.graph)
@@ -49,7 +61,13 @@ class DeployedDesign(WrittenDesign):
     def stages(self) -> tuple[str, ...]:
         has_rtl = ("rtl",) * bool(self._built)
         has_rtl += ("netlist",) * (bool(self._built) and (self.folder / IN_DEPLOYMENT).is_dir())
-        return tuple(dict.fromkeys((*super().stages, *has_rtl, *("quantized",) * bool(self.model_file))))
+        stages = dict.fromkeys((*super().stages, *has_rtl, *("quantized",) * bool(self.model_file)))
+        return tuple(stage for stage in stages if not (self.lacks_rtl and stage in ("rtl", "netlist")))
+
+    def require_stage(self, stage: str) -> None:
+        if self.lacks_rtl and stage in ("rtl", "netlist"):
+            raise InputError(no_rtl(self.folder))
+        super().require_stage(stage)
 
     @property
     def netlist(self) -> Netlist:
@@ -60,10 +78,13 @@ class DeployedDesign(WrittenDesign):
 
     def load_model(self) -> None:
         """Before any stage runs, since all of them then read events as its framework does."""
-        self.network = as_network(self.model_file)
+        assert self.model_file
+        self.network = cast(Network, SavedModel(self.model_file))
 
     def write_rtl(self) -> Rtl:
         """Nothing is written."""
+        if self.lacks_rtl:
+            raise InputError(no_rtl(self.folder))
         return self._stored
 
     def trace(self, x: Any, stage: str) -> dict[str, np.ndarray]:
@@ -91,6 +112,11 @@ class DeployedDesign(WrittenDesign):
             return open_rtl(self.folder / "rtl", self._built or self.graph)
         except (OSError, KeyError, TypeError, json.JSONDecodeError) as error:
             raise InputError(f"The RTL in {self.folder} is damaged ({error}). Deploy it again.") from error
+
+
+def scaling_of(design: WrittenDesign) -> Mapping[str, Any] | None:
+    """The mean and scale that a deployment takes from its events."""
+    return design.summary.get("data", {}).get("standardized") if isinstance(design, DeployedDesign) else None
 
 
 def read_reference(folder: Path, config: str | None, built: Graph | None) -> Any:

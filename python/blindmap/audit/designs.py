@@ -51,6 +51,8 @@ def open_designs(options: AuditOptions) -> list[Audited]:
             found.append(Audited(design, part, stages, rule, *own, part is folder))
     if options.vendor_events and not any("vendor" in each.stages for each in found):
         raise InputError("--vendor-events is given, and there is no vendor's RTL. Name it with --vendor.")
+    if options.rtl_events and not any({"rtl", "netlist"} & set(each.stages) for each in found):
+        raise InputError("--rtl-events is given, and there is no rtl stage to run.")
     for each, name in zip(found, _distinct_names([each.folder for each in found]), strict=True):
         each.design.name = name
     return found
@@ -64,6 +66,8 @@ def open_design(folder: Path, config: str | None, vendor: str | None, rtl: str |
         return ExportedDesign(folder, manifest)
     if is_deployment(folder):
         deployed = DeployedDesign(folder, config, vendor)
+        if rtl:
+            deployed.require_stage("rtl")
         if rtl not in (None, deployed.rtl_style):
             raise InputError(f"The RTL in {folder} is {deployed.rtl_style}, and is audited as it is.")
         return deployed

@@ -1,12 +1,13 @@
 """What `blindmap audit` is asked, as one value."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from blindmap.data.level1.words import ALGORITHM_BITS
 from blindmap.deploy.questions import Questions
+from blindmap.deploy.stage_choice import require_rtl_events
 from blindmap.errors import InputError
 
 AUDITED_STAGES = ("hls", "quantized", "emulator", "rtl", "netlist", "vendor")
@@ -35,14 +36,29 @@ class AuditOptions:
     rtl: str | None = None
     threads: int = 1
     questions: Questions = field(default_factory=Questions)
+    rtl_events: int | None = None
+    hls_events: int | None = None
+    """The slow stages' share. The emulator scores the rest."""
+    workers: int | None = None
+    scheduler: str | None = None
+    globbed: Mapping[Path, str] = field(default_factory=dict)
+    """The class of each file of `data` that a glob matched, unless the file names its own."""
 
     def __post_init__(self) -> None:
         if not self.folders:
             raise InputError("Name the folder of an hls4ml project or of a deployment.")
         if unknown := set(self.stage) - set(AUDITED_STAGES):
             raise InputError(f"An audit has no stage {unknown.pop()!r}. It has: {', '.join(AUDITED_STAGES)}.")
-        if min(count for count in (self.events, self.vendor_events, self.threads) if count is not None) < 1:
-            raise InputError("A count of events or threads is at least 1.")
+        counts = self.events, self.vendor_events, self.hls_events, self.workers, self.threads
+        if min(count for count in counts if count is not None) < 1:
+            raise InputError("A count of events, workers or threads is at least 1.")
+        require_rtl_events(self.rtl_events)
+        if self.workers and self.scheduler:
+            raise InputError("Give --workers or --scheduler, not both.")
+        if self.goes_by_file and not self.data:
+            raise InputError("--workers, --scheduler and --hls-events apply to files of events. Give --data.")
+        if self.hls_events and max(self.rtl_events or 0, self.vendor_events or 0) > self.hls_events:
+            raise InputError("RTL is held to the C++, so it can run no more events than --hls-events.")
         if self.stage and "vendor" not in self.stage and (any(self.each("vendor")) or self.vendor_events):
             raise InputError("--vendor and --vendor-events need the vendor stage. Add --stage vendor.")
         if self.reference and len(self.folders) < 2 and not self.questions.are_asked:
@@ -53,6 +69,11 @@ class AuditOptions:
                     f"--recorded names {len(bits)} bits and --threshold gives {len(thresholds)}. Give one "
                     "threshold for each bit, in the same order."
                 )
+
+    @property
+    def goes_by_file(self) -> bool:
+        """Whether files are scored one by one, and only a share of their events is held in memory."""
+        return bool(self.globbed or self.workers or self.scheduler or self.hls_events)
 
     def each(self, option: str) -> list[str | None]:
         """The option's value for each folder."""

@@ -1,17 +1,15 @@
-"""An audit's scores.parquet, report.html and summary.json."""
+"""An audit's report.html and summary.json."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
 
-import numpy as np
-
-from blindmap.audit.events import AuditEvents
+from blindmap.audit.census import Census
 from blindmap.audit.part import AuditPart, counted
+from blindmap.audit.scores_file import write_scores
 from blindmap.audit.stages import StageAudit
 from blindmap.deploy.agreement import RTL_CAVEAT, stage_table
-from blindmap.deploy.outputs import write_scores
 from blindmap.deploy.recipe import Deployment
 from blindmap.files import write_json
 from blindmap.progress import step
@@ -48,16 +46,26 @@ def stages_part(result: StageAudit) -> AuditPart:
     summary = {"name": design.name, "agree": result.agree, "stages": stages, "failures": result.failures}
     summary |= {"unread": design.hls.unread, "score": str(result.audited.rule), **result.claim}
     findings = [f"{design.name}: {each}" for each in result.failures] or [_agreement(result)]
+    if "compared_events" in stages.get("emulator", {}):
+        findings.append(f"{design.name}: rates and counts of kept events are from the emulator's scores.")
     notes = [f"{design.name}: {each}" for each in result.notes]
     return AuditPart(summary, findings, notes, [Section(f"Stages: {design.name}", blocks)], [table])
 
 
 def _agreement(result: StageAudit) -> str:
     name, stages = result.audited.design.name, result.stages
-    ours, vendor = [words for stage, words in _IN_WORDS.items() if stage in stages], stages.get("vendor")
+    events, vendor = len(result.all_scores), stages.get("vendor")
     if not result.agree:
-        return f"{name}: its C++ ran on {counted(len(result.rows))}, and nothing was compared with it."
-    said = [f"its C++ equals {joined(ours)} bit for bit on all {counted(len(result.rows))}"] * bool(ours)
+        return f"{name}: its C++ ran on {counted(events)}, and nothing was compared with it."
+    by_count: dict[int, list[str]] = {}
+    for stage in filter(stages.__contains__, _IN_WORDS):
+        facts = stages[stage]
+        by_count.setdefault(facts.get("compared_events", facts["events"]), []).append(_IN_WORDS[stage])
+    said = [
+        f"its C++ equals {joined(ours)} bit for bit on "
+        f"{'all' if n == events else f'{n:,} of the'} {counted(events)}"
+        for n, ours in by_count.items()
+    ]
     if vendor:
         language = "VHDL" if vendor["language"] == "vhdl" else "Verilog"
         said.append(
@@ -74,19 +82,13 @@ def write_audit(
     parts: Sequence[Sequence[AuditPart]],
     changes: AuditPart | None,
     answers: AuditPart | None,
-    events: AuditEvents,
-    descriptive: Mapping[str, np.ndarray],
+    census: Census,
 ) -> Audit:
     """`parts` has those of each design, `stages_part` first.
 
     A failure opens the report; otherwise what changed does.
     """
-    columns = {"event": events.numbers, "class": events.classes}
-    for result in results:
-        prefix = f"{result.audited.design.name}:" * (len(results) > 1)
-        columns |= {prefix + s: np.ma.masked_where(np.isnan(x), x) for s, x in result.scores.items()}
-    write_scores(out, columns, descriptive)
-
+    write_scores(out, results, census)
     opening = [part for part in (changes, answers) if part]
     ordered = [*opening, *(part for group in parts for part in group)]
     failures = [f"{result.audited.design.name}: {each}" for result in results for each in result.failures]
@@ -96,7 +98,7 @@ def write_audit(
     summary = {
         "format": AUDIT_FORMAT,
         "agree": False if False in verdicts else None if None in verdicts else True,
-        "data": {"origin": events.origin, "classes": events.sizes},
+        "data": {"origin": census.origin, "classes": dict(census.sizes)},
         "designs": [{key: value for part in group for key, value in part.summary.items()} for group in parts],
         "changes": changes and changes.summary,
         **(answers.summary if answers else {}),
@@ -105,12 +107,12 @@ def write_audit(
     }
     names = joined([result.audited.design.name for result in results])
     sections = [section for part in ordered for section in part.sections]
-    subtitle = f"{counted(len(events.classes))}: {events.origin}."
+    subtitle = f"{counted(len(census))}: {census.origin}."
     with step("Writing the report"):
         write_page(Page(f"Audit of {names}", subtitle, notes, findings, sections), out / "report.html")
     write_json(out / "summary.json", summary)
     tables = [table for part in ordered for table in part.tables]
-    said = [f"Data: {events.origin}.", *findings[len(failures) :]]
+    said = [f"Data: {census.origin}.", *findings[len(failures) :]]
     warnings = [text for group in parts for text in group[0].notes]
     said += [f"Note: {text}" for text in notes if text not in warnings]
     return Audit(summary, tables, said, "\n".join(failures) or None, out / "report.html", warnings)

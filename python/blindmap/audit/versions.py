@@ -35,13 +35,20 @@ def level1_columns(
     classes: Mapping[str, Level1Events],
 ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
     """The kinematics and the recorded bits, as (events,) columns over all of `classes` in order."""
-    groups = list(classes.values())
-    each_kinematics = [events.kinematics() for events in groups]
-    names = dict.fromkeys(name for events in groups for name in events.bits)
+    each_kinematics = [events.kinematics() for events in classes.values()]
     return (
         {name: np.concatenate([each[name] for each in each_kinematics]) for name in each_kinematics[0]},
-        {name: np.concatenate([e.bits.get(name, np.zeros(len(e), bool)) for e in groups]) for name in names},
+        level1_bits(classes),
     )
+
+
+def level1_bits(classes: Mapping[str, Level1Events]) -> dict[str, np.ndarray]:
+    """The recorded bits alone."""
+    groups = list(classes.values())
+    names = dict.fromkeys(name for events in groups for name in events.bits)
+    return {
+        name: np.concatenate([e.bits.get(name, np.zeros(len(e), bool)) for e in groups]) for name in names
+    }
 
 
 def compare_versions(

@@ -63,6 +63,22 @@ class StageComparison:
             outputs[stage] = got
         return outputs
 
+    def run_on(
+        self,
+        chosen: np.ndarray,
+        rows: np.ndarray,
+        stage: str,
+        expected: np.ndarray,
+        cocotb: bool = False,
+        waves: Path | None = None,
+    ) -> np.ndarray:
+        """One stage's outputs for the `chosen` of `rows`. A mismatch is numbered among them all."""
+        part = chosen if len(chosen) < len(rows) else slice(None)
+        got = self.run(rows[part], [stage], cocotb, waves, expected[part])[stage]
+        if first := self.stages[stage].get("first_mismatch"):
+            first["event"] = int(chosen[first["event"]])
+        return got
+
     def add(self, stage: str, rows: np.ndarray, got: np.ndarray, expected: np.ndarray | None = None) -> None:
         """Compare outputs that `stage` has given already. Without `expected`, `against` is run for them."""
         if expected is None:
@@ -129,6 +145,13 @@ def spread(events: int, wanted: int) -> np.ndarray:
     return np.linspace(0, events - 1, min(events, wanted)).round().astype(int)
 
 
+def among(events: int, chosen: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """A column of so many events, masked but for the `chosen`."""
+    column = np.ma.masked_array(np.zeros(events), True)
+    column[chosen] = scores
+    return column
+
+
 def _float32_hint(design: Design, layer: str) -> str:
     for name, bounds in analyse(design.graph).items():
         if bounds.peak > FLOAT32_EXACT:
@@ -153,16 +176,18 @@ def bench_facts(bench: Any, events: int) -> dict[str, Any]:
 def stage_table(stages: dict[str, dict[str, Any]]) -> Table:
     """From the `stages` of a summary."""
     rows, columns = [], {"mismatches": "mismatches"}
-    if any("largest_difference" in facts for facts in stages.values()):
+    if "hls" in stages and any("largest_difference" in facts for facts in stages.values()):
         columns["mismatches_against_hls"] = "against hls"
     for stage, facts in stages.items():
         notes = ""
         if "latency_cycles" in facts:
             notes = f"latency {facts['latency_cycles']:,} cycles, interval {facts['interval_cycles']:,g}"
             notes += f"; {facts['cocotb_events']:,} events under cocotb" if "cocotb_events" in facts else ""
+        elif "compared_events" in facts and "windows" not in facts:
+            notes = f"{facts['compared_events']:,} compared"
         counts = ("-" if facts.get(key) is None else f"{facts[key]:,}" for key in columns)
         rows.append((stage, f"{facts['events']:,}", *counts, "FAILED " * bool(facts.get("failure")) + notes))
-    against = "quantized" if "quantized" in stages else "hls"
+    against = next((stage for stage in ("quantized", "hls") if stage in stages), "emulator")
     return Table(
         f"Stages (mismatches are against {against})", ("stage", "events", *columns.values(), ""), rows
     )

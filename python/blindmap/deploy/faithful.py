@@ -44,19 +44,20 @@ def judge_faithfulness(
     reference: np.ndarray,
     alphas: list[float],
     limits: FaithLimits,
+    stage: str = "hls",
 ) -> Faithfulness:
-    """`scores` are by stage. `reference` marks the events that set the framework's thresholds."""
+    """`scores` are by stage, and `stage` has the firmware's. `reference` marks the events that set cuts."""
     from scipy.stats import spearmanr
 
-    firmware = scores["hls"]
-    varying = [stage for stage in ("quantized", "float") if stage in scores and np.ptp(scores[stage]) > 0]
+    firmware = scores[stage]
+    varying = [each for each in ("quantized", "float") if each in scores and np.ptp(scores[each]) > 0]
     if not np.ptp(firmware) and varying:
         said = (
             f"The firmware's score is constant, {firmware[0]:g} on all {len(firmware):,} events, where the "
             f"{varying[0]} model's varies. Look for a format that saturates or rounds everything away."
         )
         return Faithfulness({"against": varying[0], "constant": True}, [said])
-    if framework is None:
+    if framework is None or framework not in scores:
         return Faithfulness({}, [])
     theirs, failures, points = scores[framework], [], []
     is_equal = np.array_equal(theirs, firmware)

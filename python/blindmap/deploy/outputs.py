@@ -1,11 +1,14 @@
 """The output folder: never a stranger's files overwritten, never an old result beside a new design."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from blindmap.design.kept_projects import GRAPH, RECORD
 from blindmap.files import Outputs, atomic_path
 from blindmap.progress import log
 
@@ -22,6 +25,8 @@ RESULTS = (
     "model.keras",
     "model.onnx",
     "model.json",
+    GRAPH,
+    RECORD,
     "synth",
 )
 
@@ -36,6 +41,12 @@ def clear_results(out: Path, keep: Path | None = None) -> None:
     """Call as the new design is written, so that a later failure leaves no result that looks current."""
     deployment_outputs(out, keep=keep).clear()
     retire_reports(out / "synth")
+
+
+def clear_rtl(out: Path) -> None:
+    """For a deployment that writes none: an earlier one's RTL must not pass for this design's."""
+    if (out / "rtl").is_dir():
+        Outputs(out / "rtl").clear()
 
 
 def retire_reports(work: Path) -> None:
@@ -56,11 +67,24 @@ def write_scores(
     out: Path, columns: Mapping[str, np.ndarray], descriptive: Mapping[str, np.ndarray] | None = None
 ) -> None:
     """`descriptive` columns are marked, so that `retention` does not take them for scores."""
+    write_score_batches(out, [(columns, descriptive or {})])
+
+
+def write_score_batches(out: Path, batches: Iterable[tuple[Mapping[str, Any], Mapping[str, Any]]]) -> None:
+    """As `write_scores`, for a table that is never in memory whole."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    more = {name: values for name, values in (descriptive or {}).items() if name not in columns}
-    metadata = {"blindmap.format": str(SCORES_FORMAT), "blindmap.descriptive": json.dumps(list(more))}
-    table = pa.table({**columns, **more}, metadata=metadata)
-    with atomic_path(out / "scores.parquet") as partial:
-        pq.write_table(table, partial)
+    with atomic_path(out / "scores.parquet") as partial, ExitStack() as files:
+        writer = None
+        for columns, descriptive in batches:
+            more = {name: values for name, values in descriptive.items() if name not in columns}
+            metadata = {"blindmap.format": str(SCORES_FORMAT), "blindmap.descriptive": json.dumps(list(more))}
+            table = pa.table({**columns, **more}, metadata=metadata)
+            # Events' numbers never repeat, and take almost no room as differences.
+            counts = {"event": "DELTA_BINARY_PACKED"} if "event" in columns else {}
+            others = [name for name in table.column_names if name not in counts]
+            writer = writer or files.enter_context(
+                pq.ParquetWriter(partial, table.schema, use_dictionary=others, column_encoding=counts)
+            )
+            writer.write_table(table)

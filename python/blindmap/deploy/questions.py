@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from blindmap.errors import InputError
-from blindmap.labels import find
+from blindmap.labels import Labels, find
 from blindmap.metrics import Analysis, analyse, binomial_interval
 from blindmap.metrics.binning import parse_binning
 from blindmap.metrics.rates import check_alpha, hertz, operating_alphas
@@ -59,7 +59,7 @@ class Questions:
 
     def analyse(
         self,
-        classes: np.ndarray,
+        classes: np.ndarray | Labels,
         scores: Mapping[str, np.ndarray],
         reference: str,
         columns: Mapping[str, np.ndarray],

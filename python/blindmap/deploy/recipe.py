@@ -42,6 +42,14 @@ class DeployOptions:
     target: str | None = None
     """A name in hls/targets.toml. None leaves the part and clock to the recipe."""
     register_inputs: bool = False
+    stages: tuple[str, ...] = ()
+    """Those to run. By default, all that the design has."""
+    rtl_events: int | None = None
+    """The most events that the RTL runs."""
+
+    def runs(self, stage: str) -> bool:
+        """Whether `stages` allows it."""
+        return not self.stages or stage in self.stages
 
     @property
     def limits(self) -> FaithLimits:

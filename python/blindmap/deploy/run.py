@@ -13,6 +13,7 @@ from blindmap.deploy.claim import seal
 from blindmap.deploy.outputs import DESIGN_FOLDERS, deployment_outputs
 from blindmap.deploy.questions import Questions
 from blindmap.deploy.recipe import Deployment, DeployOptions, Recipe, find_source, load_recipe
+from blindmap.deploy.stage_choice import parse_stages, require_stage_options
 from blindmap.design.conversion import require_apart
 from blindmap.discriminant import ScoreRule
 from blindmap.errors import InputError
@@ -60,13 +61,15 @@ def deploy_model(
     """Do what `blindmap deploy` does. If the stages differ, the result's `failure` says where.
 
     `model` is a name in models/, a recipe file, a saved model or a written hls4ml project. `out` is by
-    default build/MODEL. `options` are the command's, such as `reference`, `precision`, `alpha` and `search`.
+    default build/MODEL. `options` are the command's, such as `reference`, `precision`, `alpha`, `stages`
+    and `rtl_events`.
     """
     source, files = find_source(str(model)), [data] if isinstance(data, str | Path) else data
     options.setdefault("questions", Questions.taken_from(options))
     options.setdefault("threads", DEFAULT_THREADS)
     codes = options.get("threshold")
     options["threshold"] = () if codes is None else tuple(np.atleast_1d(codes).tolist())
+    options["stages"] = parse_stages(options.get("stages"))
     name = source.resolve().name if source.is_dir() else source.stem
     folder = Path(out or Path("build") / name)
     return deploy(DeployOptions(name, source, folder, tuple(map(Path, files)), **options), force)
@@ -101,6 +104,7 @@ def _checked_recipe(options: DeployOptions) -> Recipe:
         Target.named(options.target)
     ScoreRule.parse(options.score or "output")
     parse_precisions(options.precision)
+    require_stage_options(options)
     options.limits  # noqa: B018  They are checked as they are made.
     for file in options.data:
         if not file.is_file():
@@ -114,7 +118,9 @@ def _checked_recipe(options: DeployOptions) -> Recipe:
         recipe = Trained(options.source)
     # Now, and not after minutes of training.
     require_cache()
-    for name in (programs.compiler_name(), "make", "verilator"):
+    if options.runs("hls") or options.runs("rtl"):
+        programs.compiler()
+    for name in ("make", "verilator") * options.runs("rtl"):
         programs.require(name)
     return recipe
 

@@ -14,6 +14,7 @@ from blindmap.data.sample import Sample, load_sample, split
 from blindmap.deploy.columns import kinematics, named_columns, places
 from blindmap.deploy.questions import require_classes
 from blindmap.deploy.recipe import Deployment, DeployOptions
+from blindmap.deploy.stage_choice import require_framework
 from blindmap.deploy.trigger_report import report_trigger
 from blindmap.deploy.trigger_stages import run_stages
 from blindmap.design import Design, convert, is_project
@@ -82,7 +83,9 @@ class _Deployed:
     def _run(
         self, design: Design, sample: Sample, panel: Panel, options: DeployOptions, float_is: str
     ) -> Deployment:
-        design.require_stage("emulator")
+        for stage in ("emulator", *options.stages):
+            design.require_stage(stage)
+        require_framework(options, design.framework_stage)
         graph = design.graph
         if panel.rows.shape[1] != graph.input_size:
             raise InputError(

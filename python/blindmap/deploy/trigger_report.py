@@ -14,6 +14,7 @@ from blindmap.deploy.outputs import SUMMARY_FORMAT, write_scores
 from blindmap.deploy.overflows import overflow_json, overflow_table, overflow_warnings
 from blindmap.deploy.questions import Questions, operating_points, threshold_table
 from blindmap.deploy.recipe import Deployment, DeployOptions
+from blindmap.deploy.stage_choice import IN_WORDS, skipped_note
 from blindmap.deploy.trigger_stages import StageResults
 from blindmap.design import Design
 from blindmap.errors import CheckFailed
@@ -27,6 +28,7 @@ from blindmap.report import Page, Section, Table, tables, write_page
 from blindmap.report.findings import describe_sample, retention_findings, sample_advice
 from blindmap.report.retention import retention_sections
 from blindmap.report.review import review_tables
+from blindmap.report.wording import joined
 
 TOOLS = ("blindmap", "hls4ml", "alkaid", "cocotb")
 
@@ -48,13 +50,15 @@ def report_trigger(
     warnings = overflow_warnings(results.overflows) + (analysis.warnings if analysis else [])
     setting = (panel.classes == panel.reference) & (panel.splits == "calibration")
     alphas = [alpha for alpha in questions.alphas if alpha * setting.sum() >= 1] or [0.5]
-    faith = judge_faithfulness(results.scores, design.framework_stage, setting, alphas, options.limits)
-    if "rtl" not in results.stages and not faith.failures:
+    faith = judge_faithfulness(
+        results.whole_scores, design.framework_stage, setting, alphas, options.limits, results.firmware
+    )
+    if not results.has_logic and not faith.failures:
         faith = Faithfulness(
             {"constant": True}, ["The firmware's output is constant: it depends on no input."]
         )
     failures = results.failures + faith.failures
-    findings = failures or [_agreement(design, results)]
+    findings = (failures or [_agreement(design, results)]) + skipped_note(results.skipped)
     findings = findings + [faith.finding] * bool(faith.finding) + _departures(design, results)
     findings += [str(design.precision)] * bool(_formats(design))
     if design.graph.output_size > 1 or results.rule.kind != "output":
@@ -79,22 +83,30 @@ def report_trigger(
     points = []
     if results.rule.kind != "error":
         scores, weights = (
-            results.scores["hls"],
+            results.scores[results.firmware],
             columns[questions.weight][setting] if questions.weight else None,
         )
         others = dict.fromkeys(panel.classes[panel.classes != panel.reference].tolist())
         judged = {name: scores[(panel.classes == name) & (panel.splits == "evaluation")] for name in others}
         unit = results.rule.step(design.graph)
         points = operating_points(
-            analysis, "hls", unit, options.threshold, (scores[setting], weights), judged, questions.input_rate
+            analysis,
+            results.firmware,
+            unit,
+            options.threshold,
+            (scores[setting], weights),
+            judged,
+            questions.input_rate,
         )
     thresholds = [threshold_table(points)] * bool(points)
     stages, overflows = stage_table(results.stages), overflow_table(results.overflows)
+    caveats = [RTL_CAVEAT] * ("rtl" in results.stages)
     with step("Writing the report"):
         firmware = Section(
             "Firmware",
             [
-                f"The float stage is {float_is}. " * ("float" in design.stages) + RTL_CAVEAT,
+                *[f"The float stage is {float_is}."] * ("float" in results.stages),
+                *caveats,
                 *thresholds,
                 stages,
                 overflows,
@@ -112,7 +124,8 @@ def report_trigger(
     summary = {
         "format": SUMMARY_FORMAT,
         "model": design.name,
-        "agree": not results.failures,
+        "agree": not results.failures if results.compared else None,
+        "skipped": results.skipped,
         "faithful": faith.holds,
         "operating_points": points,
         "faithfulness": faith.facts,
@@ -133,7 +146,7 @@ def report_trigger(
         if analysis
         else []
     )
-    said = [f"Data: {origin}.", *findings, RTL_CAVEAT]
+    said = [f"Data: {origin}.", *findings, *caveats]
     return Deployment(
         summary, [stages, overflows, *retention, *thresholds], said, "\n".join(failures) or None
     )
@@ -151,16 +164,26 @@ def _analysis(
     if np.all(panel.classes == panel.reference):
         return None
     return questions.analyse(
-        panel.classes, results.scores, panel.reference, columns, searched, split=panel.splits
+        panel.classes, results.whole_scores, panel.reference, columns, searched, split=panel.splits
     )
 
 
 def _agreement(design: Design, results: StageResults) -> str:
-    rtl, target = results.stages["rtl"], design.target
-    equal = "the quantized model" if design.is_exact else "each other"
+    if not results.compared:
+        return f"No stages were compared: {IN_WORDS[results.against]} had none to be held to."
+    events, rtl, target = results.stages[results.against]["events"], results.stages.get("rtl"), design.target
+    whole = [IN_WORDS[stage] for stage in results.compared if results.stages[stage]["events"] == events]
+    against, claims = IN_WORDS[results.against], []
+    if whole:
+        equal = f"{joined(whole)} equal{'s' * (len(whole) == 1)} {against}"
+        claims.append(f"{equal} bit for bit on all {events:,} events")
+    if rtl and rtl["events"] < events:
+        claims.append(f"the RTL equals {against} bit for bit on {rtl['events']:,} of the {events:,} events")
+    said = "T" + ", and ".join(claims)[1:] + "."
+    if not rtl:
+        return said
     return (
-        f"The C simulation, the emulator and the RTL equal {equal} bit for bit on all "
-        f"{rtl['events']:,} events. The {design.rtl_style} RTL takes {rtl['latency_cycles']:,} cycles "
+        f"{said} The {design.rtl_style} RTL takes {rtl['latency_cycles']:,} cycles "
         f"({rtl['latency_cycles'] * target.period_ns:,.0f} ns if it closes timing at "
         f"{target.clock_mhz:g} MHz), at an interval of {rtl['interval_cycles']:,g}."
     )
@@ -169,7 +192,9 @@ def _agreement(design: Design, results: StageResults) -> str:
 def _departures(design: Design, results: StageResults) -> list[str]:
     if not design.departures:
         return []
-    hls = results.stages["hls"]
+    hls = results.stages[results.firmware]
+    if "largest_difference" not in hls:
+        return list(describe(design.departures))
     measured = (
         f"The firmware differs from the framework on {hls['mismatches']:,} of {hls['events']:,} events, "
         f"by at most {hls['largest_difference']:.3g} in an output."

@@ -11,6 +11,7 @@ import numpy as np
 from blindmap.deploy.claim import changed_files, design_files, file_claim, publish, read_summary
 from blindmap.deploy.recipe import DeployOptions, find_source, load_recipe, shipped_names
 from blindmap.deploy.run import Origin, deploy, inputs_key
+from blindmap.deploy.stage_choice import no_rtl
 from blindmap.emulation import Emulator
 from blindmap.emulation.events import random_events
 from blindmap.errors import CheckFailed, InputError
@@ -79,6 +80,10 @@ def deployment_of(model: str, out: Path | None) -> Deployed:
         raise InputError(f"{folder} holds no finished deployment. Run blindmap deploy, or name the model.")
     if origin.failure:
         raise CheckFailed(f"The design's stages disagree, so its cost would mean nothing.\n{origin.failure}")
+    if not origin.options.runs("rtl"):
+        raise InputError(no_rtl(folder))
+    if not origin.options.runs("hls"):
+        log.warning("The C++ in %s was never simulated, since --stages left out hls.", folder / "hls")
     design = Deployed.read(folder)
     _require_agreement(folder)
     return design
@@ -116,6 +121,8 @@ def _audited(folder: Path, changed: list[str], digest: str) -> dict[str, Any]:
 def _bring_up_to_date(source: Path, folder: Path) -> None:
     origin = Origin.read(folder)
     if origin and origin.options.name == source.stem:
+        if not origin.options.runs("rtl"):
+            raise InputError(no_rtl(folder))
         options = replace(origin.options, source=source, out=folder)
         if source.suffix == ".py":
             load_recipe(source)

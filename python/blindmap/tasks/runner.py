@@ -3,6 +3,7 @@
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,9 +51,8 @@ def run_tasks(
     """Run, in order, the tasks that `store` lacks. Returns why each failed one did, by key.
 
     A failure stops only the tasks that need its result, and is not kept: the next run tries it again.
+    With no workers and no scheduler, the tasks run in this process.
     """
-    from blindmap.tasks.cluster import connect
-
     distinct = {task.key: task for task in tasks}
     missing = {key: task for key, task in distinct.items() if key not in store}
     if len(missing) < len(distinct):
@@ -61,8 +61,14 @@ def run_tasks(
     if not missing:
         return failures
     try:
-        with connect(min(workers, len(missing)), scheduler) as client:
-            for task, failure in track(_Run(client, missing, store).outcomes(), doing, len(missing)):
+        with ExitStack() as cluster:
+            outcomes = _run_here(missing, store)
+            if workers or scheduler:
+                from blindmap.tasks.cluster import connect
+
+                client = cluster.enter_context(connect(min(workers, len(missing)), scheduler))
+                outcomes = _Run(client, missing, store).outcomes()
+            for task, failure in track(outcomes, doing, len(missing)):
                 if failure:
                     failures[task.key] = failure
                     log.warning("%s failed: %s", task.label, failure)
@@ -70,6 +76,19 @@ def run_tasks(
         log.warning("Stopped. Finished %s are kept in %s; the same command goes on.", doing, store.folder)
         raise
     return failures
+
+
+def _run_here(tasks: dict[str, Task], store: Store) -> Iterator[tuple[Task, str | None]]:
+    for task in tasks.values():
+        outcome: Result | str
+        if failed := [tasks[key].label for key in task.needs if key not in store]:
+            outcome = f"It needs {failed[0]}, which failed."
+        else:
+            given = (each.value if isinstance(each, Shared) else each for each in task.arguments)
+            outcome = _attempt(task.function, *map(_Whole, (*given, *(store[key] for key in task.needs))))
+        if not isinstance(outcome, str):
+            store[task.key] = outcome
+        yield task, outcome if isinstance(outcome, str) else None
 
 
 class _Run:

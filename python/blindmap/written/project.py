@@ -106,6 +106,11 @@ class WrittenProject:
         """Every file of the project that the compiler reads."""
         return self._source.files
 
+    @property
+    def included(self) -> list[Path]:
+        """Those, and every header from outside the project."""
+        return self._source.included
+
     def predict(self, rows: np.ndarray, threads: int = 1) -> np.ndarray:
         """(events, inputs) real numbers -> (events, outputs), from the project's own C++."""
         return self._simulate(rows, [], threads)[:, self._result_size - self.graph.output_size :]

@@ -57,6 +57,8 @@ class CppSource:
         inside = {each for each in self._files.values() if each.is_relative_to(layout.folder)}
         self.files = sorted({Path(os.path.normpath(each)) for each in inside if each.is_file()})
         """Every file of the project that the compiler reads."""
+        self.included = sorted({each for each in self._files.values() if each.is_file()})
+        """Those, and every header from outside it."""
 
     def _parse(self, unit: int) -> Syntax:
         """Only the project's own lines. Rows go on from the last unit's, so that each has one origin."""

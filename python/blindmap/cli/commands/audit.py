@@ -37,7 +37,9 @@ def audit(
     ],
     data: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE...", help="Events. Default: the folder's test vectors, else random ones."),
+        typer.Option(
+            metavar="FILE...", help="Events, or quoted globs. Default: test vectors, else random ones."
+        ),
     ] = None,
     vendor: Annotated[
         list[str] | None, _for_each("FOLDER", "RTL from Vitis. Default: the project's.")
@@ -71,15 +73,27 @@ def audit(
     search: SearchOption = None,
     menu: MenuOption = None,
     weight: WeightOption = None,
+    rtl_events: Annotated[
+        int | None, typer.Option(min=2, help="The most events that our RTL runs. Default: all that hls does.")
+    ] = None,
+    hls_events: Annotated[
+        int | None,
+        typer.Option(min=1, help="The slow stages' share. Default: all; with a glob or workers, 100,000."),
+    ] = None,
+    workers: Annotated[int | None, typer.Option(min=1, max=256, help="Processes, for several files.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler, in place of --workers.")] = None,
 ) -> None:
     """Check written C++, firmware and recorded decisions against each other, and versions for what changed.
 
     The folder's C++ and RTL are compiled and run, so audit only code that you trust.
     """
     from blindmap.audit.run import audit_folders
+    from blindmap.files.globs import is_glob
 
     # In `--data A B`, B arrives as an argument.
-    more_data = [each for each in folders[1:] if data and not each.is_dir() and each.suffix]
+    more_data = [
+        each for each in folders[1:] if data and not each.is_dir() and (each.suffix or is_glob(each))
+    ]
     result = audit_folders(
         [each for each in folders if each not in more_data],
         out,
@@ -104,6 +118,10 @@ def audit(
         search=search,
         menu=menu,
         weight=weight,
+        rtl_events=rtl_events,
+        hls_events=hls_events,
+        workers=workers,
+        scheduler=scheduler,
     )
     if json:
         print_json(result.summary)

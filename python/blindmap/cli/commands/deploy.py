@@ -74,6 +74,13 @@ def deploy(
     register_inputs: Annotated[
         bool, typer.Option("--register-inputs", help="Give unrolled RTL a register at its port.")
     ] = False,
+    stages: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAMES", help="Run only these, such as float,quantized,emulator. Default: all."),
+    ] = None,
+    rtl_events: Annotated[
+        int | None, typer.Option(min=2, help="The most events that the RTL runs. Default: all.")
+    ] = None,
 ) -> None:
     """Take a model through every stage, prove that they agree, and measure what it keeps."""
     from blindmap.deploy.run import deploy_model
@@ -89,6 +96,8 @@ def deploy(
         waves=waves,
         target=target,
         register_inputs=register_inputs,
+        stages=stages,
+        rtl_events=rtl_events,
         score=score,
         precision=";".join(precision or ()) or None,
         error_budget=error_budget,

@@ -1,4 +1,3 @@
-import glob
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -66,10 +65,11 @@ def predict(
     from blindmap.data.arrays import map_array
     from blindmap.discriminant import ScoreRule
     from blindmap.files import require_writable
+    from blindmap.files.globs import matching
     from blindmap.predict_file import score_file
     from blindmap.predict_files import require_places, score_files
 
-    files = [file for pattern in (events, *(more_events or ())) for file in _matching(pattern)]
+    files = [file for pattern in (events, *(more_events or ())) for file in matching(pattern)]
     if workers and scheduler:
         raise InputError("Give --workers or --scheduler, not both.")
     if several := bool(files != [events] or workers or scheduler):
@@ -111,16 +111,6 @@ def predict(
         print_line(f"Wrote the {stage.value} outputs of {count:,} events to {out}")
 
 
-def _matching(pattern: Path) -> list[Path]:
-    """A file that exists is itself, whatever its name holds."""
-    if pattern.exists() or glob.escape(str(pattern)) == str(pattern):
-        return [pattern]
-    root = Path(pattern.anchor)
-    if not (files := sorted(root.glob(str(pattern.relative_to(root))))):
-        raise InputError(f"No file matches {pattern}.")
-    return files
-
-
 def _design(model: Path, stage: Stage, **options: Any) -> "Design":
     from blindmap.design import convert
     from blindmap.design.kept import emulated
@@ -131,6 +121,10 @@ def _design(model: Path, stage: Stage, **options: Any) -> "Design":
         return convert(**_trained(load_recipe(model)), **options)
     if stage is Stage.emulator and model.is_file() and not options["config"]:
         return emulated(model, **options)
+    if stage is Stage.emulator and model.is_dir():
+        from blindmap.design.kept_projects import emulated_project
+
+        return emulated_project(model, **options)
     return convert(model, **options)
 
 

@@ -52,6 +52,7 @@ def check_box(run: Stages, sample: MapSample) -> str | None:
     rows = member.rows(sample.part(slice(1)).with_fault(BOX_FACTORS[-1]))
     inputs = design.encode(rows).reshape(-1, len(member.patches), design.graph.input_size)
     result = folded.MonitorRtl(design.graph, run.statistics, design.folder / "rtl", design.engine).run(inputs)
+    run.events["rtl"] += len(rows)
     codes = design.predict(rows).reshape(result.codes.shape) / design.graph.outputs[0].format.step
     if result.verdicts == modelled_verdicts(design.graph, run.statistics, inputs, codes):
         return None

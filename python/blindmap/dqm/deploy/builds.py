@@ -35,14 +35,14 @@ class Build:
         inputs = np.hsplit(rows, [self.design.graph.output_size])
         return self.float_model.predict(inputs, batch_size=FLOAT_BATCH, verbose=0)
 
-    def save(self, example: np.ndarray) -> None:
-        """The Keras model, the member, and test vectors for Vitis from `example`'s counts."""
+    def save(self, example: np.ndarray, stage: str = "quantized") -> None:
+        """The Keras model, the member, and `stage`'s test vectors for Vitis from `example`'s counts."""
         design, rows = self.design, self.member.rows(example)
         assert design.network
         with atomic_path(design.folder / "model.keras") as partial:
             design.network.save(partial)
         self.member.save(design.folder / "member")
-        design.hls.write_test_vectors(rows, design.predict(rows, "quantized"))
+        design.hls.write_test_vectors(rows, design.predict(rows, stage))
 
 
 def build(sample: MapSample, scaling: Scaling, recipe: DepthVitSettings, name: str, out: Path) -> Build:

@@ -1,19 +1,21 @@
 """From a sample to the files of a deployment."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
-from blindmap.deploy.outputs import SUMMARY_FORMAT, clear_results, write_scores
+from blindmap.deploy.outputs import SUMMARY_FORMAT, clear_results, clear_rtl, write_scores
 from blindmap.deploy.overflows import overflow_json
 from blindmap.deploy.recipe import Deployment, DeployOptions
 from blindmap.design import STAGES
+from blindmap.design.kept_projects import keep_graph
 from blindmap.dqm.deploy import boxes, judging, measures, tables
 from blindmap.dqm.deploy.builds import build
 from blindmap.dqm.deploy.monitor import check_monitor
 from blindmap.dqm.deploy.report import deployment_page
+from blindmap.dqm.deploy.rtl_share import windows_within
 from blindmap.dqm.deploy.sample import FACTORS, MapSample
 from blindmap.dqm.deploy.settings import DepthVitSettings
 from blindmap.dqm.deploy.stages import Stages
@@ -31,18 +33,27 @@ OVERFLOW_WINDOWS = 10
 def run_flow(
     recipe: DepthVitSettings, sample: MapSample, folders: Sequence[Path], options: DeployOptions
 ) -> Deployment:
-    runs = []
+    runs, against = [], "quantized" if options.runs("quantized") else "emulator"
+    has_rtl, faulty = options.runs("rtl"), boxes.with_faulty_boxes(sample)
     for scaling, folder in zip(SCALINGS, folders, strict=True):
         built = build(sample, scaling, recipe, options.name, folder)
         clear_results(folder)
         # A network that the engine cannot hold is refused here, before the slow stages.
-        compile_graph(built.design.graph, recipe.engine, monitored=True)
-        built.save(sample.counts[0, :1])
-        runs.append(Stages(built, sample, recipe.gap, options.threads))
-    outcomes = _outcomes(recipe, sample, runs)
+        if has_rtl:
+            compile_graph(built.design.graph, recipe.engine, monitored=True)
+        else:
+            clear_rtl(folder)
+        built.save(sample.counts[0, :1], against)
+        runs.append(Stages(built, sample, recipe.gap, options.threads, against))
+    members = [run.build.member for run in runs]
+    if options.rtl_events:
+        recipe = replace(
+            recipe, rtl_windows=windows_within(options.rtl_events, members, sample, bool(faulty))
+        )
+    outcomes = _outcomes(recipe, sample, runs, list(filter(options.runs, STAGES)))
     # One bitstream serves both networks, so one of them is enough for the slow cocotb bench.
     waves = options.out / "waves.vcd" if options.waves else None
-    monitors = [check_monitor(run, sample, run is runs[0], waves) for run in runs]
+    monitors = [check_monitor(run, sample, run is runs[0], waves) for run in runs if has_rtl]
 
     failures = [
         f"{each} That is the {run.build.member.scaling}-scaled network."
@@ -50,12 +61,14 @@ def run_flow(
         for each in run.comparison.failures
     ]
     box_rows = []
-    if faulty := boxes.with_faulty_boxes(sample):
+    if faulty:
         with step("Judging the same windows with a faulty readout box"):
             box_rows = boxes.box_rows(runs, *faulty)
-            failures += filter(None, (boxes.check_box(run, faulty[0]) for run in runs))
+            failures += filter(None, (boxes.check_box(run, faulty[0]) for run in runs if has_rtl))
     failure = next(filter(None, [*failures, *(each.failure for each in monitors)]), None)
-    members, clean = [run.build.member for run in runs], sample.counts[:OVERFLOW_WINDOWS]
+    for run, folder in zip(runs, folders, strict=True):
+        keep_graph(run.build.design.graph, folder, not failure)
+    clean = sample.counts[:OVERFLOW_WINDOWS]
     summary = {
         "format": SUMMARY_FORMAT,
         "model": options.name,
@@ -77,8 +90,9 @@ def run_flow(
         "boxes": box_rows,
         "drift": measures.drift_rows(outcomes),
         "overflows": {m.scaling: overflow_json(count_overflows(m.graph, m.rows(clean))) for m in members},
-        "agree": not failure,
-        "faithful": not failure,
+        "agree": not failure if runs[0].comparison.stages else None,
+        "faithful": not failure if options.runs("quantized") else None,
+        "skipped": [stage for stage in STAGES if not options.runs(stage)],
     }
     write_scores(options.out, measures.score_columns(outcomes, sample))
     with step("Writing the report"):
@@ -91,10 +105,12 @@ def run_flow(
     return Deployment(summary, shown, tables.findings(summary), failure)
 
 
-def _outcomes(recipe: DepthVitSettings, sample: MapSample, runs: Sequence[Stages]) -> measures.Outcomes:
+def _outcomes(
+    recipe: DepthVitSettings, sample: MapSample, runs: Sequence[Stages], stages: Sequence[str]
+) -> measures.Outcomes:
     slow = {"quantized": recipe.quantized_windows, "hls": recipe.hls_windows, "rtl": recipe.rtl_windows}
     decisions: dict[str, dict[str, judging.GapDecisions]] = {}
-    for stage in STAGES:
+    for stage in stages:
         part = sample.part(slice(slow.get(stage)))
         with step(f"Running {stage} on {len(part):,} windows, clean and with each fault"):
             decisions[stage] = {run.build.member.scaling: run.run(stage, part) for run in runs}

@@ -62,7 +62,7 @@ def stage_facts(
 ) -> dict[str, Row]:
     """An event is one patch through one network. Windows and lumisections went whole through both."""
     stages: dict[str, Row] = {}
-    for stage in STAGES:
+    for stage in filter(outcomes.__contains__, STAGES):
         windows = outcomes[stage][BOTH].shape[1]
         events = sum(run.events[stage] for run in runs)
         stages[stage] = facts = {
@@ -74,6 +74,8 @@ def stage_facts(
             facts |= next((each for each in compared if each["mismatches"]), {}) | {"events": events}
             facts["compared_events"] = sum(each["events"] for each in compared)
             facts["mismatches"] = sum(each["mismatches"] for each in compared)
+    if not monitors:
+        return stages
     bench = monitors[0].result
     stages["rtl"] |= {
         "style": "folded",

@@ -20,7 +20,7 @@ class MonitorCheck:
     """Of the clean window, then the faulty one."""
     dead_channel: int
     failure: str | None
-    """If the verdicts differ from the bit-exact model's, on the quantized model's residuals."""
+    """If the verdicts differ from the bit-exact model's, on the reference stage's residuals."""
 
 
 def check_monitor(stages: Stages, sample: MapSample, cocotb: bool, waves: Path | None = None) -> MonitorCheck:
@@ -33,7 +33,7 @@ def check_monitor(stages: Stages, sample: MapSample, cocotb: bool, waves: Path |
     monitor.write()
     result = monitor.bench(inputs, waves) if cocotb else monitor.run(inputs)
 
-    expected = design.predict(rows, "quantized").reshape(len(rows), -1)
+    expected = design.predict(rows, stages.comparison.against).reshape(len(rows), -1)
     stages.comparison.add("rtl", rows, graph.decode(result.codes.reshape(len(rows), -1)), expected)
     stages.events["rtl"] += len(rows)
     codes = expected.reshape(result.codes.shape) / graph.outputs[0].format.step

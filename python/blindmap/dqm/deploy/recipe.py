@@ -54,6 +54,8 @@ class DepthVitPair(DepthVitSettings):
             raise InputError(
                 "DepthViT has no rate, threshold or menu. Leave out the options that ask about them."
             )
+        if not (options.runs("float") and options.runs("emulator")):
+            raise InputError("DepthViT's report compares float with the emulator, so --stages needs both.")
         if len(options.data) > 1:
             raise InputError("DepthViT is deployed from one good run. For several, use `blindmap dqm learn`.")
         if options.data:

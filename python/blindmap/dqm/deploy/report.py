@@ -67,7 +67,7 @@ def _drift(summary: tables.Summary, outcomes: Outcomes) -> Section:
 
 def _stages(summary: tables.Summary) -> Section:
     overflows = tables.overflow_table(summary)
-    tests = summary["stages"]["rtl"]["cocotb_tests"]
+    tests = summary["stages"].get("rtl", {}).get("cocotb_tests", ())
     kinds = dict.fromkeys(test.partition("/")[0].replace("_", " ") for test in tests)
     return Section(
         "Stages and firmware",
@@ -77,9 +77,9 @@ def _stages(summary: tables.Summary) -> Section:
             "through the bit-exact model of the firmware's decision. Cycles are for one lumisection "
             "through one network.",
             tables.stages_table(summary),
-            tables.monitor_table(summary),
+            *([tables.monitor_table(summary)] if summary["monitor"] else []),
             *([boxes.box_table(summary["boxes"])] if summary["boxes"] else []),
-            f"All {len(tests)} cocotb tests passed: {'; '.join(kinds)}.",
+            *[f"All {len(tests)} cocotb tests passed: {'; '.join(kinds)}."] * bool(tests),
             overflows if overflows.rows else "No layer saturated on the first clean windows.",
         ],
     )

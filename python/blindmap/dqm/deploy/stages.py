@@ -23,7 +23,9 @@ from blindmap.firmware import folded
 class Stages:
     """The fixed-point stages share the emulator's statistics, and the firmware's integer decision."""
 
-    def __init__(self, build: Build, sample: MapSample, threshold: float, threads: int) -> None:
+    def __init__(
+        self, build: Build, sample: MapSample, threshold: float, threads: int, against: str = "quantized"
+    ) -> None:
         self.build, self.threads, self._threshold = build, threads, threshold
         member = build.member
         self._float_statistics = ResidualStatistics.fit(
@@ -38,7 +40,7 @@ class Stages:
         self.statistics = calibrated(statistics, member, residuals, sample)
         self.events: Counter[str] = Counter()
         """Patches that each stage has run."""
-        self.comparison = StageComparison(build.design, "quantized")
+        self.comparison = StageComparison(build.design, against)
 
     def run(self, stage: str, sample: MapSample) -> GapDecisions:
         def judge(part: MapSample) -> GapDecisions:

@@ -3,10 +3,12 @@
 from typing import Any
 
 from blindmap.deploy.agreement import stage_table
+from blindmap.deploy.stage_choice import IN_WORDS, skipped_note
 from blindmap.dqm.deploy.measures import BOTH, CONTROL, LIMIT, Row
 from blindmap.dqm.evaluation import decimals
 from blindmap.dqm.scaling import SCALINGS
 from blindmap.report import Table
+from blindmap.report.wording import joined
 
 Summary = dict[str, Any]
 Columns = dict[str, list[Row]]
@@ -33,7 +35,8 @@ def stages_table(summary: Summary) -> Table:
         for (stage, events, *rest), facts in zip(shared.rows, summary["stages"].values(), strict=True)
     ]
     header = ("stage", "whole lumisections", "patches", "compared", "mismatches", "")
-    return Table("Stages (an event is a patch; mismatches are against quantized)", header, rows)
+    against = "quantized" if "quantized" in summary["stages"] else "emulator"
+    return Table(f"Stages (an event is a patch; mismatches are against {against})", header, rows)
 
 
 def recall_table(summary: Summary) -> Table:
@@ -101,12 +104,9 @@ def findings(summary: Summary) -> list[str]:
     stages, by_selector = summary["stages"], columns(summary)
     emulator = by_selector["emulator"]
     data = "simulated windows" if summary["data"]["simulated"] else "windows with injected faults"
-    differing = [f"{s} on {f['mismatches']:,} patches" for s, f in stages.items() if f.get("mismatches")]
-    whole = min(stages[stage]["lumisections"] for stage in ("quantized", "hls", "rtl"))
     sentences = [
-        f"hls, emulator and rtl equal the quantized model bit for bit, on {whole:,} lumisections or more."
-        if not differing
-        else f"The stages disagree: {', '.join(differing)}.",
+        _agreement(stages),
+        *skipped_note(summary.get("skipped", ())),
         f"On {emulator[0]['windows']:,} {data}, the fixed-point pair raises false alarms in "
         f"{_percent(emulator[0], 'fpr')} of clean ones ({_rule(summary)}).",
     ]
@@ -117,6 +117,8 @@ def findings(summary: Summary) -> list[str]:
             sentences.append(
                 f"At factor {row['factor']:g} it finds {_percent(row, 'recall')} of faults: {others}."
             )
+    if "rtl" not in stages:
+        return sentences
     clean, dead = summary["monitor"][:2]
     named = "names its channel" if dead["worst_channel"] == dead["dead_channel"] else "names another channel"
     found = f"flags one with a dead channel and {named}" if dead["flag"] else "misses one with a dead channel"
@@ -127,6 +129,17 @@ def findings(summary: Summary) -> list[str]:
         f"network, on {stages['rtl']['multipliers']} multipliers. "
         "Its RTL is simulated, and not made by Vitis.",
     ]
+
+
+def _agreement(stages: dict[str, Row]) -> str:
+    if differing := [f"{s} on {f['mismatches']:,} patches" for s, f in stages.items() if f.get("mismatches")]:
+        return f"The stages disagree: {', '.join(differing)}."
+    if not (compared := [stage for stage, facts in stages.items() if "mismatches" in facts]):
+        return "No stages were compared: the emulator had none to be held to."
+    against = IN_WORDS["quantized" if "quantized" in stages else "emulator"]
+    whole = min(facts["lumisections"] for facts in stages.values())
+    equal = f"{joined(compared)} equal{'s' * (len(compared) == 1)} {against}"
+    return f"{equal} bit for bit, on {whole:,} lumisections or more."
 
 
 def _rule(summary: Summary) -> str:

@@ -1,0 +1,32 @@
+"""The files of `--data`, and the class that each glob makes of its own."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from blindmap.errors import InputError
+from blindmap.files.globs import is_glob, matching
+from blindmap.labels import folded
+
+MAX_FILES = 100_000
+
+
+def expand(patterns: Sequence[Path]) -> tuple[tuple[Path, ...], dict[Path, str]]:
+    """Every file in order, and the class of those that a glob matched."""
+    names = {each: _name(each) if is_glob(each) else each.stem for each in patterns}
+    taken = list(map(folded, names.values()))
+    files: list[Path] = []
+    classes: dict[Path, str] = {}
+    for pattern in patterns:
+        files += (found := matching(pattern))
+        if is_glob(pattern):
+            name = names[pattern]
+            classes |= dict.fromkeys(found, name if name and taken.count(folded(name)) == 1 else str(pattern))
+    if len(files) > MAX_FILES:
+        raise InputError(f"There are {len(files):,} files of events, and one audit takes {MAX_FILES:,}.")
+    return tuple(files), classes
+
+
+def _name(pattern: Path) -> str:
+    """What stands before the first wildcard: ttbar for ttbar_*.root, and for ttbar/*/*.root."""
+    return Path(re.split(r"[*?\[]", str(pattern))[0].rstrip("-_ ")).resolve().name.rstrip(".")
