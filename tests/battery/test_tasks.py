@@ -1,3 +1,4 @@
+import asyncio
 import socket
 
 import distributed.utils
@@ -28,6 +29,27 @@ def test_failures_stop_only_what_needs_them_and_the_rest_is_kept(tmp_path):
     assert not [child for child in psutil.Process().children() if "spawn_main" in " ".join(child.cmdline())]
     # With everything kept, no cluster is even looked for.
     assert run_tasks(good, store, scheduler="unusable://") == {}
+
+
+def test_a_worker_or_a_notebook_fetches_verilator_itself(tmp_path):
+    async def in_a_notebook():
+        return chores.find_verilator(tmp_path / "notebook")
+
+    store = Store(tmp_path)
+    assert run_tasks([Task("key", "fetch", chores.find_verilator, (tmp_path / "worker",))], store) == {}
+    for name, found in {"worker": store["key"], "notebook": asyncio.run(in_a_notebook())}.items():
+        assert found["path"] == str(tmp_path / name / "tools/verilator-5.052/bin/verilator")
+
+
+def test_without_workers_tasks_run_here(tmp_path):
+    tasks = [
+        Task("a", "a", chores.total, (Shared([1, 2]),)),
+        Task("b", "b", chores.total, ([4],), ("a",)),
+        Task("refuses", "the refusal", chores.refuse),
+        Task("child", "child", chores.total, ([1],), ("refuses",)),
+    ]
+    assert run_tasks(tasks, store := Store(tmp_path), workers=0).keys() == {"refuses", "child"}
+    assert store["b"]["total"] == 7
 
 
 def test_a_damaged_result_counts_as_absent(tmp_path):

@@ -1,6 +1,5 @@
 """DepthViT with stages left out, and with a bound on the RTL's share."""
 
-
 import pyarrow.parquet as pq
 import pytest
 

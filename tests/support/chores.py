@@ -2,8 +2,11 @@
 
 import os
 import signal
+from unittest import mock
 
 import numpy as np
+
+from blindmap.toolchain import programs
 
 
 def total(values, *earlier):
@@ -15,6 +18,21 @@ def total(values, *earlier):
 
 def refuse():
     raise ValueError("no such thing")
+
+
+def find_verilator(cache):
+    """On a machine that has none, from a conda-forge that gives a script in its place."""
+
+    async def install(records, prefix, **_):
+        (prefix / "bin").mkdir(parents=True)
+        (prefix / "bin/verilator").write_text("#!/bin/sh\necho Verilator 5.052\n")
+        (prefix / "bin/verilator").chmod(0o755)
+
+    with (
+        mock.patch.dict(os.environ, PATH=str(cache), BLINDMAP_CACHE=str(cache)),
+        mock.patch.multiple("rattler", solve=mock.AsyncMock(), install=install),
+    ):
+        return {"path": str(programs.require("verilator").path)}
 
 
 def die():

@@ -1,7 +1,7 @@
 """Put together what was kept of each file, class by class."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -65,10 +65,19 @@ class SharedEvents(AuditEvents):
         return f"event {self.held[event] - first} of {name}"
 
 
+def is_small(array: str) -> bool:
+    """Whether `gather` wants this array of every file at once. It asks for the others one by one."""
+    return not array.startswith(("scores ", "column "))
+
+
 def gather(
-    results: Sequence[Result], options: AuditOptions, scorers: Mapping[str, Scorer], share: int
+    results: Sequence[Result],
+    read: Callable[[Path, str], np.ndarray],
+    options: AuditOptions,
+    scorers: Mapping[str, Scorer],
+    share: int,
 ) -> tuple[AuditEvents, Census]:
-    """`results` are by file, and lose their arrays. At most `share` events keep their inputs."""
+    """`results` are by file, and `read` gives a file's large array. At most `share` events are held."""
     is_level1 = results[0]["is_level1"]
     if options.menu_names and not any(result["has_bits"] for result in results):
         raise InputError(NO_BITS_TO_NAME)
@@ -84,13 +93,11 @@ def gather(
         return np.concatenate([piece.result[name][piece.shared] for piece in pieces])[chosen]
 
     def of_all(name: str) -> np.ndarray:
-        parts = [piece.result[name][piece.span] for piece in reversed(pieces)]
-        for result in results:
-            del result[name]
-        # Each part is freed as it is copied, so that the column is never in memory twice.
-        whole = np.empty(sum(map(len, parts)), np.result_type(*{part.dtype for part in parts}))
+        whole = np.empty(sum(map(len, pieces)), read(pieces[0].file, name).dtype)
         for piece, first in zip(pieces, firsts, strict=True):
-            whole[first : first + len(piece)] = parts.pop()
+            part = read(piece.file, name)[piece.span]
+            whole = whole.astype(np.result_type(whole, part), copy=False)
+            whole[first : first + len(piece)] = part
         return whole
 
     origin, rows = _origin(results, classes, options), of_share("rows")

@@ -10,7 +10,7 @@ from blindmap.audit.deployed import DeployedDesign, scaling_of
 from blindmap.audit.designs import Audited
 from blindmap.audit.events import AuditEvents, data_kind, needs_words
 from blindmap.audit.file_task import FileReading, Scorer, score_file
-from blindmap.audit.gathering import gather
+from blindmap.audit.gathering import gather, is_small
 from blindmap.audit.options import AuditOptions
 from blindmap.audit.recorded import READINGS
 from blindmap.design import WrittenDesign
@@ -65,10 +65,13 @@ def score_files(
         failures = run_tasks(
             tasks, store, workers=options.workers or 0, scheduler=options.scheduler, doing="files"
         )
-    results = [store[task.key] for task in tasks if task.key not in failures]
+    results = [store.read(task.key, is_small) for task in tasks if task.key not in failures]
     _require_all(tasks, failures, results, store)
     stages = {each.design.name: scorer for each, scorer in zip(designs, scorers, strict=True)}
-    return gather(results, options, stages, share)
+    keys = {file: task.key for file, task in zip(files, tasks, strict=True)}
+    return gather(
+        results, lambda file, name: store.read(keys[file], name.__eq__)[name], options, stages, share
+    )
 
 
 def _scorer(audited: Audited, options: AuditOptions) -> Scorer:

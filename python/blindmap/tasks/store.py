@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +37,12 @@ class Store:
             return False
 
     def __getitem__(self, key: str) -> Result:
+        return self.read(key)
+
+    def read(self, key: str, wanted: Callable[[str], bool] = bool) -> Result:
+        """A result, with only the arrays whose names are `wanted`."""
         with np.load(self.path(key)) as archive:
-            arrays = dict(archive)
+            arrays = {name: archive[name] for name in archive if name == _PLAIN or wanted(name)}
         return json.loads(arrays.pop(_PLAIN).item())["values"] | arrays
 
     def __setitem__(self, key: str, result: Result) -> None:

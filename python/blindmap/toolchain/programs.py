@@ -4,7 +4,8 @@ import asyncio
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -105,6 +106,16 @@ def _entry(name: str) -> str:
     return f"{name}-{FETCHABLE[name].pinned}"
 
 
+def _finish(work: Coroutine[None, None, None]) -> None:
+    """A notebook's thread runs an event loop already, and cannot start another."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return asyncio.run(work)
+    with ThreadPoolExecutor(1) as aside:
+        return aside.submit(asyncio.run, work).result()
+
+
 def _fetch(name: str) -> None:
     import rattler
 
@@ -125,7 +136,7 @@ def _fetch(name: str) -> None:
         shutil.rmtree(prefix, ignore_errors=True)
         with step(f"Fetching {name} {FETCHABLE[name].pinned} from conda-forge into {prefix}"):
             try:
-                asyncio.run(install(prefix.resolve()))
+                _finish(install(prefix.resolve()))
             except Exception as error:  # rattler's errors share no base class
                 cause = str(error).strip().rpartition("\n")[2].strip().removeprefix("Caused by: ")
                 raise MissingToolError(
