@@ -31,7 +31,10 @@ def events(tmp_path, monkeypatch):
     """Two classes, each whole in one file and cut into three in a folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("blindmap.audit.constructed.SEARCHED_EVENTS", 1)
+    monkeypatch.setattr("blindmap.audit.constructed.BATCH_EVENTS", 256)
     monkeypatch.setattr("blindmap.audit.report.write_page", lambda page, path: None)
+    monkeypatch.setattr("blindmap.audit.versions._sections", lambda study, several: ())
+    monkeypatch.setattr("blindmap.audit.answers.retention_sections", lambda analysis: ())
     rng = np.random.default_rng(0)
     classes = {"bkg": rng.integers(-50, 50, (600, 4)), "sig": rng.integers(-140, 140, (300, 4))}
     for name, x in classes.items():

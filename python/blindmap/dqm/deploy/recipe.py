@@ -2,6 +2,7 @@
 
 from blindmap.deploy.outputs import DESIGN_FOLDERS, deployment_outputs
 from blindmap.deploy.recipe import Deployment, DeployOptions
+from blindmap.dqm.deploy.rtl_share import require_a_window
 from blindmap.dqm.deploy.sample import MapSample, recorded_sample, simulated_sample
 from blindmap.dqm.deploy.settings import DepthVitSettings
 from blindmap.dqm.monitor.options import refuse_given
@@ -36,9 +37,9 @@ class DepthVitPair(DepthVitSettings):
         (second := deployment_outputs(folders[1], *DESIGN_FOLDERS, "member")).check()
         Target.named(self.target)
         sample = self._sample(options)
-        self.engine.require_room(
-            int(sample.live.sum()), Patches(sample.detector, self.sizes.patch).channels.size
-        )
+        patches = Patches(sample.detector, self.sizes.patch)
+        self.engine.require_room(int(sample.live.sum()), patches.channels.size)
+        require_a_window(options.rtl_events, len(SCALINGS) * self.window * len(patches))
         # After the quick refusals, since it loads TensorFlow.
         from blindmap.dqm.deploy.flow import run_flow
 
