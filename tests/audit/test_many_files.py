@@ -97,6 +97,7 @@ def test_the_slow_stages_run_their_share_and_say_so(project, events, capsys, mon
         ran = ~np.isnan(scores := table[stage].to_numpy())
         assert ran.sum() == design["stages"][stage]["events"] == count
         assert np.array_equal(scores[ran], expected[ran])
+    assert cli.run(["retention", "build/audit/scores.parquet", "--reference", "bkg", "--alpha", "0.1"]) == 0
 
 
 def test_a_mismatch_names_its_file_and_row(project, monkeypatch):

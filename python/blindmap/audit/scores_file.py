@@ -16,7 +16,7 @@ BATCH_EVENTS = 1 << 20
 
 
 def write_scores(out: Path, results: Sequence[StageAudit], census: Census) -> None:
-    """A row for every event. A stage's column is null where it did not run."""
+    """A row for every event. A stage is null where it did not run, and `retention` then passes it over."""
     write_score_batches(out, _batches(results, census))
 
 
@@ -32,6 +32,7 @@ def _batches(
     ]
     for name, start, first, end in track(batches, "Writing the scores", len(batches)):
         columns = {"event": np.arange(first - start, end - start), "class": pa.repeat(name, end - first)}
+        partial = {}
         for result in results:
             prefix = f"{result.audited.design.name}:" * (len(results) > 1)
             for stage, (ran, scores) in result.scores.items():
@@ -39,5 +40,5 @@ def _batches(
                     columns[prefix + stage] = scores[first:end].astype(np.float64, copy=False)
                 else:
                     part = slice(*np.searchsorted(ran, [first, end]))
-                    columns[prefix + stage] = among(end - first, ran[part] - first, scores[part])
-        yield columns, {name: values[first:end] for name, values in census.columns.items()}
+                    partial[prefix + stage] = among(end - first, ran[part] - first, scores[part])
+        yield columns, partial | {name: values[first:end] for name, values in census.columns.items()}

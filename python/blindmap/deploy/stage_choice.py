@@ -15,6 +15,7 @@ IN_WORDS = {
     "emulator": "the emulator",
     "rtl": "the RTL",
 }
+NOTHING_COMPARED = "No two stages ran that must be equal, so no agreement was checked."
 # An interval is measured between two events.
 FEWEST_RTL_EVENTS = 2
 

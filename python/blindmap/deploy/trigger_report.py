@@ -14,7 +14,7 @@ from blindmap.deploy.outputs import SUMMARY_FORMAT, write_scores
 from blindmap.deploy.overflows import overflow_json, overflow_table, overflow_warnings
 from blindmap.deploy.questions import Questions, operating_points, threshold_table
 from blindmap.deploy.recipe import Deployment, DeployOptions
-from blindmap.deploy.stage_choice import IN_WORDS, skipped_note
+from blindmap.deploy.stage_choice import IN_WORDS, NOTHING_COMPARED, skipped_note
 from blindmap.deploy.trigger_stages import StageResults
 from blindmap.design import Design
 from blindmap.errors import CheckFailed
@@ -45,7 +45,8 @@ def report_trigger(
 ) -> Deployment:
     """`columns` describe the events. Blind spots are sought in those `searched`, by default."""
     labels = {"event": panel.events, "class": panel.classes, "split": panel.splits}
-    write_scores(options.out, labels | results.scores, columns)
+    # `retention` is not to take a stage that ran only some events for a selector.
+    write_scores(options.out, labels | results.whole_scores, {**results.scores, **columns})
     analysis, questions = _analysis(results, panel, options.questions, columns, searched), options.questions
     warnings = overflow_warnings(results.overflows) + (analysis.warnings if analysis else [])
     setting = (panel.classes == panel.reference) & (panel.splits == "calibration")
@@ -170,7 +171,7 @@ def _analysis(
 
 def _agreement(design: Design, results: StageResults) -> str:
     if not results.compared:
-        return f"No stages were compared: {IN_WORDS[results.against]} had none to be held to."
+        return NOTHING_COMPARED
     events, rtl, target = results.stages[results.against]["events"], results.stages.get("rtl"), design.target
     whole = [IN_WORDS[stage] for stage in results.compared if results.stages[stage]["events"] == events]
     against, claims = IN_WORDS[results.against], []

@@ -3,7 +3,7 @@
 from typing import Any
 
 from blindmap.deploy.agreement import stage_table
-from blindmap.deploy.stage_choice import IN_WORDS, skipped_note
+from blindmap.deploy.stage_choice import IN_WORDS, NOTHING_COMPARED, skipped_note
 from blindmap.dqm.deploy.measures import BOTH, CONTROL, LIMIT, Row
 from blindmap.dqm.evaluation import decimals
 from blindmap.dqm.scaling import SCALINGS
@@ -135,7 +135,7 @@ def _agreement(stages: dict[str, Row]) -> str:
     if differing := [f"{s} on {f['mismatches']:,} patches" for s, f in stages.items() if f.get("mismatches")]:
         return f"The stages disagree: {', '.join(differing)}."
     if not (compared := [stage for stage, facts in stages.items() if "mismatches" in facts]):
-        return "No stages were compared: the emulator had none to be held to."
+        return NOTHING_COMPARED
     against = IN_WORDS["quantized" if "quantized" in stages else "emulator"]
     whole = min(facts["lumisections"] for facts in stages.values())
     equal = f"{joined(compared)} equal{'s' * (len(compared) == 1)} {against}"
