@@ -1,14 +1,27 @@
 """The structures of emulation/kernel_steps.h, and casts as the kernels make them."""
 
 import ctypes
-from enum import IntEnum
+from enum import IntEnum, IntFlag
 from typing import Any
 
-from blindmap.graph import Format, Overflow, Rounding, ops
-from blindmap.graph.ranges import Accumulation, sum_fraction
+import numpy as np
 
-Kind = IntEnum("Kind", "COPY RELU ADD TABLE DOT DENSE DENSE16 DENSE8 LARGER SMALLER", start=0)
-_LIMITS = {Overflow.SAT: 1, Overflow.SAT_SYM: 1, Overflow.SAT_ZERO: 2, Overflow.WRAP: 3}
+from blindmap.graph import Format, Overflow, Rounding, ops
+from blindmap.graph.ranges import Accumulation, Span, sum_fraction
+
+# A bit is kept spare in each, for the offset that wrapping subtracts.
+NARROW_PEAK, WIDE_PEAK = 1 << 30, 1 << 62
+
+StepKind = IntEnum(
+    "StepKind",
+    "INPUT COPY RELU LARGER SMALLER ADD SUBTRACT MULTIPLY TABLE SCALE "
+    "DOT DENSE PAIRS BYTES TRUNCATING FOREST",
+    start=0,
+)
+CastPart = IntFlag("CastPart", "APPEND IF_NEGATIVE NUDGE CLIP AS_FLOAT FROM_FLOAT IF_ODD DROP WRAP ZERO")
+_FLOAT_ZERO, _FLOAT_REACH = 0x4B400000, 1 << 22
+OPERAND = np.dtype([("row", np.int32), ("shift", np.int16), ("wide", np.int16)])
+_NEAREST, _DOWN, _TO_ZERO, _SINGLY = 0, 1, 3, -1
 
 
 def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
@@ -16,24 +29,37 @@ def _fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
 
 
 class NativeCast(ctypes.Structure):
-    _fields_ = _fields((ctypes.c_int64, "append drop nudge if_odd if_negative limit least most"))
+    _fields_ = _fields((ctypes.c_int64, "parts bits nudge if_negative least most"))
 
 
 class NativeStep(ctypes.Structure):
     _fields_ = _fields(
-        (ctypes.c_int64, "kind out size"),
-        (ctypes.c_void_p, "a b weights bias"),
-        (ctypes.c_int64, "groups rows terms outputs a_scale b_scale first_code casts_terms casts_sums"),
-        (ctypes.c_int64, "run reads_bytes writes_bytes narrow"),
+        (ctypes.c_int64, "kind out size wide wide_out"),
+        (ctypes.c_void_p, "a b weights extra bias"),
+        (ctypes.c_int64, "groups rows terms outputs first_code run short_factors"),
+        (ctypes.c_int64, "casts_sums sum_shift term_shift column direction fraction"),
         (NativeCast, "term sum accumulator result"),
     )
 
 
 class Header(ctypes.Structure):
     _fields_ = _fields(
-        (ctypes.c_int64, "wide workspace_rows most_terms inputs outputs steps input_bytes"),
-        (ctypes.c_void_p, "input_scale input_least input_most output_rows output_step step"),
+        (ctypes.c_int64, "workspace_rows scratch_rows inputs outputs steps"),
+        (ctypes.c_void_p, "output output_step step"),
     )
+
+
+def set_input(step: NativeStep, to: Format, column: int) -> None:
+    step.kind, step.column, step.fraction = StepKind.INPUT, column, to.fraction
+    step.direction = {
+        Rounding.RND_CONV: _NEAREST,
+        Rounding.TRN_ZERO: _TO_ZERO,
+        Rounding.RND: _DOWN,
+        # Scaled down, a tiny negative number could underflow to zero.
+        Rounding.TRN: _DOWN if to.fraction >= 0 else _SINGLY,
+    }.get(to.rounding, _SINGLY)
+    step.result = cast_to(to.fraction + (to.rounding is Rounding.RND), to)
+    step.term = cast_to(to.fraction + 2, to)
 
 
 def set_accumulator(
@@ -45,32 +71,50 @@ def set_accumulator(
         step.accumulator = cast_to(sum_fraction(op, fractions), to)
         return
     products = fractions[0] + (op.weight_fraction if isinstance(op, ops.Dense) else fractions[1])
-    step.casts_terms = isinstance(op, ops.Dense) or op.casts_products
-    # Terms on the accumulator's grid can wrap once, at the end.
-    step.casts_sums = not (step.casts_terms and to.overflow is Overflow.WRAP)
-    step.term, step.accumulator = cast_to(products, to, step.casts_sums), cast_to(to.fraction, to)
-    terms = to.fraction if step.casts_terms else products
+    casts_terms = isinstance(op, ops.Dense) or op.casts_products
+    if casts_terms:
+        step.term = cast_to(products, to)
+    if casts_terms and to.overflow is Overflow.WRAP:
+        # Terms on the accumulator's grid can wrap once, at the end.
+        step.term.parts &= ~CastPart.WRAP
+        step.accumulator = cast_to(to.fraction, to)
+        return
+    terms = to.fraction if casts_terms else products
     finest = max(terms, to.fraction)
-    step.a_scale, step.b_scale, step.sum = (
-        1 << (finest - to.fraction),
-        1 << (finest - terms),
-        cast_to(finest, to),
-    )
+    step.casts_sums, step.sum = True, cast_to(finest, to)
+    step.sum_shift, step.term_shift = finest - to.fraction, finest - terms
 
 
-def cast_to(fraction: int, to: Format, limits: bool = True) -> NativeCast:
-    cast = NativeCast(append=max(to.fraction - fraction, 0), drop=max(fraction - to.fraction, 0))
-    if cast.drop:
-        half = 1 << (cast.drop - 1)
-        cast.nudge, cast.if_odd, cast.if_negative = {
-            Rounding.TRN: (0, 0, 0),
-            Rounding.TRN_ZERO: (0, 0, 2 * half - 1),
-            Rounding.RND: (half, 0, 0),
-            Rounding.RND_ZERO: (half - 1, 0, 1),
-            Rounding.RND_MIN_INF: (half - 1, 0, 0),
-            Rounding.RND_INF: (half, 0, -1),
-            Rounding.RND_CONV: (half - 1, 1, 0),
+def cast_to(fraction: int, to: Format, given: Span | None = None, wide: bool = True) -> NativeCast:
+    """Bounds on the `given` values can save the limit, and unless lanes are `wide` some of the rounding."""
+    drop = max(fraction - to.fraction, 0)
+    parts, nudge, if_negative = CastPart.APPEND * (fraction < to.fraction), 0, 0
+    if drop:
+        half = 1 << (drop - 1)
+        nudge, if_negative = {
+            Rounding.TRN: (0, 0),
+            Rounding.TRN_ZERO: (0, 2 * half - 1),
+            Rounding.RND: (half, 0),
+            Rounding.RND_ZERO: (half - 1, 1),
+            Rounding.RND_MIN_INF: (half - 1, 0),
+            Rounding.RND_INF: (half, -1),
+            Rounding.RND_CONV: (half - 1, 0),
         }[to.rounding]
-    if limits:
-        cast.limit, cast.least, cast.most = _LIMITS[to.overflow], to.min_code, to.max_code
-    return cast
+        parts = CastPart.DROP | CastPart.IF_ODD * (to.rounding is Rounding.RND_CONV)
+    least, most = to.min_code, to.max_code
+    limit = {Overflow.WRAP: CastPart.WRAP, Overflow.SAT_ZERO: CastPart.ZERO}.get(to.overflow, CastPart.CLIP)
+    if limit is CastPart.CLIP:
+        least, most = least << drop, most << drop
+    if given is not None:
+        limit, reach = limit if given.overflows(to) else CastPart(0), given.magnitude
+        if limit == CastPart.CLIP and drop:
+            # A limit that is never met may not fit the lanes. Rounding can first lower a negative value by 1.
+            least, most = max(least, min(given.low.min() - 1, 0)), min(most, max(given.high.max(), 0))
+            reach = max(-least, most)
+        fits = max(reach, 1 << drop) < _FLOAT_REACH and given.magnitude < NARROW_PEAK // 2
+        if parts & CastPart.IF_ODD and fits and not wide:
+            parts, nudge = CastPart.AS_FLOAT | CastPart.FROM_FLOAT, _FLOAT_ZERO
+    if limit == CastPart.CLIP:
+        least, most = least + nudge, most + nudge
+    parts |= limit | CastPart.NUDGE * bool(nudge) | CastPart.IF_NEGATIVE * bool(if_negative)
+    return NativeCast(parts, abs(fraction - to.fraction), nudge, if_negative, least, most)
