@@ -38,10 +38,10 @@ def events(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     classes = {"bkg": rng.integers(-50, 50, (600, 4)), "sig": rng.integers(-140, 140, (300, 4))}
     for name, x in classes.items():
-        np.save(name, x)
+        np.save(name, x.astype(float))
         Path(name).mkdir()
         for number, part in enumerate(np.split(x, [70, 200])):
-            np.save(f"{name}/{number}", part)
+            np.save(f"{name}/{number}", np.asarray(part, (">f4", "i2", "f8")[number], "CFC"[number]))
     return np.concatenate(list(classes.values()))
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -23,6 +24,8 @@ from blindmap.tasks import Result
 
 BLOCK_VALUES = 1 << 20
 HIGHEST_EVENTS = 16
+Block = tuple[AuditEvents, np.ndarray]
+"""Some of a file's events, and their inputs."""
 
 
 @dataclass(frozen=True)
@@ -116,14 +119,11 @@ def _scored(scorers: Sequence[Scorer], reading: FileReading, file: Path, threads
     return result
 
 
-def _opened(file: Path, reading: FileReading) -> tuple[AuditEvents, Iterator[AuditEvents]]:
+def _opened(file: Path, reading: FileReading) -> tuple[AuditEvents, Iterator[Block]]:
     """The file's events, and the same in blocks. Only an array of inputs is never in memory whole."""
     if reading.kind == "inputs":
-        mapped, size = map_array(file)[: reading.limit], max(1, BLOCK_VALUES // reading.size)
-        # A new mapping for each block, since the pages read through one stay counted against the process.
-        spans = (slice(first, min(first + size, len(mapped))) for first in range(0, len(mapped), size))
-        blocks = ({file.stem: map_array(file)[span].reshape(-1, reading.size)} for span in spans)
-        return AuditEvents(file.name, {file.stem: mapped}), (AuditEvents(file.name, each) for each in blocks)
+        mapped = map_array(file)[: reading.limit]
+        return AuditEvents(file.name, {file.stem: mapped}), _array_blocks(file, len(mapped), reading.size)
     if reading.kind == "level1":
         events = read_level1_files([file], reading.menu_names, reading.limit)
     else:
@@ -132,15 +132,25 @@ def _opened(file: Path, reading: FileReading) -> tuple[AuditEvents, Iterator[Aud
         events = read_features(Sample(found.classes, found.kind, found.origin, False, sources), reading.size)
     if not sum(events.sizes.values()):
         raise InputError("It holds no events.")
-    return events, iter([events])
+    return events, iter([(events, events.inputs())])
 
 
-def _read_ahead(blocks: Iterator[AuditEvents]) -> Iterator[tuple[AuditEvents, np.ndarray]]:
-    """Each block with its inputs. The next is read while this one is scored."""
+def _array_blocks(file: Path, events: int, size: int) -> Iterator[Block]:
+    mapped, most = cast(np.memmap, map_array(file)), max(1, BLOCK_VALUES // size)
+    for first in range(0, events, most):
+        count = min(most, events - first)
+        # Not through `mapped`, since the pages read that way stay counted against the process.
+        if mapped.flags.c_contiguous:
+            offset = mapped.offset + first * size * mapped.itemsize
+            rows = np.fromfile(file, mapped.dtype, count * size, offset=offset).reshape(count, size)
+        else:
+            rows = np.ascontiguousarray(map_array(file)[first : first + count]).reshape(count, size)
+        yield AuditEvents(file.name, {file.stem: rows}), rows
 
-    def read() -> tuple[AuditEvents, np.ndarray] | None:
-        return next(((block, block.inputs()) for block in blocks), None)
 
+def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+    """The next block is read while this one is scored."""
+    read = partial(next, blocks, None)
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(read)
         while ready := coming.result():

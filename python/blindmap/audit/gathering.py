@@ -93,7 +93,7 @@ def gather(
         return np.concatenate([piece.result[name][piece.shared] for piece in pieces])[chosen]
 
     def of_all(name: str) -> np.ndarray:
-        whole = np.empty(sum(map(len, pieces)), read(pieces[0].file, name).dtype)
+        whole = np.zeros(sum(map(len, pieces)), read(pieces[0].file, name).dtype)
         for piece, first in zip(pieces, firsts, strict=True):
             part = read(piece.file, name)[piece.span]
             whole = whole.astype(np.result_type(whole, part), copy=False)
