@@ -1,4 +1,3 @@
-import glob
 from collections.abc import Callable
 from enum import StrEnum
 from functools import partial
@@ -77,10 +76,11 @@ def predict(
     from blindmap.data.inputs import format_of, open_inputs
     from blindmap.discriminant import ScoreRule
     from blindmap.files import require_writable
+    from blindmap.files.globs import matching
     from blindmap.labels import listing
     from blindmap.predict_file import score_file
 
-    files = [file for pattern in (events, *(more_events or ())) for file in _matching(pattern)]
+    files = [file for pattern in (events, *(more_events or ())) for file in matching(pattern)]
     if workers and scheduler:
         raise InputError("Give --workers or --scheduler, not both.")
     if several := bool(files != [events] or workers or scheduler):
@@ -137,16 +137,6 @@ def predict(
         print_line(f"Wrote the {stage.value} outputs of {count:,} events to {out}")
 
 
-def _matching(pattern: Path) -> list[Path]:
-    """A file that exists is itself, whatever its name holds."""
-    if pattern.exists() or glob.escape(str(pattern)) == str(pattern):
-        return [pattern]
-    root = Path(pattern.anchor)
-    if not (files := sorted(root.glob(str(pattern.relative_to(root))))):
-        raise InputError(f"No file matches {pattern}.")
-    return files
-
-
 def _design_for(inputs: "InputFile", convert: Callable[..., "Design"]) -> "Design":
     """Any precision comes from all the events, so that the file's format does not change the outputs."""
     import numpy as np
@@ -175,6 +165,10 @@ def _design(model: Path, stage: Stage, **options: Any) -> "Design":
 
     if stage is Stage.emulator and model.is_file() and model.suffix != ".py" and not options["config"]:
         return emulated(model, **options)
+    if stage is Stage.emulator and model.is_dir():
+        from blindmap.design.kept_projects import emulated_project
+
+        return emulated_project(model, **options)
     from blindmap.design import convert
 
     if model.suffix == ".py" and model.is_file():
