@@ -115,7 +115,7 @@ JOBS = (
     Job("retention --search", "events", 10_000, 500_000, search),
     Job("predict, .npy", "events", 5, 5_000_000, predict("x.npy"), streams=True),
     Job("predict, Parquet", "events", 5, 3_000_000, predict("x.parquet"), streams=True),
-    Job("audit", "events", 100, 100_000, audit),
+    Job("audit", "events", 100, 200_000, audit),
     Job("events", "crossings", 10, 20_000, level1),
     Job("dqm scan", "lumisections", 10, 400, scan),
 )
@@ -155,7 +155,8 @@ def main() -> None:
     print(f"{'':37} {'CPU seconds above start-up':>30} {'Peak MB above start-up':>30}")
     print(f"{'Command':19} {'Size':>17}" + f" {'start-up':>9} {'1 x':>6} {f'{TIMES} x':>6} {'growth':>6}" * 2)
     with tempfile.TemporaryDirectory(prefix="blindmap-") as scratch:
-        failed = [job.name for job in jobs if grows_too_fast(job, Path(scratch))]
+        # A shared host's speed drifts, which can halve a small difference. A fault shows both times.
+        failed = [job.name for job in jobs if all(grows_too_fast(job, Path(scratch)) for _ in range(2))]
     if failed:
         sys.exit(f"These grow faster than their jobs: {'; '.join(failed)}.")
 

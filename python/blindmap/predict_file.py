@@ -24,10 +24,10 @@ from blindmap.progress import log, track
 
 T = TypeVar("T")
 WATCHED_EVENTS = 3000
-# The emulator is quick to start, and a smaller chunk is still in the processor's cache when it is scored.
-EMULATOR_PARTS = 4
+# Several chunks are in flight, and the emulator is quick enough to start on smaller ones.
+EMULATOR_PARTS = 2
 # So many values stay in the nearest large cache between the search for their greatest and for their least.
-_TILE_VALUES = 1 << 17
+_TILE_VALUES = 1 << 18
 
 
 def score_file(

@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from blindmap.design.conversion import convert
 from blindmap.design.kept import EmulatedDesign
-from blindmap.design.written import WrittenDesign
 from blindmap.files import atomic_path, cache_entry, result_key, write_json
 from blindmap.files.code import installed_code
 from blindmap.files.keys import file_digest
@@ -54,6 +52,8 @@ def emulated_project(folder: Path, **options: Any) -> EmulatedProject:
     """`convert(folder, **options)` for the emulator. It logs what the reading did."""
     refused = ("precision", "approximate", "error_budget")
     if any(options.get(name) is not None and options[name] is not False for name in refused):
+        from blindmap.design.conversion import convert
+
         convert(folder, **options)  # It says why they do not apply.
     config = options.get("config") and Path(options["config"])
     if not config and _stored(folder / RECORD) == _record(folder):
@@ -72,6 +72,9 @@ def emulated_project(folder: Path, **options: Any) -> EmulatedProject:
 
 
 def _read(folder: Path, entry: Path, options: dict[str, Any]) -> dict[str, Any]:
+    from blindmap.design.conversion import convert
+    from blindmap.design.written import WrittenDesign
+
     with hushed() as said:
         design = convert(folder, **options)
     assert isinstance(design, WrittenDesign)
