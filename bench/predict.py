@@ -63,7 +63,9 @@ def file_speed(design: Design, folder: Path) -> bool:
     scoring = min(seconds(design.predict, x) for _ in range(ROUNDS))
     print(f"{EVENTS:,} events of {INPUTS} float32 inputs, in millions a second")
     print(f"  Scoring them in memory: {EVENTS / scoring / 1e6:.1f}")
-    print(f"  {'file':28} {'reading':>8} {'predict':>8} {'of reading':>11} {'of the slower':>14} {'cores':>6}")
+    print(
+        f"  {'file':28} {'reading':>8} {'predict':>8} {'of reading':>11} {'of the slower':>14} {'cores':>6}"
+    )
     equal = len(np.unique(expected)) > 1
     for label, name, read in (
         (".npy", "x.npy", read_npy),
