@@ -28,7 +28,7 @@ def main() -> None:
         (work / "scores.csv").write_text("\n".join(["class,score", *rows]))
         blindmap = work / "env/bin/blindmap"
         for command in (
-            "audit example/v1 --stage emulator --data example/simulated_qcd.npy example/simulated_top.npy",
+            "audit example/v1 --data example/simulated_qcd.npy example/simulated_top.npy",
             "retention scores.csv --reference qcd --alpha 0.01 --report report.html",
             "events objects.npz --out events.parquet",
             "predict example/v1 example/simulated_top.npy --out outputs.npy",

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from blindmap.audit.deployed import DeployedDesign, is_deployment
@@ -10,10 +11,13 @@ from blindmap.audit.options import AUDITED_STAGES, NOT_GIVEN, AuditOptions
 from blindmap.design import WrittenDesign
 from blindmap.design.stages import scratch_folder
 from blindmap.discriminant import ScoreRule
-from blindmap.errors import InputError
+from blindmap.errors import InputError, MissingToolError
 from blindmap.firmware.packaged import ExportManifest
 from blindmap.firmware.unrolled.logic import MAX_PRODUCTS, count_products
 from blindmap.written import read_project
+
+# What each stage needs that the light install leaves out.
+_LIBRARIES = {"quantized": ("keras", "qonnx"), **dict.fromkeys(("rtl", "netlist", "vendor"), ("cocotb",))}
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Audited:
     bits: list[str]
     is_version: bool = True
     """A monitor's second network is part of one design, and no version of the first."""
+    not_installed: tuple[str, ...] = ()
+    """The stages that would have run by default, but for a missing library."""
 
 
 def open_designs(options: AuditOptions) -> list[Audited]:
@@ -46,9 +52,9 @@ def open_designs(options: AuditOptions) -> list[Audited]:
             design = open_design(part, config, vendor if part is folder else None, options.rtl)
             rule = ScoreRule.parse(options.score or _deployed_score(design))
             rule.require_fit(design.graph)
-            stages = _stages(design, options)
+            stages, lacking = _stages(design, options)
             own = (thresholds, bits) if part is folder else ([], [])
-            found.append(Audited(design, part, stages, rule, *own, part is folder))
+            found.append(Audited(design, part, stages, rule, *own, part is folder, lacking))
     if options.vendor_events and not any("vendor" in each.stages for each in found):
         raise InputError("--vendor-events is given, and there is no vendor's RTL. Name it with --vendor.")
     if options.rtl_events and not any({"rtl", "netlist"} & set(each.stages) for each in found):
@@ -78,13 +84,22 @@ def open_design(folder: Path, config: str | None, vendor: str | None, rtl: str |
     return design
 
 
-def _stages(design: WrittenDesign, options: AuditOptions) -> tuple[str, ...]:
+def _stages(design: WrittenDesign, options: AuditOptions) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Those that run, and those that this install cannot run."""
     for stage in options.stage:
         design.require_stage(stage)
     wanted = {"hls", *(options.stage or design.stages)}
+    lacking = tuple(s for s, needs in _LIBRARIES.items() if s in wanted and not any(map(find_spec, needs)))
+    of_rtl = options.rtl or options.rtl_events or options.vendor_events or any(options.each("vendor"))
+    if lacking and (options.stage or of_rtl):
+        raise MissingToolError(
+            f"The light install cannot run the {lacking[0]} stage. Install it all: make setup. Or give "
+            "--stage emulator, and no option of the RTL."
+        )
+    wanted -= set(lacking)
     if "vendor" in wanted:
         design.vendor  # noqa: B018  Its ports are matched now, and not after the slow stages.
-    return tuple(stage for stage in AUDITED_STAGES if stage in wanted)
+    return tuple(stage for stage in AUDITED_STAGES if stage in wanted), lacking
 
 
 def _deployed_score(design: WrittenDesign) -> str:

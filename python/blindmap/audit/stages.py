@@ -94,6 +94,11 @@ def audit_stages(audited: Audited, events: AuditEvents, census: Census, options:
         (result.failures or result.notes).append(f"Changed since the deployment: {listing(design.edited)}.")
     if isinstance(design, DeployedDesign) and design.lacks_rtl and not options.stage:
         result.notes.append(no_rtl(audited.folder))
+    if audited.not_installed:
+        result.notes.append(
+            f"Skipped by the light install, and so not checked: {', '.join(audited.not_installed)}. "
+            "Install it all: make setup."
+        )
     if scored := census.scored.get(design.name):
         _add_the_rest(result, scored, events.among_all(np.arange(len(rows))))
     if design.hls.unread:
