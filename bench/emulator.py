@@ -4,7 +4,6 @@ Names of models may be given as arguments. It exits 1 if any outputs differ.
 """
 
 import ctypes
-import math
 import sys
 import tempfile
 import time
@@ -20,15 +19,17 @@ import numpy as np
 import blindmap
 from _suite import SUITE
 from blindmap import bundled
+from blindmap.emulation import Emulator
 from blindmap.emulation.native import FLAGS
 from blindmap.emulation.steps import StepKind
 from blindmap.firmware.unrolled.logic import build_logic
 from blindmap.networks.frameworks import keras
 from blindmap.toolchain import csim, programs
 
-ROUNDS = 9
+ROUNDS, THREAD_ROUNDS = 9, 15
 # Far more than any cache holds, unless scoring them would take longer than SECONDS.
 MEMORY_BYTES, SECONDS = 1 << 30, 0.5
+CACHED_BYTES = 1 << 20
 PEAK_TURNS = 10_000_000
 MOST_ALKAID_PRODUCTS = 10_000
 COLLISIONS_A_SECOND = 40e6
@@ -89,9 +90,8 @@ def measure(name: str, design: blindmap.Design, rows: np.ndarray, loop: Callable
     scores = emulator.predict(many, threads=2)
     equal = np.array_equal(scores, np.resize(expected, scores.shape)) and len(np.unique(expected)) > 100
     simulated, work = enough(rows, simulate), products(design)
-    emulate = on(many, partial(emulator.predict, out=scores))
     contenders = {
-        "emulator": emulate,
+        "emulator": on(many, partial(emulator.predict, out=scores)),
         "C simulation": on(simulated, simulate),
         "its start": on(rows[:1], simulate),
         "only reading": on(many, lambda x: x.view(np.int32).max()),
@@ -117,31 +117,35 @@ def measure(name: str, design: blindmap.Design, rows: np.ndarray, loop: Callable
     for key, rate in sorted(rates.items(), key=lambda item: item[1]):
         ratio = f"{ours / rate:,.0f} times" if ours > 10 * rate else f"{ours / rate:.2f} of"
         print(f"  {key:18}{rate:14,.0f} events/s  the emulator runs at {ratio} this")
-    show_threads(
-        emulate, on(many, partial(emulator.predict, threads=2, out=scores)), loop(work.most_common(1)[0][0])
-    )
+    show_threads(emulator, many, scores, loop(work.most_common(1)[0][0]))
     return ours / rates["C simulation"]
 
 
-def show_threads(one: Contender, two: Contender, control: Contender) -> None:
-    """The control's threads share nothing, so what they fail to gain is the host's doing."""
-    control_calls = math.ceil(max(rounds({"": control}, 1)[""]) / control() * SECONDS / 2)
+def show_threads(emulator: Emulator, many: np.ndarray, scores: np.ndarray, in_registers: Contender) -> None:
+    """The controls' threads share nothing, so what they fail to gain is the host's doing."""
+    few = many[: max(64, CACHED_BYTES // many[0].nbytes // 64 * 64)]
 
-    def control_on(threads: int) -> float:
+    def in_cache() -> float:
+        own = few.copy()
+        return sum(len(emulator.predict(own)) for _ in range(len(many) // len(few) // 2))
+
+    def twice(control: Contender, threads: int) -> float:
         with ThreadPoolExecutor(threads) as pool:
-            return sum(pool.map(lambda _: control(), range(2 * control_calls)))
+            return sum(pool.map(lambda _: control(), range(2)))
 
-    contenders: dict[str, Contender] = {
-        "one": one,
-        "two": two,
-        "control": partial(control_on, 1),
-        "both": partial(control_on, 2),
+    jobs: dict[str, Callable[[int], float]] = {
+        "the emulator": lambda threads: len(emulator.predict(many, threads, out=scores)),
+        "its kernels on events in each core's cache": partial(twice, in_cache),
+        "a loop in registers": partial(twice, lambda: sum(in_registers() for _ in range(3))),
     }
-    rates = {key: np.array(each) for key, each in rounds(contenders, ROUNDS).items()}
-    gain, possible = median(rates["two"] / rates["one"]), median(rates["both"] / rates["control"])
-    print(
-        f"  two threads gain {gain:.2f} times, and the control loop's {possible:.2f}: {gain / possible:.0%}"
+    rates = rounds(
+        {f"{name} {n}": partial(job, n) for name, job in jobs.items() for n in (1, 2)}, THREAD_ROUNDS
     )
+    gains = {name: median(np.divide(rates[f"{name} 2"], rates[f"{name} 1"])) for name in jobs}
+    ours = gains.pop("the emulator")
+    print(f"  two threads gain {ours:.2f} times")
+    for name, gain in gains.items():
+        print(f"    {ours / gain:4.0%} of the {gain:.2f} of {name}")
 
 
 def main() -> None:

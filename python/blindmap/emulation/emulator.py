@@ -1,5 +1,6 @@
 """Scores events on the native kernels where they can run the graph, and on NumPy's otherwise."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, cached_property
@@ -17,8 +18,9 @@ from blindmap.graph.simplify import simplify
 
 MAX_THREADS = 256
 MIN_SHARE = 64
-# Several, so that a core which is busy with other work takes fewer.
-SHARES_A_THREAD = 16
+# Each share is this part of a thread's due of what is left. So a busy core takes fewer, and all end together.
+SHARES_A_THREAD = 4
+MAX_SHARES_A_THREAD = 128
 
 
 class Emulator:
@@ -59,13 +61,12 @@ class Emulator:
         if threads == 1 or len(rows) < 2 * MIN_SHARE:
             score(rows, result, first_row)
             return result
-        size = MIN_SHARE * max(1, len(rows) // (threads * SHARES_A_THREAD * MIN_SHARE))
 
-        def score_share(first: int) -> None:
-            score(rows[first : first + size], result[first : first + size], first_row + first)
+        def score_share(share: slice) -> None:
+            score(rows[share], result[share], first_row + share.start)
 
         with nullcontext() if self.native else _one_blas_thread(), ThreadPoolExecutor(threads) as pool:
-            list(pool.map(score_share, range(0, len(rows), size)))
+            list(pool.map(score_share, _shares(len(rows), threads)))
         return result
 
     def encode(self, x: np.ndarray) -> np.ndarray:
@@ -98,6 +99,15 @@ class Emulator:
 def require_threads(threads: int) -> None:
     if not 1 <= threads <= MAX_THREADS:
         raise InputError(f"Use 1 to {MAX_THREADS} threads, not {threads}.")
+
+
+def _shares(events: int, threads: int) -> Iterator[slice]:
+    first, least = 0, events // (MAX_SHARES_A_THREAD * threads)
+    while first < events:
+        size = max(least, (events - first) // (SHARES_A_THREAD * threads))
+        end = first + MIN_SHARE * max(1, size // MIN_SHARE)
+        yield slice(first, end)
+        first = end
 
 
 def _one_blas_thread() -> AbstractContextManager[object]:
