@@ -29,7 +29,6 @@ from blindmap.toolchain import csim, programs
 ROUNDS, THREAD_ROUNDS = 9, 15
 # Far more than any cache holds, unless scoring them would take longer than SECONDS.
 MEMORY_BYTES, SECONDS = 1 << 30, 0.5
-CACHED_BYTES = 1 << 20
 PEAK_TURNS = 10_000_000
 MOST_ALKAID_PRODUCTS = 10_000
 COLLISIONS_A_SECOND = 40e6
@@ -122,30 +121,21 @@ def measure(name: str, design: blindmap.Design, rows: np.ndarray, loop: Callable
 
 
 def show_threads(emulator: Emulator, many: np.ndarray, scores: np.ndarray, in_registers: Contender) -> None:
-    """The controls' threads share nothing, so what they fail to gain is the host's doing."""
-    few = many[: max(64, CACHED_BYTES // many[0].nbytes // 64 * 64)]
+    """The control's threads share nothing, so what it fails to gain is the host's doing."""
 
-    def in_cache() -> float:
-        own = few.copy()
-        return sum(len(emulator.predict(own)) for _ in range(len(many) // len(few) // 2))
-
-    def twice(control: Contender, threads: int) -> float:
+    def control(threads: int) -> float:
         with ThreadPoolExecutor(threads) as pool:
-            return sum(pool.map(lambda _: control(), range(2)))
+            return sum(pool.map(lambda _: sum(in_registers() for _ in range(3)), range(2)))
 
     jobs: dict[str, Callable[[int], float]] = {
-        "the emulator": lambda threads: len(emulator.predict(many, threads, out=scores)),
-        "its kernels on events in each core's cache": partial(twice, in_cache),
-        "a loop in registers": partial(twice, lambda: sum(in_registers() for _ in range(3))),
+        "emulator": lambda threads: len(emulator.predict(many, threads, out=scores)),
+        "control": control,
     }
     rates = rounds(
         {f"{name} {n}": partial(job, n) for name, job in jobs.items() for n in (1, 2)}, THREAD_ROUNDS
     )
-    gains = {name: median(np.divide(rates[f"{name} 2"], rates[f"{name} 1"])) for name in jobs}
-    ours = gains.pop("the emulator")
-    print(f"  two threads gain {ours:.2f} times")
-    for name, gain in gains.items():
-        print(f"    {ours / gain:4.0%} of the {gain:.2f} of {name}")
+    ours, theirs = (median(np.divide(rates[f"{name} 2"], rates[f"{name} 1"])) for name in jobs)
+    print(f"  two threads gain {ours:.2f} times, {ours / theirs:.0%} of the {theirs:.2f} of a loop in registers")
 
 
 def main() -> None:
