@@ -5,61 +5,68 @@
 
 #include "kernel_block.h"
 
-// Four columns of a block's events, as rows that are still floats. `count` of them exist.
-[[gnu::noinline]] inline void transpose(const float *x, int64_t inputs, int64_t count, Narrow (&rows)[4]) {
+// Four columns of one vector's events.
+INLINE void transpose(const float *x, int64_t inputs, Floats (&columns)[4]) {
 #ifdef X86
-    if (count == 4) {
-        UNROLLED for (int k = 0; k < ROW_VECTORS; k++) {
-            // Loads do the moves between a vector's 128-bit parts, which leaves half the shuffles.
-            Bits v[4];
-            UNROLLED for (int e = 0; e < 4; e++) {
-                const float *event = x + (k * LANES + e) * inputs;
-                // Or GCC reaches each address from the one before, in a chain that takes longer than the loads.
-                asm("" : "+r"(event));
-                const auto part = [&](int p) LAMBDA { return _mm_loadu_ps(event + 4 * p * inputs); };
+    // Loads do the moves between a vector's 128-bit parts, which leaves half the shuffles.
+    Bits v[4];
+    UNROLLED for (int e = 0; e < 4; e++) {
+        const float *event = x + e * inputs;
+        // Or GCC reaches each address from the one before, in a chain that takes longer than the loads.
+        asm("" : "+r"(event));
+        const auto part = [&](int p) LAMBDA { return _mm_loadu_ps(event + 4 * p * inputs); };
 #if VECTOR_BYTES == 64
-                __m512 parts = _mm512_broadcast_f32x4(part(0));
-                UNROLLED for (int p = 1; p < 4; p++) parts = _mm512_mask_broadcast_f32x4(parts, 15 << 4 * p, part(p));
-                v[e] = Bits(parts);
+        __m512 parts = _mm512_broadcast_f32x4(part(0));
+        UNROLLED for (int p = 1; p < 4; p++) parts = _mm512_mask_broadcast_f32x4(parts, 15 << 4 * p, part(p));
+        v[e] = Bits(parts);
 #else
-                v[e] = Bits(_mm256_set_m128(part(1), part(0)));
+        v[e] = Bits(_mm256_set_m128(part(1), part(0)));
 #endif
+    }
+    const Bits low01 = X86(unpacklo_epi32)(v[0], v[1]), high01 = X86(unpackhi_epi32)(v[0], v[1]);
+    const Bits low23 = X86(unpacklo_epi32)(v[2], v[3]), high23 = X86(unpackhi_epi32)(v[2], v[3]);
+    columns[0] = Floats(X86(unpacklo_epi64)(low01, low23));
+    columns[1] = Floats(X86(unpackhi_epi64)(low01, low23));
+    columns[2] = Floats(X86(unpacklo_epi64)(high01, high23));
+    columns[3] = Floats(X86(unpackhi_epi64)(high01, high23));
+#else
+    for (int column = 0; column < 4; column++)
+        for (int e = 0; e < LANES; e++) columns[column][e] = x[e * inputs + column];
+#endif
+}
+
+// Rounds `count` columns of a block's events into as many rows. `look` sees every code.
+template <Direction TO, class Look>
+INLINE void round_columns(const float *x, int64_t inputs, int64_t count, Floats scale, Narrow *rows, Look look) {
+    if (count < 4) {
+        for (int column = 0; column < count; column++)
+            for (int k = 0; k < ROW_VECTORS; k++) {
+                Floats v{};
+                for (int e = 0; e < LANES; e++) v[e] = x[(k * LANES + e) * inputs + column];
+                look(rows[column].at[k] = whole<TO>(v * scale));
             }
-            const Bits low01 = X86(unpacklo_epi32)(v[0], v[1]), high01 = X86(unpackhi_epi32)(v[0], v[1]);
-            const Bits low23 = X86(unpacklo_epi32)(v[2], v[3]), high23 = X86(unpackhi_epi32)(v[2], v[3]);
-            rows[0].at[k] = Ints(X86(unpacklo_epi64)(low01, low23));
-            rows[1].at[k] = Ints(X86(unpackhi_epi64)(low01, low23));
-            rows[2].at[k] = Ints(X86(unpacklo_epi64)(high01, high23));
-            rows[3].at[k] = Ints(X86(unpackhi_epi64)(high01, high23));
-        }
         return;
     }
-#endif
-    for (int column = 0; column < count; column++)
-        for (int e = 0; e < BLOCK; e++) __builtin_memcpy(reinterpret_cast<float *>(rows + column) + e, x + e * inputs + column, 4);
+    for (int k = 0; k < ROW_VECTORS; k++, x += LANES * inputs)
+        for (int64_t next = 0; next < count; next += 4) {
+            const int64_t first = std::min(next, count - 4);
+            Floats columns[4];
+            transpose(x + first, inputs, columns);
+            UNROLLED for (int c = 0; c < 4; c++) look(rows[first + c].at[k] = whole<TO>(columns[c] * scale));
+        }
 }
 
 // Where it is HOPEFUL, it only checks that no code needs limiting, which costs less than limiting them.
 template <class T, Direction TO, bool HOPEFUL>
 [[gnu::noinline]] bool round_towards(const Step &s, const float *x, int64_t inputs, Block &block) {
-    const Floats scale = power_of_two(s.fraction + s.result.bits);
     const Ints least = splat<int32_t>(s.result.least);
-    const int64_t together = std::min<int64_t>(inputs, 4);
-    Narrow floats[4];
+    // Rows that are to widen start half-way, so that none is written over before it is read.
+    Narrow *const codes = block.rows + s.out + s.wide_out * s.size;
     Ints seen{};
-    int64_t held = -4;
-    const auto rounded = [&, first = s.column](int64_t i) LAMBDA {
-        if (first + i >= held + 4) transpose(x + (held = std::min(first + i, inputs - together)), inputs, together, floats);
-        Narrow codes;
-        auto &v = codes.at;
-        UNROLLED for (int k = 0; k < ROW_VECTORS; k++) v[k] = whole<TO>(Floats(floats[first + i - held].at[k]) * scale);
-        if (HOPEFUL) seen |= (v[0] - least) | (v[1] - least) | (v[2] - least) | (v[3] - least);
-        else seen = smaller(seen, smaller(smaller(v[0], v[1]), smaller(v[2], v[3])));
-        if constexpr (sizeof(T) == 4) return codes;
-        else return widened(codes);
-    };
-    if constexpr (HOPEFUL) block.write<T, 0>(s, s.result, 0, s.size, rounded);
-    else block.write_cheap<T, CLIP>(s, 0, s.size, rounded);
+    round_columns<TO>(x + s.column, inputs, s.size, power_of_two(s.fraction + s.result.bits), codes,
+                      [&](Ints code) LAMBDA { seen = HOPEFUL ? seen | (code - least) : smaller(seen, code); });
+    if constexpr (!HOPEFUL)
+        block.write_cheap<T, CLIP>(s, 0, s.size, [=](int64_t i) LAMBDA { return load<T>(codes + i, {}); });
     bool failed = false;
     for (int lane = 0; lane < LANES; lane++) failed |= HOPEFUL ? uint32_t(seen[lane]) > s.result.most - s.result.least : seen[lane] == INT32_MIN;
     return !failed;
