@@ -135,7 +135,9 @@ def show_threads(emulator: Emulator, many: np.ndarray, scores: np.ndarray, in_re
         {f"{name} {n}": partial(job, n) for name, job in jobs.items() for n in (1, 2)}, THREAD_ROUNDS
     )
     ours, theirs = (median(np.divide(rates[f"{name} 2"], rates[f"{name} 1"])) for name in jobs)
-    print(f"  two threads gain {ours:.2f} times, {ours / theirs:.0%} of the {theirs:.2f} of a loop in registers")
+    print(
+        f"  two threads gain {ours:.2f} times, {ours / theirs:.0%} of the {theirs:.2f} of a loop in registers"
+    )
 
 
 def main() -> None:

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
-from functools import cache, cached_property
+from contextlib import nullcontext
+from functools import cached_property
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from blindmap.emulation.events import as_rows, require_numbers
 from blindmap.emulation.native import NativeProgram, has_compiler
 from blindmap.emulation.plan import NativePlan
-from blindmap.emulation.portable import PortableProgram
+from blindmap.emulation.portable import PortableProgram, one_blas_thread
 from blindmap.errors import InputError
 from blindmap.graph import Graph
 from blindmap.graph.simplify import simplify
@@ -65,7 +64,7 @@ class Emulator:
         def score_share(share: slice) -> None:
             score(rows[share], result[share], first_row + share.start)
 
-        with nullcontext() if self.native else _one_blas_thread(), ThreadPoolExecutor(threads) as pool:
+        with nullcontext() if self.native else one_blas_thread(), ThreadPoolExecutor(threads) as pool:
             list(pool.map(score_share, _shares(len(rows), threads)))
         return result
 
@@ -87,7 +86,7 @@ class Emulator:
                 raise InputError("An event holds a number too large for float64, and its input wraps.")
 
     def _score_portably(self, rows: np.ndarray, result: np.ndarray, first_row: int) -> None:
-        with _one_blas_thread():
+        with one_blas_thread():
             for block in self._program.blocks(len(rows)):
                 wanted = self.graph.output_names
                 outputs = {n: codes for n, codes in self._program.run(rows, block, first_row) if n in wanted}
@@ -108,13 +107,3 @@ def _shares(events: int, threads: int) -> Iterator[slice]:
         end = first + MIN_SHARE * max(1, size // MIN_SHARE)
         yield slice(first, end)
         first = end
-
-
-def _one_blas_thread() -> AbstractContextManager[object]:
-    """Our threads are the parallel work; BLAS's own would only fight them."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()

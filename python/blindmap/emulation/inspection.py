@@ -7,7 +7,7 @@ import numpy as np
 
 from blindmap.emulation.events import as_rows
 from blindmap.emulation.kernels import OnOverflow
-from blindmap.emulation.portable import PortableProgram
+from blindmap.emulation.portable import PortableProgram, one_blas_thread
 from blindmap.graph import Format, Graph, Overflow
 from blindmap.graph.format import SIGN_TEST
 from blindmap.graph.influence import sole_inputs
@@ -67,9 +67,10 @@ def count_overflows(graph: Graph, x: np.ndarray) -> list[OverflowCount]:
 
     rows = as_rows(x, graph)
     program = PortableProgram(graph, watcher)
-    for block in program.blocks(len(rows)):
-        for _ in program.run(rows, block):
-            pass
+    with one_blas_thread():
+        for block in program.blocks(len(rows)):
+            for _ in program.run(rows, block):
+                pass
     return [count for count in counts.values() if count.format != SIGN_TEST]
 
 

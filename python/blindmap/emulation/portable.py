@@ -1,8 +1,11 @@
 """The portable path: a graph's NumPy kernels, run over blocks of events that stay in the cache."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import cache
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from blindmap.emulation.events import require_numbers
 from blindmap.emulation.kernels import Kernel, OnOverflow, build_kernel, input_kernel
@@ -61,3 +64,13 @@ class PortableProgram:
             for name in node.inputs:
                 if self._last_reader[name] is kernel:
                     live.pop(name, None)
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Our threads are the parallel work. BLAS's own would fight them, and spin on after their turn."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
