@@ -9,6 +9,7 @@ from blindmap.design import Design
 from blindmap.discriminant import ScoreRule
 from blindmap.errors import InputError, ToolError
 from blindmap.files import result_key, sole_use
+from blindmap.files.atomic import remove_partials
 from blindmap.files.code import installed_code
 from blindmap.files.keys import file_stamp
 from blindmap.predict_file import count_events, score_file
@@ -82,6 +83,7 @@ def score_files(
             if task.key in store and (not basis or store[task.key]["stamp"] != stamp):
                 store.path(task.key).unlink()
         failures = run_tasks(list(tasks.values()), store, workers=workers, scheduler=scheduler, doing="files")
+        remove_partials(out, set(map(output_name, files)))
     if failures:
         first = next(task for task in tasks.values() if task.key in failures)
         raise ToolError(

@@ -14,6 +14,7 @@ import blindmap
 from blindmap import cli, predict_file
 from blindmap.cli.commands import predict as command
 from blindmap.design import stages
+from blindmap.files.atomic import partial_path
 from blindmap.networks.frameworks import keras
 from support.networks import tiny_trigger
 
@@ -173,3 +174,12 @@ def test_files_that_cannot_all_be_scored_are_refused_before_any_is(folder, capsy
         assert predict(*words) == 2
         assert cause in capsys.readouterr().err
     assert not (folder / "out").exists()
+
+
+def test_what_a_killed_worker_half_wrote_is_removed_and_nothing_else(folder):
+    (folder / "out").mkdir()
+    ours, others = partial_path(folder / "out/1.npy"), partial_path(folder / "out/other.npy")
+    for path in (ours, others, mine := folder / "out/.1.mine.partial.npy"):
+        path.write_bytes(b"\x93NUMPY")
+    assert predict("in/*.npy", "--out", "out") == 0
+    assert set((folder / "out").glob(".*.npy")) == {others, mine}

@@ -2,8 +2,9 @@
 
 import json
 import os
+import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,14 @@ def partial_path(path: Path) -> Path:
     """A hidden, unused name beside `path`."""
     # The suffix stays last, because NumPy, Keras and matplotlib choose a format by it.
     return path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}.partial{path.suffix}")
+
+
+def remove_partials(folder: Path, names: Collection[str]) -> None:
+    """Remove what killed writers of these files left. The caller must have the folder to itself."""
+    for path in folder.glob(".*.partial*"):
+        parts = re.fullmatch(r"\.(.+)\.[0-9a-f]{8}\.partial(.*)", path.name)
+        if parts and parts[1] + parts[2] in names:
+            path.unlink(missing_ok=True)
 
 
 @contextmanager
