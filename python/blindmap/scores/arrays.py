@@ -55,9 +55,10 @@ def open_npz(path: Path, files: ExitStack) -> ArrayTable:
 def open_hdf5(path: Path, group: str | None, files: ExitStack) -> ArrayTable:
     """A table is a group of datasets, or one dataset with named fields."""
     import h5py
-    import hdf5plugin  # noqa: F401  Importing it registers the compression filters.
 
-    file = files.enter_context(h5py.File(path, "r"))
+    from blindmap.data.hdf5 import open_whole
+
+    file = files.enter_context(open_whole(path))
     tables: dict[str, None] = {}
 
     def note(name: str, item: Any) -> None:

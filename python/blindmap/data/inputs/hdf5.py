@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-import hdf5plugin  # noqa: F401  Importing it registers the compression filters.
 import numpy as np
 
+from blindmap.data.hdf5 import open_whole
 from blindmap.data.inputs.file import InputFile, chosen, joined_shape, joined_type
 from blindmap.errors import InputError
 from blindmap.labels import listing
@@ -21,7 +21,7 @@ class Hdf5Inputs(InputFile):
     """With no `columns`, the file's one dataset of numbers that has an array for each event."""
 
     def __init__(self, path: Path, columns: Sequence[str], files: ExitStack) -> None:
-        file = files.enter_context(h5py.File(path, "r", rdcc_nbytes=_CHUNK_CACHE_BYTES))
+        file = files.enter_context(open_whole(path, rdcc_nbytes=_CHUNK_CACHE_BYTES))
         datasets = {}
 
         def note(name: str, item: Any) -> None:

@@ -5,10 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import h5py
-import hdf5plugin  # noqa: F401  (registers the Blosc filter)
 import numpy as np
 
+from blindmap.data.hdf5 import open_whole
 from blindmap.data.kinds import Kind
 from blindmap.data.readers.frames import Frame, names_in
 from blindmap.data.readers.layouts import cone_jets, trigger_objects
@@ -40,7 +39,7 @@ def open_source(path: Path) -> Iterator[Source]:
         "Particles": _objects,
         "CaloRegions": _regions,
     }
-    with h5py.File(path) as file:
+    with open_whole(path) as file:
         key = next((key for key in layouts if key in file), None)
         if key is None:
             raise InputError(f"{path} holds {listing(file) or 'nothing'}, and none of {listing(layouts)}.")
