@@ -67,7 +67,8 @@ def score_files(
             chosen[file] = named[format_of(file)] = inputs.columns
     store, shared = Store(out / "kept"), Shared(design)
     # The graph names the emulator's outputs, and no other stage's: those are scored anew by each run.
-    basis = result_key(design.graph, rule, installed_code()) if stage == "emulator" else None
+    is_kept = stage == "emulator"
+    basis = result_key(design.graph, design.has_network, rule, installed_code()) if is_kept else None
     tasks = {
         file: Task(
             result_key(basis, str(file.absolute()), file_stamp(file), chosen[file]),

@@ -15,7 +15,7 @@ from blindmap.graph.store import load_graph, save_graph
 from blindmap.hls.exactness import Departure
 from blindmap.hls.precision import ChosenPrecision
 from blindmap.hls.settings import HlsSettings
-from blindmap.networks.network import require_model_file
+from blindmap.networks.network import require_model_file, weights_beside
 from blindmap.progress import hushed, log
 
 CONVERTERS = ("hls4ml", "keras", "tensorflow", "qkeras-v3", "hgq2", "onnx", "qonnx", "conifer", "numpy")
@@ -49,8 +49,8 @@ def emulated(model: Path, events: np.ndarray | None = None, **options: Any) -> E
     """`convert(model, events=events, **options)` for the emulator. It logs what the conversion did."""
     require_model_file(model)
     # Keras 2 keeps the weights of a .json beside it.
-    beside = sorted(model.parent.glob("*.h5")) if model.suffix.lower() == ".json" else []
-    files = {file.name: file for file in (model, *beside) if file.name.startswith(model.stem)}
+    beside = filter(Path.is_file, weights_beside(model)) if model.suffix.lower() == ".json" else ()
+    files = {file.name: file for file in (model, *beside)}
     key = result_key(files, options, events is None, installed_code(*CONVERTERS))
     with cache_entry("graphs", key) as folder:
         # Events count only where they set a precision, so an exact model has one entry for all.

@@ -11,6 +11,7 @@ import h5py
 from blindmap.errors import BlindmapError, InputError, brief
 from blindmap.networks.frameworks import keras, qkeras
 from blindmap.networks.hgq_support import load_hgq
+from blindmap.networks.network import weights_beside
 from blindmap.quiet import quietly
 
 # After `frameworks`, which loads Keras quietly.
@@ -20,7 +21,6 @@ with quietly():
     from qkeras.utils import _add_supported_quantized_objects
 
 MAX_JSON_BYTES = 64 << 20
-_WEIGHTS_ENDINGS = ("_weights.h5", ".weights.h5", ".h5", "_weights.hdf5", ".hdf5")
 # These matter only in training, and are where the versions of Keras differ most.
 _TRAINING_ONLY = ("_initializer", "_regularizer", "_constraint")
 _DROPPED_SINCE_KERAS_2 = ("ragged", "__passive_serialization__", "shared_object_id")
@@ -64,7 +64,7 @@ def _load_plugins(description: str | bytes) -> None:
 def _from_json(path: Path) -> tuple[bytes, Path]:
     if path.stat().st_size > MAX_JSON_BYTES:
         raise InputError(f"{path} is larger than {MAX_JSON_BYTES >> 20} MiB, the limit for a model's JSON.")
-    names = [path.with_name(path.stem + ending) for ending in _WEIGHTS_ENDINGS]
+    names = weights_beside(path)
     weights = next((name for name in names if name.is_file()), None)
     if weights is None:
         raise InputError(
