@@ -4,16 +4,17 @@ One thread reads, one makes rows and looks for the loudest, and one writes, whil
 """
 
 import tempfile
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
 import numpy as np
 
 from blindmap.data.arrays import map_array
 from blindmap.data.inputs import InputFile, open_inputs, side_by_side
+from blindmap.data.read_ahead import read_ahead
 from blindmap.design import Design, stages
 from blindmap.discriminant import ScoreRule
 from blindmap.errors import InputError
@@ -22,7 +23,6 @@ from blindmap.graph import Graph
 from blindmap.labels import listing
 from blindmap.progress import log, track
 
-T = TypeVar("T")
 WATCHED_EVENTS = 3000
 # Several chunks are in flight, and the emulator is quick enough to start on smaller ones.
 EMULATOR_PARTS = 2
@@ -70,8 +70,8 @@ def score_file(
         with (
             atomic_path(out) as partial,
             partial.open("wb") as file,
-            closing(_ahead(_parts(inputs, size, f"Scoring with {stage}"))) as read,
-            closing(_ahead(prepare(read))) as chunks,
+            closing(read_ahead(_parts(inputs, size, f"Scoring with {stage}"))) as read,
+            closing(read_ahead(prepare(read))) as chunks,
             ThreadPoolExecutor(1) as writer,
         ):
             _write_header(file, (count, *((1,) if rule else design.output_shape)), np.dtype("<f8"))
@@ -142,15 +142,6 @@ class _Watched:
 def _parts(inputs: InputFile, size: int, doing: str) -> Iterator[list[np.ndarray]]:
     firsts = range(0, inputs.shape[0], size)
     return (inputs.read_columns(slice(first, first + size)) for first in track(firsts, doing, len(firsts)))
-
-
-def _ahead(items: Iterator[T]) -> Generator[T, None, None]:
-    """The same items, none of which is None. A thread makes the next while the caller has this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item
 
 
 def _write_header(file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype) -> None:

@@ -1,9 +1,7 @@
 """What a worker does with one file of an audit: score it, and keep only what the statistics need."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,6 +10,7 @@ import numpy as np
 from blindmap.audit.events import AuditEvents, read_features, read_level1_files, standardized
 from blindmap.data.arrays import map_array
 from blindmap.data.level1 import Level1Events
+from blindmap.data.read_ahead import read_ahead
 from blindmap.data.readers import read_file
 from blindmap.data.sample import Sample
 from blindmap.deploy.agreement import spread
@@ -87,7 +86,7 @@ def _scored(scorers: Sequence[Scorer], reading: FileReading, file: Path, threads
     result["is_level1"] = bool(events.level1)
     result["has_bits"] = any(each.has_bits for each in events.level1.values())
     result["kind"] = events.sample and str(events.sample.kind)
-    for block, inputs in _read_ahead(blocks):
+    for block, inputs in read_ahead(blocks):
         if inputs.shape[1] != reading.size:
             name = scorers[0].design.name
             raise InputError(f"{name} takes {reading.size:,} numbers an event, not {inputs.shape[1]:,}.")
@@ -146,16 +145,6 @@ def _array_blocks(file: Path, events: int, size: int) -> Iterator[Block]:
         else:
             rows = np.ascontiguousarray(map_array(file)[first : first + count]).reshape(count, size)
         yield AuditEvents(file.name, {file.stem: rows}), rows
-
-
-def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
-    """The next block is read while this one is scored."""
-    read = partial(next, blocks, None)
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(read)
-        while ready := coming.result():
-            coming = reader.submit(read)
-            yield ready
 
 
 def _highest(scores: np.ndarray, chosen: np.ndarray) -> np.ndarray:
