@@ -15,7 +15,8 @@ from blindmap.graph.store import load_graph, save_graph
 from blindmap.hls.exactness import Departure
 from blindmap.hls.precision import ChosenPrecision
 from blindmap.hls.settings import HlsSettings
-from blindmap.networks.network import require_model_file, weights_beside
+from blindmap.networks.network import require_model_file
+from blindmap.networks.weights_files import weights_beside
 from blindmap.progress import hushed, log
 
 CONVERTERS = ("hls4ml", "keras", "tensorflow", "qkeras-v3", "hgq2", "onnx", "qonnx", "conifer", "numpy")

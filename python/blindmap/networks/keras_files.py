@@ -11,7 +11,7 @@ import h5py
 from blindmap.errors import BlindmapError, InputError, brief
 from blindmap.networks.frameworks import keras, qkeras
 from blindmap.networks.hgq_support import load_hgq
-from blindmap.networks.network import weights_beside
+from blindmap.networks.weights_files import weights_beside
 from blindmap.quiet import quietly
 
 # After `frameworks`, which loads Keras quietly.

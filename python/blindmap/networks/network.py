@@ -98,12 +98,6 @@ def require_model_file(path: Path) -> None:
         raise InputError(f"{path} is larger than {MAX_MODEL_BYTES >> 20} MiB, the limit for a model.")
 
 
-def weights_beside(description: Path) -> list[Path]:
-    """Where Keras 2's .json may have its weights. The first that exists counts."""
-    endings = "_weights.h5", ".weights.h5", ".h5", "_weights.hdf5", ".hdf5"
-    return [description.with_name(description.stem + ending) for ending in endings]
-
-
 def _load(path: Path) -> Network:
     require_model_file(path)
     if path.suffix.lower() in (".keras", ".h5", ".hdf5", ".json"):
