@@ -5,12 +5,14 @@ import inspect
 import re
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import hls4ml
 import numpy as np
 import pytest
 from hls4ml.model import layers
 from hls4ml.model.optimizer import optimizer
+from hls4ml.model.optimizer.passes import stamp
 
 import blindmap
 from blindmap import hls4ml_private
@@ -40,10 +42,7 @@ def stock_project(folder):
     options = {"Precision": "fixed<8,3>", "ReuseFactor": 1, "BitExact": True}
     config |= {"HLSConfig": {"Model": options}, "Stamp": "same"}
     hls4ml.model.ModelGraph.from_layer_list(config, [first | {"trusted": True}, second]).write()
-    written = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-    # hls4ml draws a new stamp for each write.
-    stamp = re.search(rb"Stamp: '?(\w+)", written[folder / "hls4ml_config.yml"])[1]
-    return {path: text.replace(stamp, b"") for path, text in written.items()}
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def registries():
@@ -53,9 +52,11 @@ def registries():
     )
 
 
-def test_a_stock_conversion_writes_the_same_bytes_before_and_after_ours(tmp_path):
+def test_a_stock_conversion_writes_the_same_bytes_before_and_after_ours(tmp_path, monkeypatch):
     from blindmap.hls.corrections import corrected
 
+    # hls4ml draws a new stamp for each write.
+    monkeypatch.setattr(stamp, "uuid", SimpleNamespace(uuid4=lambda: "same"))
     state, before = registries(), stock_project(tmp_path)
     blindmap.convert(depthwise(), write=False)
     assert stock_project(tmp_path) == before
