@@ -11,13 +11,12 @@ from blindmap.errors import InputError, ToolError
 from blindmap.files import result_key, sole_use
 from blindmap.files.atomic import remove_partials
 from blindmap.files.code import installed_code
+from blindmap.files.globs import MAX_FILES
 from blindmap.files.keys import file_stamp
 from blindmap.predict_file import count_events, score_file
 from blindmap.progress import hushed, log, track
 from blindmap.tasks import Shared, Store, Task, run_tasks
 from blindmap.tasks.store import Result
-
-MAX_FILES = 100_000
 
 
 def output_name(events: Path) -> str:

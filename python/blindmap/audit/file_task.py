@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from blindmap.audit.events import AuditEvents, read_features, read_level1_files, standardized
 from blindmap.data.arrays import map_array
+from blindmap.data.inputs.file import NumpyInputs
 from blindmap.data.level1 import Level1Events
 from blindmap.data.read_ahead import read_ahead
 from blindmap.data.readers import read_file
@@ -135,15 +136,10 @@ def _opened(file: Path, reading: FileReading) -> tuple[AuditEvents, Iterator[Blo
 
 
 def _array_blocks(file: Path, events: int, size: int) -> Iterator[Block]:
-    mapped, most = cast(np.memmap, map_array(file)), max(1, BLOCK_VALUES // size)
+    inputs, most = NumpyInputs(file), max(1, BLOCK_VALUES // size)
     for first in range(0, events, most):
-        count = min(most, events - first)
-        # Not through `mapped`, since the pages read that way stay counted against the process.
-        if mapped.flags.c_contiguous:
-            offset = mapped.offset + first * size * mapped.itemsize
-            rows = np.fromfile(file, mapped.dtype, count * size, offset=offset).reshape(count, size)
-        else:
-            rows = np.ascontiguousarray(map_array(file)[first : first + count]).reshape(count, size)
+        # A copy, so that it is this thread that waits for the disk.
+        rows = inputs.read(slice(first, min(first + most, events))).copy().reshape(-1, size)
         yield AuditEvents(file.name, {file.stem: rows}), rows
 
 

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from blindmap.errors import InputError
-from blindmap.files.globs import is_glob, matching
+from blindmap.files.globs import MAX_FILES, is_glob, matching
 from blindmap.labels import folded
-
-MAX_FILES = 100_000
 
 
 def expand(patterns: Sequence[Path]) -> tuple[tuple[Path, ...], dict[Path, str]]:

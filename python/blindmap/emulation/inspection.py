@@ -7,7 +7,7 @@ import numpy as np
 
 from blindmap.emulation.events import as_rows
 from blindmap.emulation.kernels import OnOverflow
-from blindmap.emulation.portable import PortableProgram, one_blas_thread
+from blindmap.emulation.portable import PortableProgram
 from blindmap.graph import Format, Graph, Overflow
 from blindmap.graph.format import SIGN_TEST
 from blindmap.graph.influence import sole_inputs
@@ -67,10 +67,8 @@ def count_overflows(graph: Graph, x: np.ndarray) -> list[OverflowCount]:
 
     rows = as_rows(x, graph)
     program = PortableProgram(graph, watcher)
-    with one_blas_thread():
-        for block in program.blocks(len(rows)):
-            for _ in program.run(rows, block):
-                pass
+    for block in program.blocks(len(rows)):
+        program.watch(rows, block)
     return [count for count in counts.values() if count.format != SIGN_TEST]
 
 
@@ -101,8 +99,7 @@ def clipped_inputs(graph: Graph, x: np.ndarray) -> list[ClippedInput]:
 
     program = PortableProgram(graph, lambda layer, where: partial(note, layer, where))
     for block in program.blocks(len(rows)):
-        for _ in program.run(rows, block):
-            pass
+        program.watch(rows, block)
     found = []
     for column, layer in sorted(first_layer.items()):
         values = np.nan_to_num(rows[clipped[:, column], column].astype(np.float64))

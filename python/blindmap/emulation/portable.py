@@ -65,6 +65,12 @@ class PortableProgram:
                 if self._last_reader[name] is kernel:
                     live.pop(name, None)
 
+    def watch(self, rows: np.ndarray, block: slice) -> None:
+        """Run a block only for what the watcher sees."""
+        with one_blas_thread():
+            for _ in self.run(rows, block):
+                pass
+
 
 def one_blas_thread() -> AbstractContextManager[object]:
     """Our threads are the parallel work. BLAS's own would fight them, and spin on after their turn."""

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from blindmap.errors import InputError
 
+MAX_FILES = 100_000
+
 
 def is_glob(pattern: Path) -> bool:
     """A file that exists is itself, whatever its name holds."""
