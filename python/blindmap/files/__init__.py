@@ -5,13 +5,21 @@
 | Write one file whole or not at all | `atomic_path`, `write_text`, `write_json` |
 | Write a folder, such as rtl/, sparing the user's files in it | `atomic_folder` |
 | Check a command's output folder, then replace its results | `Outputs`; `forcing` for --force |
+| Refuse an output that is also an input | `require_not_input` |
 | Keep other processes out of a folder | `sole_use` |
 | Name a result by its inputs, settings and code | `result_key` |
 | Name data by their content alone | `content_key` |
 | Compute something once for all of a user's runs | `cached_file`, `cached_arrays` |
 """
 
-from blindmap.files.atomic import atomic_path, can_write, require_writable, write_json, write_text
+from blindmap.files.atomic import (
+    atomic_path,
+    can_write,
+    require_not_input,
+    require_writable,
+    write_json,
+    write_text,
+)
 from blindmap.files.cache import cache_entry, cache_root, cached_arrays, cached_file, require_cache, sole_use
 from blindmap.files.code import Code
 from blindmap.files.keys import content_key, result_key
@@ -31,6 +39,7 @@ __all__ = [
     "content_key",
     "forcing",
     "require_cache",
+    "require_not_input",
     "require_ours",
     "require_writable",
     "result_key",

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -64,3 +64,15 @@ def require_writable(file: Path) -> None:
         raise InputError(f"{file} is a folder; give the name of a file to write.")
     if not can_write(file.parent):
         raise InputError(f"{file} cannot be written to. Check its folder's permissions, or choose another.")
+
+
+def require_not_input(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+    """Refuse an output that would replace a file which is being read, under any of its names."""
+
+    def identity(path: Path) -> tuple[int, int]:
+        return path.stat().st_dev, path.stat().st_ino
+
+    read = {identity(path): path for path in inputs if path and path.exists()}
+    for path in outputs:
+        if path.exists() and (source := read.get(identity(path))):
+            raise InputError(f"The output would replace the input {source}. Choose another name.")
