@@ -99,10 +99,45 @@ def test_refusals(retention, options, message):
     assert message in err
 
 
-def test_an_unused_weight_is_no_selector_and_is_pointed_out(retention):
-    _, document, err = retention({"vae": SCORE, "weight": np.ones(8000)}, "--json")
-    assert document["selectors"] == ["vae"]
-    assert "--weight" in err
+@pytest.mark.parametrize("name", ["weight", "genWeight", "event_weight"])
+@pytest.mark.parametrize("options", [[], ["--score=vae"]])
+def test_a_weight_column_weights_the_events(retention, name, options):
+    weights = np.where(TOP & (SCORE > 3), 10.0, 1.0)
+    for given, counted in (([], weights), (["--weight=none"], np.ones(8000))):
+        document = retention({"vae": SCORE, name: weights}, "--alpha=0.01", "--json", *options, *given)[1]
+        (row,) = document["rows"]
+        kept = np.average(SCORE[TOP] > row["threshold"], weights=counted[TOP])
+        assert row["detection"] == pytest.approx(kept)
+
+
+@pytest.mark.parametrize("names", [["w"], ["puWeight"], ["genWeight", "puWeight"]])
+def test_a_doubtful_weight_is_refused_by_name(retention, names):
+    columns = {"vae": SCORE} | dict.fromkeys(names, 1 + SCORE**2)
+    status, _, err = retention(columns, "--score=vae")
+    assert status == 2 and all(repr(name) in err for name in names) and "--weight none" in err
+    assert retention(columns, f"--weight={names[0]}", "--json")[1]["selectors"] == ["vae"]
+
+
+def test_truth_is_no_selector_and_a_dead_stage_is_one(retention):
+    truth = {
+        "label": TOP * 1,
+        "y": TOP * 1.0,
+        "is_signal": TOP * 1,
+        "kind": TOP * 6,
+        "seed": np.full(8000, 7),
+    }
+    columns = {"vae": SCORE, "dead": np.zeros(8000)} | truth
+    assert retention(columns, "--json")[1]["selectors"] == ["vae", "dead"]
+    status, _, err = retention(columns, "--baseline=vae", "--max-drift=0.1")
+    assert status == 2 and "'kind' unread" in err
+
+
+def test_several_seeds_are_pooled_only_when_asked(retention):
+    columns = {"vae": SCORE, "seed": np.arange(8000) % 2}
+    status, _, err = retention(columns, "--score=vae")
+    assert status == 2 and "--seed-column seed" in err
+    pooled = retention(columns, "--seed-column=none", "--json")[1]
+    assert pooled["rows"] == retention({"vae": SCORE}, "--json")[1]["rows"]
 
 
 def test_no_heavy_library_is_imported(tmp_path):

@@ -70,7 +70,7 @@ def test_a_folder_with_the_old_mark_loses_nothing_and_never_refuses():
 @pytest.mark.parametrize("manifest", [{"format": 2}, {"files": {"../toy.py": None}}, {"files": 3}])
 def test_a_manifest_that_is_newer_or_wrong_removes_nothing(manifest):
     put({".blindmap": json.dumps(manifest), "top": "1"}, "rtl")
-    with pytest.raises(InputError, match="damaged, or of a newer format"):
+    with pytest.raises(InputError, match=r"is damaged|has format 2; upgrade"):
         write(top="2")
     assert held() == {"top": "1"} and Path("toy.py").exists()
 

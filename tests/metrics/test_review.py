@@ -31,6 +31,21 @@ def test_a_planted_region_is_the_first_blind_spot():
     assert spot.detection < 0.15 < 0.45 < spot.elsewhere and analysis.searches[0].tree.cuts
 
 
+def test_each_spot_states_what_its_own_cuts_give():
+    rng = np.random.default_rng(0)
+    is_top, search = np.arange(60_000) % 2 == 1, dict(zip("ab", rng.uniform(size=(2, 60_000)), strict=True))
+    score = rng.normal(is_top * np.where(search["a"] < 0.4, 0, np.where(search["b"] < 0.3, 1.5, 4)))
+    classes = np.where(is_top, "top", "qcd")
+    analysis = metrics.analyse(classes, {"s": score}, "qcd", [0.05], search=search, curves=False)
+    kept = score > analysis.rows[0].threshold
+    assert len(analysis.blind_spots) == 2
+    for spot in (*analysis.blind_spots, analysis.searches[0].tree):
+        found = inside(spot, search) & is_top
+        assert (spot.events, spot.share) == (found.sum(), pytest.approx(found.sum() / 30_000))
+        assert spot.detection.ci[0] < kept[found].mean() < spot.detection.ci[1]
+        assert spot.elsewhere == pytest.approx(kept[is_top & ~found].mean(), abs=0.01)
+
+
 def test_tables_with_none_report_none():
     for seed in range(20):
         classes, score, search, _ = table(seed, 6000, planted=False)

@@ -170,3 +170,12 @@ def test_dqmio_files_that_hadd_joined(monkeypatch):
 def test_dqmio_indices_that_fit_no_merge_are_refused():
     with pytest.raises(InputError, match="before the merge"):
         dqmio._spans(np.array([[5, 1, 2, 3], [5, 2, 0, 1], [5, 3, 0, 1]]), 6)
+
+
+def test_dots_mark_thousands_in_a_table_with_decimal_commas():
+    rows = [f"{ls};0,5;" + ";".join(f"1.{ls}0{n}" for n in range(8)) for ls in (1, 2)]
+    (path := Path("run.csv")).write_text("\n".join(["ls;luminosity;" + ";".join("abcdefgh"), *rows]))
+    assert opened(path)[1].counts.tolist() == [[1000 + 100 * ls + n for n in range(8)] for ls in (1, 2)]
+    path.write_text(path.read_text().replace("0,5", "1"))
+    with pytest.raises(InputError, match="decimal point or a thousands mark"):
+        opened(path)

@@ -6,8 +6,9 @@ import pytest
 import uproot
 
 from blindmap import InputError
-from blindmap.scores import open_table
-from blindmap.scores.table import is_identifier
+from blindmap.data.inputs import open_inputs
+from blindmap.scores import is_weight, open_table
+from blindmap.scores.names import is_identifier
 
 CLASSES, SCORES = ["qcd", "top", "qcd"], [0.5, -1250.25, np.inf]
 COLUMNS = {"class": np.array(CLASSES), "vae": np.array(SCORES)}
@@ -135,3 +136,42 @@ def test_one_of_several_tables_must_be_picked(tmp_path):
 def test_identifiers():
     assert all(map(is_identifier, ["Unnamed: 0", "__index_level_0__", "Event Number", "luminosityBlock"]))
     assert not any(map(is_identifier, ["event_score", "float", "idnet", "$", "\N{GREEK SMALL LETTER MU}"]))
+
+
+def test_weights():
+    weights = "weight weights genWeight evtWeight event_weight mcWeight puWeight w evt_wgt weight_pileup"
+    assert all(map(is_weight, weights.split()))
+    assert not any(map(is_weight, ["vae", "w_tagger", "width", "lightweight", "reweighted_vae", "flow"]))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("class;vae;other\nqcd;1.250;0,5\ntop;950;2\n", [1250, 950]),
+        ("class;vae;other\nqcd;1.250;0.5\ntop;950;2\n", [1.25, 950]),
+        ("class;vae;other\nqcd;1,250;0.5\ntop;950;2\n", [1250, 950]),
+        ("class;vae\nqcd;1.250\ntop;2.000.000\n", [1250, 2_000_000]),
+        ("class;vae\nqcd;1,250\ntop;950\n", [1.25, 950]),
+        ('class,vae,other\nqcd,1.250,"0,5"\ntop,950,2\n', [1250, 950]),
+        ("class,vae\nqcd,1.250\ntop,950\n", [1.25, 950]),
+        ("class;vae;other\n" + "qcd;1.250;1\n" * 300 + "top;950;0,5\n", [1250] * 300 + [950]),
+        ("class;vae\nqcd;1.250\ntop;950\n", "line 2: '1.250'.*does not show which"),
+        ("class\tvae\nqcd\t950\ntop\t1.250\n", "line 3: '1.250'.*does not show which"),
+        ("class;vae;a;b\nqcd;1.250;0,5;0.5\n", "mixes decimal points and commas"),
+    ],
+    ids=range(11),
+)
+def test_the_whole_file_decides_the_decimal_mark(tmp_path, text, expected):
+    with open_table(text_file(tmp_path, text)) as table:
+        if isinstance(expected, str):
+            with pytest.raises(InputError, match=expected):
+                table.numbers("vae")
+        else:
+            assert table.numbers("vae").tolist() == expected
+
+
+@pytest.mark.parametrize("opened", [open_table, open_inputs])
+def test_a_parquet_file_of_a_newer_format_is_refused(tmp_path, opened):
+    pq.write_table(pa.table({"vae": SCORES}, metadata={"blindmap.format": "99"}), tmp_path / "a.parquet")
+    with pytest.raises(InputError, match="has format 99; upgrade"), opened(tmp_path / "a.parquet"):
+        pass

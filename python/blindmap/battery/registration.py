@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from blindmap.battery.layout import CellLayout
 from blindmap.errors import InputError
-from blindmap.files import content_key, write_json
+from blindmap.files import content_key, read_stored, write_json
 
 FILE = "registration.json"
 # The summary is removed first and written last, so that it never vouches for another run's files.
@@ -43,12 +43,7 @@ def freeze(layout: CellLayout) -> Frozen:
 
 def earlier(out: Path) -> Registration | None:
     """What the folder is registered to."""
-    if not (out / FILE).exists():
-        return None
-    try:
-        return Registration.model_validate_json((out / FILE).read_bytes())
-    except ValidationError as error:
-        raise InputError(f"{out / FILE} is damaged, or of a newer format. Choose another --out.") from error
+    return read_stored(out / FILE, Registration, "Choose another --out.") if (out / FILE).exists() else None
 
 
 def register(out: Path, now: Frozen, amend: bool) -> Registration:

@@ -14,7 +14,9 @@ AlphaOption = Annotated[
 ]
 RateOption = Annotated[list[str] | None, option("HZ", "An operating point such as 1kHz; repeatable.")]
 InputRateOption = Annotated[str | None, option("HZ", "The rate of reference events, such as 40MHz.")]
-WeightOption = Annotated[str | None, option("COLUMN", "Holds event weights.")]
+WeightOption = Annotated[
+    str | None, option("COLUMN", "Holds event weights, or none. [default: weight or genWeight, if present]")
+]
 ByOption = Annotated[
     list[str] | None,
     option("COLUMN[:BINS]", "Map efficiency and rate: pt, pt:10 or pt:200,400,800; repeatable."),

@@ -6,6 +6,7 @@
 | Write a folder, such as rtl/, sparing the user's files in it | `atomic_folder` |
 | Check a command's output folder, then replace its results | `Outputs`; `forcing` for --force |
 | Refuse an output that is also an input | `require_not_input` |
+| Read stored JSON, or refuse a newer format | `read_stored`, `require_format` |
 | Keep other processes out of a folder | `sole_use` |
 | Name a result by its inputs, settings and code | `result_key` |
 | Name data by their content alone | `content_key` |
@@ -22,6 +23,7 @@ from blindmap.files.atomic import (
 )
 from blindmap.files.cache import cache_entry, cache_root, cached_arrays, cached_file, require_cache, sole_use
 from blindmap.files.code import Code
+from blindmap.files.formats import read_stored, require_format
 from blindmap.files.keys import content_key, result_key
 from blindmap.files.outputs import OWNER_MARK, Outputs, atomic_folder, forcing, require_ours
 
@@ -38,7 +40,9 @@ __all__ = [
     "can_write",
     "content_key",
     "forcing",
+    "read_stored",
     "require_cache",
+    "require_format",
     "require_not_input",
     "require_ours",
     "require_writable",

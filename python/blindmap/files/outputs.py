@@ -17,6 +17,7 @@ import pydantic
 from blindmap.errors import InputError
 from blindmap.files.atomic import can_write, partial_path, write_json
 from blindmap.files.cache import LOCK
+from blindmap.files.formats import read_stored
 from blindmap.files.keys import file_digest
 
 OWNER_MARK = ".blindmap"
@@ -167,10 +168,7 @@ class Outputs:
                 return _Manifest(unknown=set(files_in(self.folder)))
             files = {each.name for each in self.folder.iterdir() if each.is_file()}
             return _Manifest(command="sweep" if b"sweep" in text else "deploy", unknown=files)
-        try:
-            return _Manifest.model_validate_json(text)
-        except pydantic.ValidationError as error:
-            raise InputError(f"{path} is damaged, or of a newer format. Choose another folder.") from error
+        return read_stored(path, _Manifest, "Choose another folder.")
 
     def _write(self, manifest: _Manifest) -> None:
         write_json(self.folder / self.mark, manifest.model_dump() | {"unknown": sorted(manifest.unknown)})

@@ -1,14 +1,15 @@
 """What every style of RTL offers. Events and results are int64 codes, one row an event."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+from pydantic import AliasChoices, BaseModel, Field
 
 from blindmap.errors import InputError
+from blindmap.files import read_stored
 from blindmap.toolchain.verilator import Hdl
 
 # Beside the RTL, so that an audit knows what its ports and probes stand for.
@@ -45,11 +46,29 @@ class Rtl(Protocol):
         """Simulate, and give the codes of every layer that can be seen inside the RTL, by node name."""
 
 
+class RtlManifest(BaseModel):
+    """What is read back of unrolled RTL's design.json, or of the folded engine's engine.json."""
+
+    top: str
+    files: list[str] = Field(validation_alias=AliasChoices("files", "sources"))
+    parameters: dict[str, int] = {}
+
+
+class UnrolledManifest(RtlManifest):
+    """design.json."""
+
+    clock_mhz: float
+    fabric: str = ""
+    register_inputs: bool = False
+    registers: int
+    probes: list[str]
+
+
 def read_rtl(folder: Path) -> Hdl:
     """The sources that the manifest of either style lists."""
-    folded = (folder / "engine.json").exists()
-    manifest = json.loads((folder / ("engine.json" if folded else "design.json")).read_bytes())
-    files = [folder / name for name in manifest["sources" if folded else "files"]]
+    name = "engine.json" if (folder / "engine.json").exists() else "design.json"
+    manifest = read_stored(folder / name, RtlManifest, "Deploy it again.")
+    files = [folder / name for name in manifest.files]
     if missing := [file for file in files if not file.is_file()]:
         raise InputError(f"{missing[0]} is missing")
-    return Hdl(manifest["top"], files, manifest.get("parameters", {}))
+    return Hdl(manifest.top, files, manifest.parameters)

@@ -1,6 +1,5 @@
 """RTL that was written earlier, opened to be simulated as it now is."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from blindmap.errors import CheckFailed, InputError
+from blindmap.files import read_stored
 from blindmap.firmware import folded
 from blindmap.firmware.folded.decision import modelled_verdicts
 from blindmap.firmware.folded.rtl import STATISTICS_NAME, is_monitor
-from blindmap.firmware.interface import GRAPH_NAME, BenchResult, Rtl
+from blindmap.firmware.interface import GRAPH_NAME, BenchResult, Rtl, RtlManifest
 from blindmap.firmware.unrolled import UnrolledRtl
 from blindmap.graph import Graph
 from blindmap.graph.store import load_graph
@@ -29,7 +29,7 @@ def stored_graph(folder: Path) -> Graph | None:
 def open_rtl(folder: Path, graph: Graph) -> Rtl:
     if not (folder / "engine.json").is_file():
         return UnrolledRtl.open(graph, folder)
-    parameters = json.loads((folder / "engine.json").read_bytes())["parameters"]
+    parameters = read_stored(folder / "engine.json", RtlManifest, "Deploy it again.").parameters
     engine = folded.Engine(**{name.lower(): value for name, value in parameters.items()})
     if (folder / STATISTICS_NAME).is_file():
         statistics = folded.Statistics.load(folder / STATISTICS_NAME)

@@ -10,7 +10,7 @@ from blindmap.metrics.events import Events
 from blindmap.metrics.regions import EDGE_COST, BinnedColumns, Cut
 from blindmap.metrics.resampling import TRIALS, share_above
 from blindmap.metrics.results import Analysis, BlindSpot, SpotSearch
-from blindmap.metrics.sample import SQUARES, WEIGHT, ScoreSample
+from blindmap.metrics.sample import WEIGHT, ScoreSample
 from blindmap.progress import track
 
 MOST_SPOTS = 3
@@ -51,21 +51,22 @@ def search_blind_spots(
             kept, left, found = asked.kept[searched], asked.weights[searched], 0
             is_mixed = len(np.unique(kept[left > 0])) > 1
             tree = binned.tree_box(kept, left) if is_mixed else None
-            unclaimed = np.isin(np.arange(len(order)), confirming) & (asked.weights != 0)
-            control = tree and _confirm(asked, binned.cuts(tree), own, unclaimed, rng)[1]
+            unseen = np.isin(np.arange(len(order)), confirming) & (asked.weights != 0)
+            control = _measured(asked, binned.cuts(tree), own, unseen, rng) if tree else None
+            # A region is tested outside those found before it, so that their events cannot confirm it.
+            unclaimed = unseen
             while is_mixed and found < MOST_SPOTS and (box := binned.best_box(kept, left)):
-                tested.append(_confirm(asked, binned.cuts(box), own, unclaimed, rng))
-                left, found = left * ~binned.inside(box), found + 1
-                unclaimed = unclaimed & ~_inside(binned.cuts(box), own)
+                cuts = binned.cuts(box)
+                inside = _inside(cuts, own)
+                tested.append((_log_p(asked, inside, unclaimed), _measured(asked, cuts, own, unseen, rng)))
+                left, unclaimed, found = left * ~binned.inside(box), unclaimed & ~inside, found + 1
             names = {name: getattr(asked, name) for name in ("selector", "partner", "alpha", "baseline")}
             searches.append(
-                SpotSearch(**names, regions_tested=found, smallest_share=_reach(asked), tree=control or None)
+                SpotSearch(**names, regions_tested=found, smallest_share=_reach(asked), tree=control)
             )
     tested.sort(key=lambda each: each[0])
     level = np.log(FALSE_ALARMS / max(len(tested), 1))
-    return [
-        spot for log_p, spot in tested if log_p < level and spot.detection <= FAR_LESS * spot.elsewhere
-    ], searches
+    return [spot for log_p, spot in tested if log_p < level], searches
 
 
 def _questions(analysis: Analysis, events: Events, partner: str) -> Iterator[_Question]:
@@ -91,31 +92,42 @@ def _inside(cuts: tuple[Cut, ...], columns: Mapping[str, np.ndarray]) -> np.ndar
     return np.all([cut.holds(columns[cut.column]) for cut in cuts], axis=0)
 
 
-def _confirm(
+def _log_p(asked: _Question, inside: np.ndarray, rows: np.ndarray) -> float:
+    """Fisher's exact test on `rows`, or 0 unless far less is kept inside. Weights give an effective count."""
+    from scipy.stats import hypergeom
+
+    shares, counts = [], []
+    for part in (rows & inside, rows & ~inside):
+        weights = asked.weights[part]
+        if (total := weights.sum()) <= 0:
+            return 0.0
+        effective = total**2 / np.square(weights).sum()
+        shares.append(np.clip(weights @ asked.kept[part] / total, 0, 1))
+        counts.append((round(effective * shares[-1]), round(effective)))
+    (k, n), (other_k, other_n) = counts
+    if not n or shares[0] > FAR_LESS * shares[1]:
+        return 0.0
+    return float(np.logaddexp.reduce(hypergeom.logpmf(np.arange(k + 1), n + other_n, k + other_k, n)))
+
+
+def _measured(
     asked: _Question,
     cuts: tuple[Cut, ...],
     columns: Mapping[str, np.ndarray],
     rows: np.ndarray,
     rng: np.random.Generator,
-) -> tuple[float, BlindSpot]:
-    """Fisher's exact test on `rows`, which the search never saw. Weights give an effective count."""
-    from scipy.stats import hypergeom
+) -> BlindSpot:
+    """What these cuts alone give. The efficiencies are those of `rows`, which the search never saw."""
 
-    inside, shares, counts = _inside(cuts, columns), [], []
-    for part in (rows & inside, rows & ~inside):
+    def efficiency(part: np.ndarray) -> Estimate:
         sample = ScoreSample(asked.kept * 1.0, asked.weights, part)
         is_filled = sample.total[WEIGHT] > 0
-        trials = share_above(sample, np.full(TRIALS, 0.5), rng) if is_filled else np.full(TRIALS, np.nan)
-        effective = sample.total[WEIGHT] ** 2 / sample.total[SQUARES] if is_filled else 0
-        shares.append(Estimate.of(trials))
-        counts.append((round(effective * np.nan_to_num(shares[-1])), round(effective)))
-    (k, n), (other_k, other_n) = counts
-    log_p = (
-        float(np.logaddexp.reduce(hypergeom.logpmf(np.arange(k + 1), n + other_n, k + other_k, n)))
-        if n
-        else 0.0
-    )
-    spot = BlindSpot(
+        return Estimate.of(
+            share_above(sample, np.full(TRIALS, 0.5), rng) if is_filled else np.full(TRIALS, np.nan)
+        )
+
+    inside = _inside(cuts, columns)
+    return BlindSpot(
         selector=asked.selector,
         partner=asked.partner,
         alpha=asked.alpha,
@@ -123,11 +135,10 @@ def _confirm(
         cuts=cuts,
         events=int(np.count_nonzero(inside * asked.weights)),
         share=float(asked.weights @ inside / asked.weights.sum()),
-        detection=shares[0],
-        elsewhere=shares[1],
+        detection=efficiency(rows & inside),
+        elsewhere=efficiency(rows & ~inside),
         picture=_picture(asked, cuts, columns),
     )
-    return log_p, spot
 
 
 def _reach(asked: _Question) -> float | None:

@@ -73,7 +73,7 @@ def _rate(analysis: Analysis, share: float) -> str:
 
 def review_tables(analysis: Analysis) -> list[Table]:
     def line(spot: BlindSpot, method: str) -> list[str]:
-        events = spot.partner + f" kept by {spot.baseline}" * bool(spot.baseline)
+        events = f"{spot.partner} kept by {spot.baseline}" if spot.baseline else spot.partner
         figures = f"{spot.share:.1%}", percent(spot.detection), percent(spot.elsewhere)
         return [
             spot.selector,

@@ -11,12 +11,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from blindmap.errors import InputError
-from blindmap.scores.arrays import open_hdf5, open_npz, open_root
+from blindmap.scores.arrays import open_hdf5, open_npz, open_parquet, open_root
 from blindmap.scores.delimited import DelimitedTable
-from blindmap.scores.parquet import ParquetTable
+from blindmap.scores.names import is_weight, weight_column
 from blindmap.scores.table import ScoreTable, reading
 
-__all__ = ["ScoreTable", "open_table"]
+__all__ = ["ScoreTable", "is_weight", "open_table", "weight_column"]
 
 TEXT, PARQUET, HDF5 = (".csv", ".tsv", ".txt", ".tab"), (".parquet", ".pq"), (".h5", ".hdf5", ".hdf")
 SUFFIXES = (*TEXT, *PARQUET, ".npz", *HDF5, ".root")
@@ -38,7 +38,7 @@ def open_table(path: Path, *, class_column: str = "class", tree: str | None = No
             if suffix in TEXT:
                 table = DelimitedTable(path, class_column)
             elif suffix in PARQUET:
-                table = ParquetTable(path, files)
+                table = open_parquet(path, files)
             elif suffix == ".npz":
                 table = open_npz(path, files)
             else:

@@ -1,5 +1,6 @@
-"""Formats that hold one array per column: npz, HDF5 and ROOT."""
+"""Formats that hold one array per column: Parquet, npz, HDF5 and ROOT."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from blindmap.data.arrays import ArrayHeader, NumpyFile
+from blindmap.data.inputs.file import held
 from blindmap.errors import InputError
 from blindmap.labels import Labels, find, listing
 from blindmap.scores.table import ScoreTable
@@ -16,26 +18,31 @@ from blindmap.scores.table import ScoreTable
 class ArrayTable(ScoreTable):
     """Of the arrays described in `headers`, those with one value an event are the columns."""
 
-    def __init__(self, path: Path, headers: Mapping[str, ArrayHeader], load: Callable[[str], Any]) -> None:
+    def __init__(
+        self,
+        path: Path,
+        headers: Mapping[str, ArrayHeader],
+        load: Callable[[str], Any],
+        load_labels: Callable[[str], Labels] | None = None,
+    ) -> None:
         flat = {name: each for name, each in headers.items() if each.shape and each.shape[1:] in ((), (1,))}
         if not flat:
             raise InputError(f"{path} has no array with one value an event.")
         numeric = [name for name, each in flat.items() if each.dtype.kind in "iuf"]
         super().__init__(path, list(flat), numeric, max(each.shape[0] for each in flat.values()))
-        self._load = load
+        self._headers, self._load, self._load_labels = flat, load, load_labels
         lengths = {each.shape[0] for each in flat.values()}
         self.unreadable = [
             n for n, each in headers.items() if n not in flat and set(each.shape[:1]) & lengths
         ]
 
     def _read_numbers(self, name: str) -> np.ndarray:
-        values = np.ravel(self._load(name))
-        if values.dtype.kind not in "biuf":
-            raise InputError(f"{self.path}: {name!r} holds {values.dtype}, not numbers.")
-        return values.astype(np.float64, copy=False)
+        if (dtype := self._headers[name].dtype).kind not in "biuf":
+            raise InputError(f"{self.path}: {name!r} holds {held(dtype)}, not numbers.")
+        return np.ravel(self._load(name)).astype(np.float64, copy=False)
 
     def _read_labels(self, name: str) -> Labels:
-        return Labels.of(np.ravel(self._load(name)))
+        return self._load_labels(name) if self._load_labels else Labels.of(np.ravel(self._load(name)))
 
 
 def _choose(path: Path, wanted: str | None, found: Sequence[str], what: str) -> str:
@@ -52,30 +59,27 @@ def open_npz(path: Path, files: ExitStack) -> ArrayTable:
     return ArrayTable(path, file.headers, file.read)
 
 
+def open_parquet(path: Path, files: ExitStack) -> ArrayTable:
+    from blindmap.data.inputs.parquet import ParquetColumns
+
+    file = ParquetColumns(path, files)
+    table = ArrayTable(path, file.headers, file.floats, file.labels)
+    table.descriptive = json.loads((file.schema.metadata or {}).get(b"blindmap.descriptive", "[]"))
+    return table
+
+
 def open_hdf5(path: Path, group: str | None, files: ExitStack) -> ArrayTable:
     """A table is a group of datasets, or one dataset with named fields."""
-    import h5py
+    from blindmap.data.inputs.hdf5 import Hdf5Columns
 
-    from blindmap.data.hdf5 import open_whole
-
-    file = files.enter_context(open_whole(path))
-    tables: dict[str, None] = {}
-
-    def note(name: str, item: Any) -> None:
-        if "pandas_type" in item.attrs:
-            raise InputError(f"{path} is in pandas' own layout, which uses pickles. Save it with to_parquet.")
-        if isinstance(item, h5py.Dataset) and item.shape:
-            tables[name if item.dtype.names else name.rpartition("/")[0] or "/"] = None
-
-    file.visititems(note)
-    table = file[_choose(path, group, list(tables), "table")]
-    if isinstance(table, h5py.Dataset):
-        types = {name: table.dtype[name] for name in table.dtype.names}
-        headers = {name: ArrayHeader(table.shape + kind.shape, kind.base) for name, kind in types.items()}
-    else:
-        datasets = {name: item for name, item in table.items() if isinstance(item, h5py.Dataset)}
-        headers = {name: ArrayHeader(item.shape or (), item.dtype) for name, item in datasets.items()}
-    return ArrayTable(path, headers, lambda name: table[name][:])
+    file = Hdf5Columns(path, files)
+    tables: dict[str, dict[str, str]] = {}
+    for place in file.headers:
+        parent, _, name = place.rpartition("/")
+        tables.setdefault(parent or "/", {})[name] = place
+    places = tables[_choose(path, group, list(tables), "table")]
+    headers = {name: file.headers[place] for name, place in places.items()}
+    return ArrayTable(path, headers, lambda name: file.read([places[name]], 0, headers[name].shape[0])[0])
 
 
 def open_root(path: Path, tree: str | None, files: ExitStack) -> ArrayTable:
@@ -94,7 +98,7 @@ def open_root(path: Path, tree: str | None, files: ExitStack) -> ArrayTable:
     for name in events.keys(recursive=False):
         kind = events[name].typename.lower().removeprefix("std::")
         if kind in ("string", "char*", "tstring", "bool"):
-            headers[name] = ArrayHeader((events.num_entries,), np.dtype(object))
+            headers[name] = ArrayHeader((events.num_entries,), np.dtype(bool if kind == "bool" else object))
         elif kind.startswith(("float", "double", "int", "uint")) and "[" not in kind:
             headers[name] = ArrayHeader((events.num_entries,), np.dtype(float))
         else:

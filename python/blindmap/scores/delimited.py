@@ -1,9 +1,10 @@
 """CSV and TSV, as programs write them and as spreadsheets save them."""
 
-import csv
 import re
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import suppress
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from blindmap.data.inputs.arrow import to_labels
 from blindmap.errors import InputError
+from blindmap.files.delimited import Row, find_header, read_rows
 from blindmap.labels import Labels, folded, spelling
-from blindmap.scores.arrow import to_labels
+from blindmap.scores.decimal_marks import MARKS, are_ambiguous, are_numbers, as_floats, marks_shown
 from blindmap.scores.table import ScoreTable
 
-DELIMITERS = ",;\t|"
-# The header is looked for in so many lines, and as many after it tell numbers from text.
-LINES_SAMPLED = 200
+# So many rows tell numbers from text.
+ROWS_SAMPLED = 200
 MINUS = "\N{MINUS SIGN}"
 _MISSING = r"(?i)^(|na|n/a|#n/a|nan|null|none)$"
-_NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 # How a list, array or tensor of one number prints: [0.5], tensor(0.5, grad_fn=<Sum>), np.float32(0.5).
 _WRAPPED = r"^(?:[A-Za-z][\w.]*\(|\[)[\[\s]*([^\s,\[\]()]+)[\]\s]*(?:,\s*\w+=.*)?[\])]$"
 _LIKE_A_NUMBER = re.compile(rf"(?i)[-+({MINUS}']?([.,]?\d[-+\d.,e\s'%)]*|inf|infinity|nan)")
@@ -30,36 +31,22 @@ _LIKE_A_NUMBER = re.compile(rf"(?i)[-+({MINUS}']?([.,]?\d[-+\d.,e\s'%)]*|inf|inf
 class DelimitedTable(ScoreTable):
     def __init__(self, path: Path, class_column: str) -> None:
         self.path = path
-        self._delimiter, self._header_line, header = self._find_header(class_column)
+        self._delimiter, (self._header_line, header) = find_header(
+            path, lambda cells: folded(class_column) in map(folded, cells)
+        )
         self._header = [spelling(name) for name in header]
-        sample = [cells for _, cells in islice(self._records(), LINES_SAMPLED)]
+        sample = [cells for _, cells in islice(self._records(), ROWS_SAMPLED)]
         if not sample:
             raise InputError(f"{path} has a header and no events.")
-        numeric = [name for at, name in enumerate(self._header) if _is_numeric([r[at:][:1] for r in sample])]
-        super().__init__(path, self._header, numeric)
+        columns = ([row[at].strip() for row in sample if at < len(row)] for at in range(len(header)))
+        self._sampled = {at: cells for at, cells in enumerate(columns) if _is_numeric(cells)}
+        super().__init__(path, self._header, [self._header[at] for at in self._sampled])
 
-    def _lines(self, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-        """Each row that is not blank, with the number of its last line."""
-        try:
-            with self.path.open(encoding="utf-8-sig", newline="") as text:
-                rows = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
-                yield from ((rows.line_num, cells) for cells in rows if "".join(cells).strip())
-        except UnicodeDecodeError:
-            raise InputError(f"{self.path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-
-    def _records(self) -> Iterator[tuple[int, list[str]]]:
-        return (row for row in self._lines(self._delimiter) if row[0] > self._header_line)
-
-    def _find_header(self, class_column: str) -> tuple[str, int, list[str]]:
-        """The fullest row that names the class column or, to list what there is, the first fullest row."""
-        rows = [(d, *row) for d in DELIMITERS for row in islice(self._lines(d), LINES_SAMPLED)]
-        if not rows:
-            raise InputError(f"{self.path} is empty.")
-        naming = [row for row in rows if folded(class_column) in map(folded, row[2])]
-        return max(naming or rows, key=lambda row: (sum(map(bool, row[2])) + (not row[2][0]), -row[1]))
+    def _records(self) -> Iterator[Row]:
+        return read_rows(self.path, self._delimiter, after=self._header_line)
 
     def _place(self, row: int) -> str:
-        return f"line {next(islice(self._records(), row, None))[0]}"
+        return f"line {next(islice(self._records(), row, None)).line}"
 
     def _parse(self, positions: list[int]) -> list[pa.ChunkedArray]:
         def skip_blank(row: pyarrow.csv.InvalidRow) -> str:
@@ -102,51 +89,51 @@ class DelimitedTable(ScoreTable):
 
     def _read_numbers(self, name: str) -> np.ndarray:
         written = self._text(name)
-        try:
-            return written.cast(pa.float64()).to_numpy()
-        except pa.ArrowInvalid:
-            bare = pc.replace_substring_regex(written, _WRAPPED, r"\1")
-            text = pc.replace_substring_regex(pc.replace_substring(bare, MINUS, "-"), _MISSING, "nan")
-        text = _without_thousands(text)
-        with_comma = text.filter(pc.match_substring(text, ","))
-        if len(with_comma) and not pc.any(pc.match_substring(text, ".")).as_py():
-            grouped = pc.all(pc.match_substring_regex(with_comma, r"^[+-]?[1-9]\d{0,2},\d{3}$")).as_py()
-            # Semicolons are what spreadsheets write where the comma is the decimal mark.
-            if grouped and self._delimiter != ";":
-                row = pc.index(text, with_comma[0]).as_py()
-                raise self._unreadable(name, written, row, "could have a decimal comma or a thousands mark")
-            text = pc.replace_substring(text, ",", ".")
-        if (row := pc.index(pc.match_substring_regex(text, _NUMBER), False).as_py()) >= 0:
+        with suppress(pa.ArrowInvalid):
+            plain = written.cast(pa.float64())
+            if self._marks_sampled == {"."} or not pc.any(are_ambiguous(written)).as_py():
+                return plain.to_numpy()
+        text = _bare(written)
+        marks = marks_shown(text)
+        if (row := pc.index(are_ambiguous(text), True).as_py()) >= 0:
+            marks = (marks | self._marks_sampled) or self._marks_anywhere or self._mark_by_custom(text)
+            if len(marks) != 1:
+                shown = "mixes decimal points and commas" if marks else "does not show which"
+                kind = "comma" if "," in text[row].as_py() else "point"
+                problem = f"could have a decimal {kind} or a thousands mark, and the file {shown}"
+                raise self._unreadable(name, written, row, problem)
+        mark = "," if marks == {","} else "."
+        if (row := pc.index(are_numbers(text, mark), False).as_py()) >= 0:
             raise self._unreadable(name, written, row, "is not a number")
-        return text.cast(pa.float64()).to_numpy()
+        return as_floats(text, mark).to_numpy()
+
+    @cached_property
+    def _marks_sampled(self) -> set[str]:
+        return marks_shown(pa.array(chain.from_iterable(self._sampled.values()), pa.string()))
+
+    @cached_property
+    def _marks_anywhere(self) -> set[str]:
+        return {mark for column in self._parse(list(self._sampled)) for mark in marks_shown(_bare(column))}
+
+    def _mark_by_custom(self, text: pa.ChunkedArray) -> set[str]:
+        """Commas separate cells where the point is the decimal mark, and semicolons where the comma is."""
+        used = {mark for mark in MARKS if pc.any(pc.match_substring(text, mark)).as_py()}
+        return used if (self._delimiter, used) in ((",", {"."}), (";", {","})) else set()
 
     def _unreadable(self, name: str, written: pa.ChunkedArray, row: int, problem: str) -> InputError:
         return InputError(
             f"{self.path}, {self._place(row)}: {written[row].as_py()[:40]!r} in {name!r} {problem}. "
-            "Write numbers like 1234.5, with one kind of decimal mark and no units."
+            "Write numbers like 1234.5 between commas, with no thousands marks and no units."
         )
 
 
-def _without_thousands(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Drop thousands marks, if a number with both marks shows which is which and all others agree."""
-    for thousands, decimal in (
-        (",", "."),
-        (".", ","),
-        (" \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}", ".,"),
-    ):
-        marked = text.filter(pc.match_substring_regex(text, f"[{thousands}]"))
-        grouped = rf"^[+-]?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+([{decimal}]\d+)?$"
-        both = pc.any(pc.match_substring_regex(marked, f"[{decimal}]")).as_py()
-        if both and pc.all(pc.match_substring_regex(marked, grouped)).as_py():
-            return pc.replace_substring_regex(text, f"[{thousands}]", "")
-    return text
+def _bare(written: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without brackets, and with one spelling of the minus sign and of a missing value."""
+    unwrapped = pc.replace_substring_regex(written, _WRAPPED, r"\1")
+    return pc.replace_substring_regex(pc.replace_substring(unwrapped, MINUS, "-"), _MISSING, "nan")
 
 
-def _is_numeric(cells: list[list[str]]) -> bool:
+def _is_numeric(cells: list[str]) -> bool:
     """A few numbers are enough, so that a score column with bad cells is refused and not passed over."""
-    filled = [
-        re.sub(_WRAPPED, r"\1", cell[0].strip())
-        for cell in cells
-        if cell and not re.match(_MISSING, cell[0].strip())
-    ]
+    filled = [re.sub(_WRAPPED, r"\1", cell) for cell in cells if not re.match(_MISSING, cell)]
     return 4 * sum(_LIKE_A_NUMBER.fullmatch(cell) is not None for cell in filled) >= len(filled)

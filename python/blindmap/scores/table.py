@@ -1,6 +1,5 @@
 """What every format offers: named columns, checked as they are read."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,15 +13,6 @@ from blindmap.labels import Labels, find, folded, listing
 MAX_ROWS = 2_000_000_000
 _FLAGS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True)
 _FLAGS |= dict.fromkeys(("0", "0.0", "false", "f", "no", "n"), False)
-# Numbers that name an event, and what pandas and R call a nameless index.
-_IDENTIFIER = re.compile(
-    r"(event|evt|ev|run|lumi|luminosity|ls|entry|row|jet)(block|section)?(id|index|idx|number|num|nr|no)?"
-    r"|id|index|idx|i|unnamed\d*|(index)?level\d+"
-)
-
-
-def is_identifier(name: str) -> bool:
-    return _IDENTIFIER.fullmatch(re.sub(r"[\W_]", "", name.casefold())) is not None
 
 
 @contextmanager
@@ -69,6 +59,8 @@ class ScoreTable(ABC):
 
     def find(self, name: str) -> str:
         """The column that `name` means. Raises InputError with the list if there is none."""
+        if name in self.unreadable:
+            raise InputError(f"{self.path}: {name!r} does not hold one value an event.")
         return find(name, self.names, "column")
 
     def optional(self, name: str) -> str | None:

@@ -35,7 +35,9 @@ def retention(
     split: Annotated[
         str | None, option("COLUMN", "Marks calibration and evaluation events. [default: split, if present]")
     ] = None,
-    seed_column: Annotated[str | None, option("COLUMN", "Holds the training seed of each row.")] = None,
+    seed_column: Annotated[
+        str | None, option("COLUMN", "Holds the training seed of each row; none pools them.")
+    ] = None,
     tree: Annotated[str | None, option("NAME", "The ROOT tree or HDF5 group, if there are several.")] = None,
     by: ByOption = None,
     first: Annotated[
@@ -68,11 +70,11 @@ def retention(
     """Compare selectors at matched rates, from a table of their scores."""
     from blindmap.cli import retention_options as options
     from blindmap.cli.retention_output import print_analysis
-    from blindmap.files import forcing
+    from blindmap.files import forcing, require_not_input
     from blindmap.metrics import analyse, gate
     from blindmap.metrics.rates import operating_alphas
     from blindmap.report.page import require_page, write_page
-    from blindmap.scores import open_table
+    from blindmap.scores import open_table, weight_column
 
     alphas = operating_alphas(alpha or [], rate or [], input_rate)
     if max_drift is None and (gate_on != "recalibrated" or max_rate_rise is not None):
@@ -80,6 +82,7 @@ def retention(
     if gate_on == "recalibrated" and max_rate_rise is not None:
         raise InputError("A recalibrated threshold holds the rate. For --max-rate-rise, give --gate-on both.")
     if report is not None:
+        require_not_input([report], [table])
         with forcing(force):
             require_page(report)
     with open_table(table, class_column=class_column, tree=tree) as columns:
@@ -89,18 +92,24 @@ def retention(
         reversals = options.reversals(
             columns, reverse or [], partner or options.other_classes(classes, reference)
         )
+        implied = [baseline, first, *(low or []), *(name for name, _ in reversals), *reversals.values()]
+        named = [columns.find(name) for name in (*(score or ()), *implied) if name]
+        taken = named + [columns.find(name) for name in (class_column, split) if name]
+        weight = weight_column([name for name in columns.names if name not in taken], weight, table)
+        if weight:
+            log.info("Events are weighted by %r.", weight)
+        seed_column = options.seed_column(columns, seed_column, [*taken, *edges])
         jobs = class_column, weight, split, seed_column, *edges, *(menu or ()), *(search or ())
         in_use = [columns.find(name) for name in jobs if name] + columns.descriptive
-        picked = score or options.default_selectors(columns, in_use, max_drift is not None)
-        implied = [baseline, first, *(low or []), *(name for name, _ in reversals), *reversals.values()]
-        names = list(dict.fromkeys(columns.find(name) for name in (*picked, *implied) if name))
-        if baseline is None and columns.optional("float") in names:
+        scores = {} if score else options.default_selectors(columns, classes, in_use, max_drift is not None)
+        scores |= {name: columns.numbers(name) for name in named if name not in scores}
+        if baseline is None and columns.optional("float") in scores:
             baseline = "float"
         if max_drift is not None and baseline is None:
             raise InputError("--max-drift needs --baseline, the selector from which drift is measured.")
         analysis = analyse(
             classes,
-            {name: columns.numbers(name) for name in names},
+            scores,
             reference,
             alphas,
             split=columns.labels(split) if split else None,

@@ -36,11 +36,11 @@ def open_inputs(path: Path, columns: Sequence[str] = ()) -> Iterator[InputFile]:
         # Each library is loaded only for its own files.
         with parsing(path):
             if format_of(path) == "parquet":
-                from blindmap.data.inputs.parquet import open_parquet
+                from blindmap.data.inputs.parquet import ParquetColumns
 
-                events = open_parquet(path, columns, files)
+                events = ParquetColumns(path, files).inputs(columns)
             else:
-                from blindmap.data.inputs.hdf5 import Hdf5Inputs
+                from blindmap.data.inputs.hdf5 import Hdf5Columns
 
-                events = Hdf5Inputs(path, columns, files)
+                events = Hdf5Columns(path, files).inputs(columns)
         yield events

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from blindmap.data.arrays import map_array
+from blindmap.data.arrays import ArrayHeader, map_array
 from blindmap.data.readers import parsing
 from blindmap.errors import InputError
 from blindmap.labels import find
@@ -60,6 +60,48 @@ class NumpyInputs(InputFile):
         if (array.shape, array.dtype) != (self.shape, self.dtype):
             raise InputError(f"{self.path} changed while it was read.")
         return [np.asarray(array[first:end])]
+
+
+class ColumnFile(ABC):
+    """The named columns of a Parquet or HDF5 file, from which a model's inputs and tables are both read."""
+
+    path: Path
+    headers: dict[str, ArrayHeader]
+    """Each column's shape, with events first, and its type."""
+
+    @abstractmethod
+    def read(self, names: Sequence[str], first: int, end: int) -> list[np.ndarray]:
+        """These columns of the events from `first` up to `end`."""
+
+
+class ColumnInputs(InputFile):
+    """Columns of real numbers, side by side."""
+
+    def __init__(self, file: ColumnFile, names: Sequence[str]) -> None:
+        self._file, headers = file, [file.headers[name] for name in names]
+        count = headers[0].shape[0]
+        for name, (shape, dtype) in zip(names, headers, strict=True):
+            if dtype.kind not in "biuf":
+                raise InputError(
+                    f"{file.path}: {name!r} holds {held(dtype)}, not real numbers. Name the model's inputs, "
+                    "in order, with --column."
+                )
+            if shape[0] != count:
+                raise InputError(
+                    f"{file.path}: {name!r} has {shape[0]:,} events, and {names[0]!r} {count:,}."
+                )
+        shape = joined_shape([each.shape[1:] for each in headers])
+        super().__init__(file.path, (count, *shape), joined_type(each.dtype for each in headers), names)
+
+    def _read(self, first: int, end: int) -> list[np.ndarray]:
+        return [
+            each if each.ndim > 1 else each[:, None] for each in self._file.read(self.columns, first, end)
+        ]
+
+
+def held(dtype: np.dtype) -> str:
+    """What a column of this type holds, for a message."""
+    return "strings or other objects" if dtype.kind in "OSU" else str(dtype)
 
 
 def chosen(path: Path, wanted: Sequence[str], names: Sequence[str], what: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""A model's inputs in HDF5: one dataset of arrays, or several datasets side by side."""
+"""The columns of an HDF5 file, and which of them are a model's inputs."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -8,8 +8,9 @@ from typing import Any
 import h5py
 import numpy as np
 
+from blindmap.data.arrays import ArrayHeader
 from blindmap.data.hdf5 import open_whole
-from blindmap.data.inputs.file import InputFile, chosen, joined_shape, joined_type
+from blindmap.data.inputs.file import ColumnFile, ColumnInputs, InputFile, chosen
 from blindmap.errors import InputError
 from blindmap.labels import listing
 
@@ -17,40 +18,46 @@ from blindmap.labels import listing
 _CHUNK_CACHE_BYTES = 1 << 26
 
 
-class Hdf5Inputs(InputFile):
-    """With no `columns`, the file's one dataset of numbers that has an array for each event."""
+class Hdf5Columns(ColumnFile):
+    """Each dataset under its path, and each field of a dataset of records as DATASET/FIELD."""
 
-    def __init__(self, path: Path, columns: Sequence[str], files: ExitStack) -> None:
+    def __init__(self, path: Path, files: ExitStack) -> None:
+        self.path, self.headers = path, {}
+        self._columns: dict[str, Any] = {}
         file = files.enter_context(open_whole(path, rdcc_nbytes=_CHUNK_CACHE_BYTES))
-        datasets = {}
+        self._note("", file)
+        file.visititems(self._note)
 
-        def note(name: str, item: Any) -> None:
-            if "pandas_type" in item.attrs:
-                raise InputError(f"{path} is in pandas' own layout. Save it with to_parquet.")
-            if isinstance(item, h5py.Dataset) and item.shape:
-                datasets[name] = item
-
-        file.visititems(note)
-        names = chosen(path, [each.lstrip("/") for each in columns], list(datasets), "dataset")
-        names = names or [name for name, each in datasets.items() if each.ndim > 1 and _is_real(each)]
-        if not columns and len(names) != 1:
+    def _note(self, place: str, group: Any) -> None:
+        if "pandas_type" in group.attrs:
             raise InputError(
-                f"{path} has {len(names)} datasets with an array of numbers for each event. Name the model's "
-                f"inputs, in order, with --column. It holds {listing(datasets) or 'nothing'}."
+                f"{self.path} is in pandas' own layout, which uses pickles. Save it with to_parquet."
             )
-        self._datasets = [datasets[name] for name in names]
-        count = len(self._datasets[0])
-        for name, each in zip(names, self._datasets, strict=True):
-            if not _is_real(each):
-                raise InputError(f"{path}: {name!r} holds {each.dtype}, not real numbers.")
-            if len(each) != count:
-                raise InputError(f"{path}: {name!r} has {len(each):,} events, and {names[0]!r} {count:,}.")
-        shape = joined_shape([each.shape[1:] for each in self._datasets])
-        super().__init__(path, (count, *shape), joined_type(each.dtype for each in self._datasets), names)
+        # By its group, since HDF5's own walk passes over links.
+        for leaf, item in group.items() if isinstance(group, h5py.Group) else ():
+            if isinstance(item, h5py.Dataset) and item.shape:
+                for field in item.dtype.names or [""]:
+                    name, kind = (
+                        f"{place}/{leaf}/{field}".strip("/"),
+                        item.dtype[field] if field else item.dtype,
+                    )
+                    self._columns[name] = item.fields(field) if field else item
+                    self.headers[name] = ArrayHeader(item.shape + kind.shape, kind.base)
 
-    def _read(self, first: int, end: int) -> list[np.ndarray]:
-        return [each[first:end].reshape(end - first, *each.shape[1:] or (1,)) for each in self._datasets]
+    def read(self, names: Sequence[str], first: int, end: int) -> list[np.ndarray]:
+        return [self._columns[name][first:end] for name in names]
 
-
-def _is_real(dataset: Any) -> bool:
-    return dataset.dtype.kind in "biuf"
+    def inputs(self, wanted: Sequence[str]) -> InputFile:
+        """With none `wanted`, the file's one dataset of numbers that has an array for each event."""
+        names = chosen(self.path, [each.lstrip("/") for each in wanted], list(self.headers), "dataset")
+        arrays = {
+            column: name
+            for name, column in self._columns.items()
+            if isinstance(column, h5py.Dataset) and column.ndim > 1 and column.dtype.kind in "biuf"
+        }
+        if not names and len(arrays) != 1:
+            raise InputError(
+                f"{self.path} has {len(arrays)} datasets with an array of numbers for each event. Name the "
+                f"model's inputs, in order, with --column. It holds {listing(self.headers) or 'nothing'}."
+            )
+        return ColumnInputs(self, names or list(arrays.values()))

@@ -1,5 +1,6 @@
-"""A model's inputs in Parquet: a column of lists, a column for each input, or what `events` wrote."""
+"""The columns of a Parquet file, and which of them are a model's inputs."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -8,48 +9,112 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from blindmap.data.inputs.file import InputFile, chosen, joined_shape, joined_type
+from blindmap.data.arrays import ArrayHeader
+from blindmap.data.inputs.arrow import to_labels
+from blindmap.data.inputs.file import ColumnFile, ColumnInputs, InputFile, chosen
 from blindmap.data.level1 import LEVEL1_INPUT_NAMES, stored
 from blindmap.errors import InputError
-from blindmap.labels import listing
+from blindmap.files.formats import require_format
+from blindmap.labels import Labels, listing
+from blindmap.progress import track
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 # For each column. With none, a whole row group is read at once; with `pre_buffer`, the whole file.
 _BUFFER_BYTES = 1 << 18
+_BATCH_ROWS = 1 << 20
 
 
-def open_parquet(path: Path, columns: Sequence[str], files: ExitStack) -> InputFile:
-    """With no `columns`: Level-1 events' 57 inputs, or the one column of lists, or else every column."""
-    file = files.enter_context(
-        pq.ParquetFile(files.enter_context(pa.OSFile(str(path))), pre_buffer=False, buffer_size=_BUFFER_BYTES)
-    )
-    schema = file.schema_arrow
-    if not columns and stored.holds_level1(path):
-        return _Level1Inputs(path, file)
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
-    offered = [name for name in schema.names if name not in index]
-    names = chosen(path, columns, offered, "column")
-    lists = [each.name for each in schema if isinstance(each.type, _LISTS)]
-    if not names and (len(lists) > 1 or not offered):
-        raise InputError(
-            f"{path} has {len(lists)} columns of lists. Name the model's inputs, in order, with --column. "
-            f"It holds {listing(offered) or 'nothing'}."
-        )
-    return _ColumnInputs(path, file, names or lists or offered)
+class ParquetColumns(ColumnFile):
+    """A column of lists is an array for each event, and all must be as long as the first event's."""
+
+    def __init__(self, path: Path, files: ExitStack) -> None:
+        source = files.enter_context(pa.OSFile(str(path)))
+        self._file = files.enter_context(pq.ParquetFile(source, pre_buffer=False, buffer_size=_BUFFER_BYTES))
+        self.path, self.schema, self._count = path, self._file.schema_arrow, self._file.metadata.num_rows
+        require_format(path, (self.schema.metadata or {}).get(b"blindmap.format", b"1").decode())
+        if repeated := [name for name, count in Counter(self.schema.names).items() if count > 1]:
+            raise InputError(f"{path} has more than one column named {listing(repeated)}. Rename one.")
+        self._lists = [each.name for each in self.schema if isinstance(each.type, _LISTS)]
+        self._cursor = _Cursor(self._file, self._lists)
+        first = self._cursor.read(0, 1) if self._count and self._lists else self.schema.empty_table()
+        shapes = {name: _shape(first[name].combine_chunks()) for name in self._lists}
+        self.headers = {
+            each.name: ArrayHeader((self._count, *shapes.get(each.name, ())), _number_type(each.type))
+            for each in self.schema
+        }
+
+    def read(self, names: Sequence[str], first: int, end: int) -> list[np.ndarray]:
+        if self._cursor.names != names:
+            self._cursor = _Cursor(self._file, names)
+        table = self._cursor.read(first, end)
+        columns = (table[name] for name in names)
+        joined = (each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in columns)
+        return [self._numbers(name, each, first) for name, each in zip(names, joined, strict=True)]
+
+    def floats(self, name: str) -> np.ndarray:
+        """A whole column as float64, with NaN for a missing number. It costs little more memory than that."""
+        values, first = np.empty(self.headers[name].shape), 0
+        for batch in self._batches(name):
+            values[first : first + len(batch)] = self._numbers(name, batch, first, may_be_missing=True)
+            first += len(batch)
+        return values
+
+    def labels(self, name: str) -> Labels:
+        """A whole column as names."""
+        return to_labels(self._batches(name))
+
+    def inputs(self, wanted: Sequence[str]) -> InputFile:
+        """With none `wanted`: Level-1 events' 57 inputs, or the one column of lists, or else every column."""
+        if not wanted and stored.holds_level1(self.path):
+            return _Level1Inputs(self.path, self._file)
+        index = (self.schema.pandas_metadata or {}).get("index_columns", [])
+        offered = [name for name in self.headers if name not in index]
+        names = chosen(self.path, wanted, offered, "column")
+        if not names and (len(self._lists) > 1 or not offered):
+            raise InputError(
+                f"{self.path} has {len(self._lists)} columns of lists. Name the model's inputs, in order, "
+                f"with --column. It holds {listing(offered) or 'nothing'}."
+            )
+        return ColumnInputs(self, names or self._lists or offered)
+
+    def _batches(self, name: str) -> Iterator[pa.Array]:
+        batches = self._file.iter_batches(_BATCH_ROWS, columns=[name], use_threads=False)
+        for batch in track(batches, f"reading {name}", -(-self._count // _BATCH_ROWS)):
+            yield batch.column(name)
+
+    def _numbers(self, name: str, values: pa.Array, first: int, may_be_missing: bool = False) -> np.ndarray:
+        count, shape = len(values), self.headers[name].shape
+
+        def refuse(marks: np.ndarray, fault: str) -> InputError:
+            row = first + int(marks.argmax()) * count // len(marks)
+            return InputError(f"{self.path}: row {row} of {name!r} {fault}. Remove or repair that event.")
+
+        for length in (*shape[1:], None):
+            if values.null_count and (length is not None or not may_be_missing):
+                raise refuse(values.is_null().to_numpy(zero_copy_only=False), "has a missing value")
+            if length is not None:
+                is_fixed = isinstance(values.type, pa.FixedSizeListType)
+                if not is_fixed and (odd := np.diff(values.offsets.to_numpy()) != length).any():
+                    raise refuse(odd, f"has a list that is not {length} long, as the first is")
+                values = values.flatten()
+        numbers = values.to_numpy(zero_copy_only=False)
+        # Decimals, and truth values of which some are missing, come as Python objects.
+        return (numbers.astype(float) if numbers.dtype == object else numbers).reshape(count, *shape[1:])
 
 
 class _Cursor:
     """Ranges of rows from a format that can only be read onwards."""
 
     def __init__(self, file: pq.ParquetFile, names: Sequence[str]) -> None:
-        self._file, self._names = file, list(dict.fromkeys(names))
+        self._file, self.names = file, names
         self._batches: Iterator[pa.RecordBatch] | None = None
         self._held: list[pa.RecordBatch] = []
         self._first = 0
 
     def read(self, first: int, end: int) -> pa.Table:
         if self._batches is None or first < self._first or first == 0:
-            self._batches = self._file.iter_batches(end - first, columns=self._names, use_threads=False)
+            columns = list(dict.fromkeys(self.names))
+            self._batches = self._file.iter_batches(end - first, columns=columns, use_threads=False)
             self._held, self._first = [], 0
         while self._first + sum(map(len, self._held)) < end:
             self._held.append(next(self._batches))
@@ -60,7 +125,6 @@ class _Cursor:
 
 class _Level1Inputs(InputFile):
     def __init__(self, path: Path, file: pq.ParquetFile) -> None:
-        stored.require_format(path, file.schema_arrow)
         self._cursor = _Cursor(file, [name for name in file.schema_arrow.names if name in LEVEL1_INPUT_NAMES])
         super().__init__(path, (file.metadata.num_rows, len(LEVEL1_INPUT_NAMES)), np.dtype(float), ())
 
@@ -68,53 +132,13 @@ class _Level1Inputs(InputFile):
         return [stored.stored_inputs(self.path, self._cursor.read(first, end), first)]
 
 
-class _ColumnInputs(InputFile):
-    def __init__(self, path: Path, file: pq.ParquetFile, names: Sequence[str]) -> None:
-        self._cursor, schema, count = _Cursor(file, names), file.schema_arrow, file.metadata.num_rows
-        for name in names:
-            if schema.names.count(name) > 1:
-                raise InputError(f"{path} has more than one column named {name!r}. Rename one.")
-        dtypes = [_number_type(path, schema.field(name)) for name in names]
-        # Lists must all be as long as the first event's.
-        first = (self._cursor.read(0, 1) if count else schema.empty_table()).select(
-            list(dict.fromkeys(names))
-        )
-        self._shapes = [_shape(first[name].combine_chunks()) for name in names]
-        super().__init__(path, (count, *joined_shape(self._shapes)), joined_type(dtypes), names)
-
-    def _read(self, first: int, end: int) -> list[np.ndarray]:
-        table = self._cursor.read(first, end)
-        columns = zip(self.columns, self._shapes, strict=True)
-        return [self._numbers(name, table[name], shape, first) for name, shape in columns]
-
-    def _numbers(self, name: str, column: pa.ChunkedArray, shape: tuple[int, ...], first: int) -> np.ndarray:
-        values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
-        def refuse(marks: np.ndarray, fault: str) -> InputError:
-            row = first + int(marks.argmax()) * len(column) // len(marks)
-            return InputError(f"{self.path}: row {row} of {name!r} {fault}. Remove or repair that event.")
-
-        for length in (*shape, None):
-            if values.null_count:
-                raise refuse(values.is_null().to_numpy(zero_copy_only=False), "has a missing value")
-            if length is not None:
-                is_fixed = isinstance(values.type, pa.FixedSizeListType)
-                if not is_fixed and (odd := np.diff(values.offsets.to_numpy()) != length).any():
-                    raise refuse(odd, f"has a list that is not {length} long, as the first is")
-                values = values.flatten()
-        return values.to_numpy(zero_copy_only=False).reshape(len(column), *shape or (1,))
-
-
-def _number_type(path: Path, column: pa.Field) -> np.dtype:
-    kind = column.type
+def _number_type(kind: pa.DataType) -> np.dtype:
+    """`object` for anything but real numbers and lists of them."""
     while isinstance(kind, _LISTS):
         kind = kind.value_type
-    if not (pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
-        raise InputError(
-            f"{path}: {column.name!r} holds {column.type}, not real numbers. Name the model's inputs, in "
-            "order, with --column."
-        )
-    return np.dtype(kind.to_pandas_dtype())
+    if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        return np.dtype(kind.to_pandas_dtype())
+    return np.dtype(float if pa.types.is_decimal(kind) else object)
 
 
 def _shape(values: pa.Array) -> tuple[int, ...]:

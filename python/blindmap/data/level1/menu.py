@@ -8,12 +8,11 @@ from blindmap.data.level1.events import bit_number
 from blindmap.data.level1.words import ALGORITHM_BITS, column_places
 from blindmap.data.readers import require_file
 from blindmap.errors import InputError
+from blindmap.files.delimited import Row, find_header, read_rows
 from blindmap.labels import folded, spelling
 
 MAX_MENU_BYTES = 1 << 20
 _BIT_HEADINGS, _NAME_HEADINGS = ("bit", "index", "number", "id"), ("name", "algorithm", "algo", "seed")
-
-MenuRows = list[tuple[int, list[str]]]
 
 
 def read_menu(path: Path) -> dict[str, int]:
@@ -24,9 +23,8 @@ def read_menu(path: Path) -> dict[str, int]:
             f"{path} is over 1 MiB, so it is not a list of {ALGORITHM_BITS} bits and their names."
         )
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-        rows, bit_at, name_at = _table(path, [_rows(lines, delimiter) for delimiter in ",;\t|"])
-    except (UnicodeDecodeError, csv.Error):
+        rows, bit_at, name_at = _table(path)
+    except csv.Error:
         raise InputError(f"{path} is not UTF-8 text in columns. Save it as 'CSV UTF-8'.") from None
     taken = {"bx", "class", *(name for name, *_ in column_places())}
     menu: dict[str, int] = {}
@@ -49,26 +47,32 @@ def read_menu(path: Path) -> dict[str, int]:
     return menu
 
 
-def _rows(lines: list[str], delimiter: str) -> MenuRows:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows = ((reader.line_num, [spelling(cell) for cell in cells]) for cells in reader)
-    return [(line, cells) for line, cells in rows if any(cells) and not cells[0].startswith("# ")]
-
-
-def _table(path: Path, readings: list[MenuRows]) -> tuple[MenuRows, int, int]:
-    """The rows below the header, and the places of the bit and the name, under the delimiter that fits."""
-    for rows in readings:
-        for at, (_, cells) in enumerate(rows):
-            headings = [folded(cell) for cell in cells]
-            bit, name = (
-                [headings.index(h) for h in known if h in headings]
-                for known in (_BIT_HEADINGS, _NAME_HEADINGS)
-            )
-            if bit and name:
-                return [row for row in rows[at + 1 :] if row[1] != cells], bit[0], name[0]
-    for rows in readings:
-        if rows and len(rows[0][1]) == 2 and sum(numeric := [cell.isdigit() for cell in rows[0][1]]) == 1:
-            return rows, numeric.index(True), numeric.index(False)
+def _table(path: Path) -> tuple[list[Row], int, int]:
+    """The rows below any header, and the places of the bit and the name."""
+    delimiter, header = find_header(path, lambda cells: bool(_headed(cells)))
+    if not _headed(header.cells):
+        delimiter, _ = find_header(path, lambda cells: bool(_bare(cells)))
+    spelled = (Row(line, [*map(spelling, cells)]) for line, cells in read_rows(path, delimiter))
+    rows = [row for row in spelled if not row.cells[0].startswith("# ")]
+    if places := _headed(header.cells):
+        return [row for row in rows if row.line > header.line and not _headed(row.cells)], *places
+    if rows and (places := _bare(rows[0].cells)):
+        return rows, *places
     raise InputError(
         f"{path} needs a column headed `bit` and one headed `name`, with rows like 421,L1_AXO_VLoose."
     )
+
+
+def _headed(cells: list[str]) -> tuple[int, int] | None:
+    """The places of the bit and the name, if this row is a header."""
+    headings = [folded(cell) for cell in cells]
+    bit, name = (
+        [headings.index(h) for h in known if h in headings] for known in (_BIT_HEADINGS, _NAME_HEADINGS)
+    )
+    return (bit[0], name[0]) if bit and name and not cells[0].startswith("# ") else None
+
+
+def _bare(cells: list[str]) -> tuple[int, int] | None:
+    """The same, if this row is a number and a name."""
+    numeric = [cell.strip().isdigit() for cell in cells]
+    return (numeric.index(True), numeric.index(False)) if sorted(numeric) == [False, True] else None

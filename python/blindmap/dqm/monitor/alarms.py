@@ -7,12 +7,12 @@ import tempfile
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from blindmap.dqm.monitor.results import Document
 from blindmap.dqm.monitor.wording import every_fault, place_of
 from blindmap.errors import InputError, ToolError
-from blindmap.files import write_json
+from blindmap.files import read_stored, write_json
 from blindmap.progress import log
 from blindmap.toolchain import process
 
@@ -83,9 +83,4 @@ class AlarmCommand:
         return True
 
     def _told(self) -> _Told:
-        try:
-            return _Told.model_validate_json(self._path.read_bytes())
-        except FileNotFoundError:
-            return _Told()
-        except ValidationError as error:
-            raise InputError(f"{self._path} is damaged, or of a newer format. Delete it.") from error
+        return read_stored(self._path, _Told, "Delete it.") if self._path.exists() else _Told()

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import AwareDatetime, BaseModel, ValidationError
+from pydantic import AwareDatetime, BaseModel
 
 from blindmap.dqm.faults import channels_at
 from blindmap.dqm.geometry import Detector
 from blindmap.dqm.monitor.verdict import Verdict
 from blindmap.errors import InputError
-from blindmap.files import sole_use, write_json
+from blindmap.files import read_stored, sole_use, write_json
 
 Treatment = Literal["acknowledged", "masked"]
 
@@ -51,12 +51,7 @@ class KnownFaults:
         self._path = store / "known-faults.json"
 
     def read(self) -> list[KnownFault]:
-        try:
-            return _KnownFile.model_validate_json(self._path.read_bytes()).faults
-        except FileNotFoundError:
-            return []
-        except ValidationError as error:
-            raise InputError(f"{self._path} is damaged, or of a newer format.") from error
+        return read_stored(self._path, _KnownFile).faults if self._path.exists() else []
 
     def add(self, faults: Sequence[KnownFault], detector: Detector) -> None:
         """Each takes the place of any earlier entry for the same channels."""

@@ -13,6 +13,7 @@ from blindmap.dqm.monitor.page import SEVERITY_COLOURS
 from blindmap.dqm.monitor.results import SCAN_FORMAT, Document
 from blindmap.dqm.monitor.wording import every_fault, kind_text, place_of, span_text
 from blindmap.errors import InputError
+from blindmap.files import require_format
 from blindmap.progress import log, track
 from blindmap.report import Page, Plot, Section, Table
 from blindmap.report.figures import new_figure, plain, styled
@@ -57,9 +58,9 @@ def _read(paths: Sequence[Path]) -> Iterator[Document]:
             raise InputError(f"{file} is not JSON ({error}).") from error
         if not isinstance(scan, dict) or "file" not in scan or not scan.keys() & {"windows", "error"}:
             log.info("Passing over %s, which is no result of dqm scan.", file)
-        elif scan.get("format") != SCAN_FORMAT:
-            raise InputError(f"{file} has format {scan.get('format')}; upgrade blindmap.")
-        elif "error" in scan:
+            continue
+        require_format(file, scan.get("format"), SCAN_FORMAT)
+        if "error" in scan:
             yield scan
         elif "verdict" not in scan:
             raise InputError(f"{file} is from before runs had verdicts. Delete it, and scan that run again.")

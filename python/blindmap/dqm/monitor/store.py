@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, StringConstraints, ValidationError
+from pydantic import BaseModel, StringConstraints
 
 from blindmap.dqm.exposure import NAMES, unknown
 from blindmap.dqm.member import Member
@@ -32,10 +32,9 @@ from blindmap.dqm.monitor.ranking import Ranking
 from blindmap.dqm.runs import RUN_FORMAT, Run, open_archive, save_run
 from blindmap.dqm.scaling import SCALINGS
 from blindmap.errors import InputError
-from blindmap.files import sole_use, write_json
+from blindmap.files import read_stored, sole_use, write_json
 
 STORE_FORMAT = 2
-_READABLE = (1, STORE_FORMAT)
 STATES_KEPT = 10
 _ID = "[0-9a-f]{16}"
 _OURS = re.compile(rf"\.?({_ID})(-max|-quantile)?(\.\w+\.partial)?(\.npz)?")
@@ -90,11 +89,8 @@ class State(BaseModel):
         return [pair for pair in self.pairs for _ in SCALINGS]
 
 
-class _Versioned(BaseModel):
+class History(BaseModel):
     format: int
-
-
-class History(_Versioned):
     states: list[State] = []
     forgotten: int = 0
     """How many states older than these there have been."""
@@ -119,15 +115,7 @@ class MonitorStore:
             if used or self.folder.is_file():
                 raise InputError(f"{self.folder} exists and is not a store: it has no store.json.")
             return History(format=STORE_FORMAT)
-        text = self._index.read_bytes()
-        try:
-            if (found := _Versioned.model_validate_json(text).format) not in _READABLE:
-                raise InputError(f"The store {self.folder} has format {found}; upgrade blindmap.")
-            return History.model_validate_json(text)
-        except ValidationError as error:
-            first = error.errors()[0]
-            where = ".".join(map(str, first["loc"])) or "the file"
-            raise InputError(f"{self._index} is damaged ({where}: {first['msg']}).") from error
+        return read_stored(self._index, History, newest=STORE_FORMAT)
 
     def current(self) -> State:
         if not (states := self.history().states):

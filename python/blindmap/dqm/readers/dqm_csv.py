@@ -11,19 +11,21 @@ import numpy as np
 from blindmap.dqm.readers.histograms import Histogram, assemble
 from blindmap.dqm.readers.layout import Layout, RunSource
 from blindmap.errors import InputError
+from blindmap.files.delimited import find_header, read_rows
+from blindmap.labels import folded
 
 COLUMNS = ("fromrun", "fromlumi", "hname", "histo", "Xbins", "Ybins")
 MAX_FIELD_CHARACTERS = 1 << 25
-_HEADER = re.compile(r"from(?:run|lumi)\"? *([,;\t|])", re.IGNORECASE)
-_HISTO = re.compile(r"(^|[,;\t|])[ \"]*histo[ \"]*([,;\t|\r]|$)", re.IGNORECASE)
-_LINES_SAMPLED = 200
 _WHOLE = re.compile(r"\d+(?:\.0)?")
 
 
 def is_dqm_export(path: Path) -> bool:
     """Whether one of its first lines is a header with `histo`."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return any(_HISTO.search(file.readline(1 << 12)) for _ in range(_LINES_SAMPLED))
+    return _is_header(find_header(path, _is_header)[1].cells)
+
+
+def _is_header(cells: list[str]) -> bool:
+    return "histo" in map(folded, cells)
 
 
 @contextmanager
@@ -39,28 +41,17 @@ def open_dqm_csv(path: Path, layout: Layout) -> Iterator[RunSource]:
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        headers = (
-            (number, line, found[1]) for number, line in enumerate(file, 1) if (found := _HEADER.search(line))
-        )
-        above, text, delimiter = next(headers, (0, "", ","))
-        header = [
-            name.strip().lower()
-            for name in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-        ]
-        if absent := [name for name in COLUMNS if name.lower() not in header]:
-            raise InputError(f"it lacks the DQM columns {', '.join(absent)}.")
-        places = {name: header.index(name.lower()) for name in COLUMNS}
-        rows = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
-        for row in rows:
-            if not "".join(row).strip():
-                continue
-            line = above + rows.line_num
-            if len(row) <= max(places.values()):
-                raise InputError(f"line {line} has {len(row)} fields, and the header {len(header)}.")
-            # Files joined end to end repeat their header.
-            if row[places["histo"]].strip().lower() != "histo":
-                yield line, {name: row[place].strip() for name, place in places.items()}
+    delimiter, (header_line, headings) = find_header(path, _is_header)
+    header = [folded(name) for name in headings]
+    if absent := [name for name in COLUMNS if name.lower() not in header]:
+        raise InputError(f"it lacks the DQM columns {', '.join(absent)}.")
+    places = {name: header.index(name.lower()) for name in COLUMNS}
+    for line, row in read_rows(path, delimiter, after=header_line):
+        if len(row) <= max(places.values()):
+            raise InputError(f"line {line} has {len(row)} fields, and the header {len(header)}.")
+        # Files joined end to end repeat their header.
+        if row[places["histo"]].strip().lower() != "histo":
+            yield line, {name: row[place].strip() for name, place in places.items()}
 
 
 def _label(line: int, cells: dict[str, str]) -> tuple[int, int, str]:

@@ -1,12 +1,13 @@
 """The `netlist` stage: the cells that Yosys mapped unrolled RTL to, under Verilator."""
 
-import json
 import shutil
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from blindmap import bundled
 from blindmap.errors import InputError
-from blindmap.files import write_json
+from blindmap.files import read_stored, write_json
 from blindmap.firmware.unrolled.port import StreamPort
 from blindmap.graph import Graph
 from blindmap.toolchain import yosys
@@ -16,6 +17,11 @@ MANIFEST = "netlist.json"
 IN_DEPLOYMENT = Path("synth", "netlist")
 UNROLLED_ONLY = "Only unrolled RTL has a netlist stage: Yosys has no model of the engine's block RAMs."
 _MODELS = {"ecp5": ("lattice/common_sim.vh", "lattice/ccu2c_sim.vh"), "amd": ("xilinx/cells_sim.v",)}
+
+
+class _NetlistManifest(BaseModel):
+    top: str
+    fabric: str
 
 
 class Netlist(StreamPort):
@@ -32,14 +38,11 @@ class Netlist(StreamPort):
     @classmethod
     def open(cls, graph: Graph, folder: Path) -> "Netlist":
         """What `copy_to` wrote, as it now is."""
-        try:
-            said = json.loads((folder / MANIFEST).read_bytes())
-            if said["format"] != 1 or not (folder / yosys.NETLIST).is_file():
-                raise ValueError(f"it is of a newer format, or has no {yosys.NETLIST}")
-            yosys.require_plain(said["top"])
-            return cls(graph, folder, said["top"], said["fabric"])
-        except (OSError, KeyError, TypeError, ValueError) as error:
-            raise InputError(f"The netlist in {folder} is damaged ({error}). Run synth again.") from error
+        if not all((folder / name).is_file() for name in (MANIFEST, yosys.NETLIST)):
+            raise InputError(f"The netlist in {folder} is damaged: a file is missing. Run synth again.")
+        said = read_stored(folder / MANIFEST, _NetlistManifest, "Run synth again.")
+        yosys.require_plain(said.top)
+        return cls(graph, folder, said.top, said.fabric)
 
     def copy_to(self, folder: Path) -> "Netlist":
         """The copy is what the result simulates."""

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from blindmap.files import atomic_folder
-from blindmap.firmware.interface import GRAPH_NAME
+from blindmap.files import atomic_folder, read_stored
+from blindmap.firmware.interface import GRAPH_NAME, UnrolledManifest
 from blindmap.firmware.unrolled.port import StreamPort
 from blindmap.graph import Graph
 from blindmap.graph.simplify import simplify
@@ -51,9 +51,8 @@ class UnrolledRtl(StreamPort):
     @classmethod
     def open(cls, graph: Graph, folder: Path) -> "UnrolledRtl":
         """The RTL that was written to `folder` earlier."""
-        said = json.loads((folder / "design.json").read_bytes())
-        settings = said["clock_mhz"], said.get("fabric", ""), said.get("register_inputs", False)
-        return cls(graph, folder, said["top"], *settings)
+        said = _manifest(folder)
+        return cls(graph, folder, said.top, said.clock_mhz, said.fabric, said.register_inputs)
 
     def pipeline(self, probed: bool = True) -> "Pipeline":
         """The logic, cut into stages. With `probed`, its result also holds the hidden layers."""
@@ -94,11 +93,11 @@ class UnrolledRtl(StreamPort):
     @property
     def latency_cycles(self) -> int:
         """As it was written."""
-        return self._manifest()["registers"]
+        return _manifest(self.folder).registers
 
     def hdl(self, probed: bool = False) -> verilator.Hdl:
         """The sources. With `probed`, under a top that also gives the hidden layers."""
-        files = [self.folder / name for name in self._manifest()["files"]]
+        files = [self.folder / name for name in _manifest(self.folder).files]
         if probed:
             return verilator.Hdl(
                 f"{self.name}_probe", [*files, self.folder / "sim" / f"{self.name}_probe.sv"]
@@ -108,9 +107,10 @@ class UnrolledRtl(StreamPort):
     def trace(self, codes: np.ndarray) -> Mapping[str, np.ndarray]:
         """(events, size) codes of each layer that can be seen, by name."""
         simplified = simplify(self.graph)
-        seen = (*self.graph.outputs, *(simplified[name] for name in self._manifest()["probes"]))
+        seen = (*self.graph.outputs, *(simplified[name] for name in _manifest(self.folder).probes))
         values = self._stream(self._simulator(self.hdl(probed=True)), codes, seen, 1)
         return {node.name: value for node, value in zip(seen, values, strict=True)}
 
-    def _manifest(self) -> dict:
-        return json.loads((self.folder / "design.json").read_text(encoding="utf-8"))
+
+def _manifest(folder: Path) -> UnrolledManifest:
+    return read_stored(folder / "design.json", UnrolledManifest, "Deploy it again.")
