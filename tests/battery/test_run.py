@@ -15,6 +15,7 @@ from blindmap.battery.schedule import CellTasks
 from blindmap.design import Design
 from blindmap.tasks import Store
 from blindmap.tasks.cluster import local_cluster
+from support.chores import credentials
 
 OWN = '''
 import os, signal
@@ -75,7 +76,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def scheduler():
-    with local_cluster(2) as cluster:
+    with local_cluster(2) as cluster, credentials(cluster):
         yield cluster
 
 

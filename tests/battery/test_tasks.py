@@ -1,10 +1,14 @@
 import asyncio
+import json
 import socket
+from contextlib import closing
+from http.client import HTTPConnection
 
 import distributed.utils
 import numpy as np
 import psutil
 import pytest
+from distributed import Security, rpc
 
 from blindmap import InputError
 from blindmap.tasks import Shared, Store, Task, cluster, run_tasks
@@ -62,16 +66,39 @@ def test_a_damaged_result_counts_as_absent(tmp_path):
         assert "key" not in store
 
 
-def test_a_local_cluster_keeps_to_loopback(monkeypatch):
+async def answers(address, security):
+    try:
+        async with rpc(
+            address, connection_args=security.get_connection_args("client"), timeout=0.5
+        ) as server:
+            return "type" in await server.identity()
+    except OSError:
+        return False
+
+
+def test_a_local_cluster_keeps_to_loopback_and_to_its_owner(tmp_path, monkeypatch):
     asked = []
     monkeypatch.setattr(
         distributed.utils, "_get_ip", lambda host, *_, **__: asked.append(host) or "127.0.0.1"
     )
-    with cluster.local_cluster(1):
+    with cluster.local_cluster(1) as local:
         processes = [psutil.Process(), *psutil.Process().children()]
         listening = [
             each for process in processes for each in process.net_connections() if each.status == "LISTEN"
         ]
+        ((nanny,), (worker,)) = local.workers.values(), local.scheduler.workers.values()
+        for address in (local.scheduler_address, nanny.address, worker.address):
+            assert asyncio.run(answers(address, local.security))
+            assert not asyncio.run(answers(address, Security.temporary()))
+            assert not asyncio.run(answers(address.replace("tls:", "tcp:"), Security()))
+        monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
+        for address in (local.scheduler_address, local.scheduler_address.replace("tls:", "tcp:")):
+            with pytest.raises(InputError, match="No Dask scheduler answers"):
+                run_tasks([Task("a", "a", chores.refuse)], Store(tmp_path), scheduler=address)
+        for port in (local.scheduler.http_server.port, worker.services["dashboard"]):
+            with closing(HTTPConnection("127.0.0.1", port)) as http:
+                http.request("GET", "/sitemap.json")
+                assert json.load(http.getresponse()) == {"paths": ["/sitemap.json"]}
     assert len(listening) >= 3
     assert {each.laddr.ip for each in listening} | set(asked) == {"127.0.0.1"}
 
@@ -97,7 +124,7 @@ def test_an_adaptive_cluster_grows_for_the_tasks_that_wait(tmp_path):
         return {}
 
     tasks = [Task(str(n), str(n), meet, (tmp_path,)) for n in range(6)]
-    with cluster.local_cluster(1) as local:
+    with cluster.local_cluster(1) as local, chores.credentials(local):
         local.adapt(minimum=1, maximum=2, interval="200ms", target_duration="1s")
         assert not run_tasks(tasks, Store(tmp_path / "kept"), scheduler=local.scheduler_address)
     assert len(list(tmp_path.glob("*.pid"))) == 2

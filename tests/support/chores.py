@@ -37,3 +37,14 @@ def find_verilator(cache):
 
 def die():
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def credentials(cluster):
+    """For a `with` block, in which Dask's configuration lets clients into this cluster."""
+    import dask
+
+    security = cluster.security
+    own = {"cert": security.tls_client_cert, "key": security.tls_client_key}
+    return dask.config.set(
+        {"distributed.comm.tls.ca-file": security.tls_ca_file, "distributed.comm.tls.client": own}
+    )

@@ -8,7 +8,7 @@ from multiprocessing import resource_tracker
 
 import dask
 import psutil
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
 
 from blindmap.errors import InputError
 
@@ -22,6 +22,8 @@ _SETTINGS = {
     # Trimming the heap after every small tensor costs more than it frees.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 28,
 }
+# Dask always starts its HTTP servers, and they ask for no credentials.
+_NO_HTTP_ROUTES = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
 
 
 @contextmanager
@@ -46,30 +48,39 @@ def connect(workers: int, scheduler: str | None) -> Iterator[Client]:
 def _remote(address: str) -> Client:
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
+    except (OSError, TypeError, ValueError) as error:
         raise InputError(
-            f"No Dask scheduler answers at {address!r}: {error}. Give its address as tcp://HOST:PORT."
+            f"No Dask scheduler answers at {address!r}: {error}. Give its address as tcp://HOST:PORT, or "
+            "as tls://HOST:PORT with the credentials in Dask's configuration."
         ) from error
 
 
 @contextmanager
 def local_cluster(workers: int) -> Iterator[LocalCluster]:
-    """Every address is given, since Dask otherwise finds its own by routing to a public one."""
+    """It speaks only TLS, with a key of its own, since other users of the machine can reach its ports.
+
+    Every address is given, since Dask otherwise finds its own by routing to a public one.
+    """
     # Workers inherit the blocked signal, so Ctrl-C reaches this process alone, which then ends them.
     # The tracker goes first because starting it unblocks the signal.
     resource_tracker.ensure_running()
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
-        with LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            processes=True,
-            host=LOOPBACK,
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},
-            memory_limit=None,
-            silence_logs=logging.CRITICAL + 1,
-        ) as cluster:
+        with (
+            dask.config.set(_NO_HTTP_ROUTES),
+            LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                processes=True,
+                host=LOOPBACK,
+                protocol="tls",
+                security=Security.temporary(),
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},
+                memory_limit=None,
+                silence_logs=logging.CRITICAL + 1,
+            ) as cluster,
+        ):
             try:
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
                 yield cluster
