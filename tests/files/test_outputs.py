@@ -133,3 +133,12 @@ def test_the_output_is_checked_before_any_work(command, capsys):
     assert cli.run(command.split()) == 2
     assert (said := capsys.readouterr().err).count("\n") == 1
     assert "cannot be written to" in said or "needs pythia8mc" in said
+
+
+def test_a_claimed_folder_adopts_no_file_that_comes_later(tmp_path):
+    (tmp_path / "summary.json").write_text("an earlier release's")
+    (outputs := Outputs(tmp_path, ["summary.json", "report.html"], adopt=True)).claim()
+    assert outputs.listed() == ["summary.json"]
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(InputError, match=r"report\.html exists and blindmap did not make it"):
+        outputs.check()

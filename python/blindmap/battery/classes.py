@@ -77,8 +77,12 @@ def _sample(source: DataEntry, folder: Path, workers: int) -> Sample:
             generate(path, source.generate, source.events, source.seed, workers)
             sample = load_sample([path])
         return Sample(sample.classes, sample.kind, sample.origin.removeprefix(f"{path.name}: "))
-    path = shipped_jets(source.shipped) if source.shipped else folder / Path(str(source.file)).expanduser()
-    return load_sample([path], source.events)
+    return load_sample([data_file(source, folder) or shipped_jets(str(source.shipped))], source.events)
+
+
+def data_file(source: DataEntry, folder: Path) -> Path | None:
+    """The user's own file, if the entry of a plan in `folder` names one."""
+    return folder / Path(source.file).expanduser() if source.file else None
 
 
 def _require_no_repeats(classes: dict[str, EventClass]) -> None:

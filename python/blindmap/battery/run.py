@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow
 import pyarrow.parquet
 
-from blindmap.battery.classes import load_classes
+from blindmap.battery.classes import data_file, load_classes
 from blindmap.battery.layout import CellLayout, lay_out
 from blindmap.battery.outcome import FinishedCells
 from blindmap.battery.reading import read_plan
@@ -15,7 +15,7 @@ from blindmap.battery.report.page import battery_page
 from blindmap.battery.results import FORMAT, Record, gather
 from blindmap.battery.schedule import CellTasks
 from blindmap.errors import InputError
-from blindmap.files import Outputs, atomic_path, sole_use, write_json
+from blindmap.files import Outputs, atomic_path, require_not_input, sole_use, write_json
 from blindmap.progress import step
 from blindmap.report import write_page
 from blindmap.tasks import Store, run_tasks
@@ -47,7 +47,10 @@ def run_battery(
     outputs = Outputs(out, OUTPUTS, "battery", adopt=bool(earlier(out)))
     outputs.check()
     layout, frozen = prepare(plan, workers, registered)
+    inputs = [plan, *(data_file(each, layout.checked.folder) for each in layout.checked.plan.data)]
+    require_not_input([out / name for name in OUTPUTS], inputs)
     with sole_use(out):
+        outputs.claim()
         registration = register(out, frozen, amend)
         schedule, store = CellTasks(layout), Store(out / "cells")
         with step(f"Running {layout.cells:,} cells of {layout.checked.plan.name!r} ({frozen.hash})"):

@@ -81,6 +81,7 @@ def _take_in(
     numbers: list[int | None] = [*options.runs] or [options.run]
     given = []
     for file, number in product(map(Path, paths), numbers):
+        store.require_outside(file)
         with replace(options, run=number, runs=()).open(file, known) as recording:
             name = f"{file.name}:{number}" if len(options.runs) > 1 else None
             given.append(learning.GivenRun.of(recording, name))

@@ -80,6 +80,13 @@ class Outputs:
                     "replace it."
                 )
 
+    def claim(self) -> None:
+        """Before other files of ours appear in the folder: write a manifest, so that `adopt` can never take
+        files that the user adds later."""
+        manifest = self._read()
+        manifest.unknown = {name for name in manifest.unknown if (self.folder / name).exists()}
+        self._write(manifest)
+
     def listed(self) -> list[str]:
         """The files in `folder` that are ours, or that may be."""
         manifest = self._read()

@@ -10,7 +10,7 @@ from blindmap.dqm.monitor.store import MonitorStore
 from blindmap.dqm.patches import NO_CHANNEL
 from blindmap.dqm.zscores import ResidualStatistics
 from blindmap.errors import InputError
-from blindmap.files import atomic_folder, write_json
+from blindmap.files import Outputs, atomic_folder, write_json
 from blindmap.firmware import folded
 
 EXPORT_FORMAT = 1
@@ -22,6 +22,9 @@ def export_images(store: MonitorStore, out: Path, window: int, gap: float) -> Do
     ensemble.require_members("The folded engine")
     if ensemble.scale:
         raise InputError("The folded engine takes counts, and this store watches signed values.")
+    store.require_outside(out)
+    if (listed := Outputs(out).listed()) and "members.json" not in listed:
+        raise InputError(f"{out} holds another command's results. Choose another --out.")
     members = []
     with atomic_folder(out) as folder:
         each = zip(state.member_pairs, ensemble.members, ensemble.statistics, strict=True)

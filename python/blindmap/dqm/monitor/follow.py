@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from blindmap.dqm.monitor.results import SCAN_FORMAT, Document, dump
+from blindmap.dqm.monitor.results import SCAN_FORMAT, Document, dump, is_result
 from blindmap.dqm.monitor.scanner import Scanner, ScanResult
 from blindmap.dqm.readers import SUFFIXES
 from blindmap.dqm.readers.exposures import BESIDE, table_beside
@@ -44,7 +44,8 @@ def scan_to(scanner: Scanner, path: Path, out: Path, page: bool, notify: Notify 
 def _outputs(path: Path, out: Path) -> Outputs:
     """Each run has a manifest of its own, so that scans of other runs can share the folder."""
     names = result_path(path, out).name, page_path(path, out).name
-    scanned = _earlier(result_path(path, out)).get("file") == path.name
+    earlier = _earlier(result_path(path, out))
+    scanned = is_result(earlier) and earlier["file"] == path.name
     return Outputs(out, names, adopt=scanned, mark=f".{path.name}{OWNER_MARK}")
 
 

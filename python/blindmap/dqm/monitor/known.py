@@ -15,6 +15,7 @@ from blindmap.dqm.monitor.verdict import Verdict
 from blindmap.errors import InputError
 from blindmap.files import read_stored, sole_use, write_json
 
+KNOWN_FAULTS = "known-faults.json"
 Treatment = Literal["acknowledged", "masked"]
 
 
@@ -48,7 +49,7 @@ class KnownFaults:
     """A store's list. It is apart from the states, so that learning and rolling back leave it alone."""
 
     def __init__(self, store: Path) -> None:
-        self._path = store / "known-faults.json"
+        self._path = store / KNOWN_FAULTS
 
     def read(self) -> list[KnownFault]:
         return read_stored(self._path, _KnownFile).faults if self._path.exists() else []

@@ -10,10 +10,10 @@ from matplotlib.patches import Patch
 
 from blindmap.dqm.monitor.certification import spans_of
 from blindmap.dqm.monitor.page import SEVERITY_COLOURS
-from blindmap.dqm.monitor.results import SCAN_FORMAT, Document
+from blindmap.dqm.monitor.results import SCAN_FORMAT, Document, is_result
 from blindmap.dqm.monitor.wording import every_fault, kind_text, place_of, span_text
 from blindmap.errors import InputError
-from blindmap.files import require_format
+from blindmap.files import require_format, require_not_input
 from blindmap.progress import log, track
 from blindmap.report import Page, Plot, Section, Table
 from blindmap.report.figures import new_figure, plain, styled
@@ -25,9 +25,13 @@ _LEVELS = {"good": 1, "warning": 2, "alarm": 3, "bad": 3}
 _COLOURS = ("white", "#b9dfc0", SEVERITY_COLOURS["warning"], SEVERITY_COLOURS["alarm"])
 
 
-def overview(paths: Sequence[Path]) -> Document:
-    """Of results, or folders of them. Runs go by their numbers, or else by their files' times."""
-    scans = list(_read(paths))
+def overview(paths: Sequence[Path], outputs: Sequence[Path] = ()) -> Document:
+    """Of results, or folders of them. Runs go by their numbers, or else by their files' times.
+
+    `outputs` are the files that the caller will write, and none may be among the results.
+    """
+    require_not_input(outputs, paths)
+    scans = list(_read(paths, outputs))
     if not scans:
         raise InputError(f"There is no result of dqm scan in {', '.join(map(str, paths))}.")
     if len(detectors := {scan["detector"] for scan in scans if "detector" in scan}) > 1:
@@ -45,7 +49,7 @@ def overview(paths: Sequence[Path]) -> Document:
     return {"format": OVERVIEW_FORMAT, "runs": runs, "faults": histories, "good_lumisections": _good(scans)}
 
 
-def _read(paths: Sequence[Path]) -> Iterator[Document]:
+def _read(paths: Sequence[Path], outputs: Sequence[Path]) -> Iterator[Document]:
     files = []
     for path in paths:
         if not path.exists():
@@ -56,9 +60,10 @@ def _read(paths: Sequence[Path]) -> Iterator[Document]:
             scan = json.loads(file.read_bytes())
         except ValueError as error:
             raise InputError(f"{file} is not JSON ({error}).") from error
-        if not isinstance(scan, dict) or "file" not in scan or not scan.keys() & {"windows", "error"}:
+        if not is_result(scan):
             log.info("Passing over %s, which is no result of dqm scan.", file)
             continue
+        require_not_input(outputs, [file])
         require_format(file, scan.get("format"), SCAN_FORMAT)
         if "error" in scan:
             yield scan

@@ -149,3 +149,10 @@ def _window(words: _Words, window: ScannedWindow) -> Document:
         "boxes": [words.box_fault(box.name, box.z, box.factor) for box in verdict.boxes],
         "channels": _Channels(words, verdict),
     }
+
+
+def is_result(document: object) -> bool:
+    """Whether some JSON is what a scan wrote, of any format."""
+    return (
+        isinstance(document, dict) and "file" in document and ("windows" in document or "error" in document)
+    )

@@ -26,7 +26,7 @@ from blindmap.dqm.exposure import NAMES, unknown
 from blindmap.dqm.member import Member
 from blindmap.dqm.monitor.ensemble import Ensemble
 from blindmap.dqm.monitor.false_alarms import FalseAlarms
-from blindmap.dqm.monitor.known import KnownFaults
+from blindmap.dqm.monitor.known import KNOWN_FAULTS, KnownFaults
 from blindmap.dqm.monitor.options import KEPT_RUNS
 from blindmap.dqm.monitor.ranking import Ranking
 from blindmap.dqm.runs import RUN_FORMAT, Run, open_archive, save_run
@@ -36,6 +36,7 @@ from blindmap.files import read_stored, sole_use, write_json
 
 STORE_FORMAT = 2
 STATES_KEPT = 10
+_FOLDERS = ("members", "states", "runs")
 _ID = "[0-9a-f]{16}"
 _OURS = re.compile(rf"\.?({_ID})(-max|-quantile)?(\.\w+\.partial)?(\.npz)?")
 _OURS_AT_FIRST = re.compile(r"store\.lock|\.store\.\w+\.partial\.json")
@@ -124,6 +125,15 @@ class MonitorStore:
             )
         return states[-1]
 
+    def require_outside(self, path: Path) -> None:
+        """Refuse a user's file in a place where the store writes or removes its own."""
+        folder, file = self.folder.resolve(), path.resolve()
+        first, second, *_ = (
+            (*file.relative_to(folder).parts, "", "") if file.is_relative_to(folder) else ("", "")
+        )
+        if first in (self._index.name, KNOWN_FAULTS) or (first in _FOLDERS and _OURS.fullmatch(second)):
+            raise InputError(f"The name {path} belongs to the store {self.folder}. Use one outside it.")
+
     def members(self, pairs: Sequence[Pair]) -> list[Member]:
         return [Member.load(self._member(pair.id, scaling)) for pair in pairs for scaling in SCALINGS]
 
@@ -190,9 +200,7 @@ class MonitorStore:
     def _sweep(self, history: History) -> None:
         used = {state.id for state in history.states} | {p.id for s in history.states for p in s.pairs}
         used |= {good.id for state in history.states for good in state.runs if good.id}
-        for path in [
-            path for kind in ("members", "states", "runs") for path in self.folder.glob(f"{kind}/*")
-        ]:
+        for path in [path for kind in _FOLDERS for path in self.folder.glob(f"{kind}/*")]:
             if (ours := _OURS.fullmatch(path.name)) and ours[1] not in used:
                 (shutil.rmtree if path.is_dir() else Path.unlink)(path)
 

@@ -1,6 +1,6 @@
 """The costly part of the study. Each pair and each run's outcomes are saved as they finish."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -22,18 +22,20 @@ def run_study(plan: StudyPlan, out: Path) -> StudyResults:
     """Run the campaign, and write report.html and summary.json."""
     names = ("summary.json", "report.html", "report_figures")
     (outputs := Outputs(out, names, "study", adopt=(out / "cache" / "outcomes").is_dir())).check()
-    results = run_campaign(plan, out / "cache")
+    results = run_campaign(plan, out / "cache", outputs.claim)
     with sole_use(out), outputs.replacing():
         write_page(study_page(results), out / "report.html")
         write_json(out / "summary.json", results.document())
     return results
 
 
-def run_campaign(plan: StudyPlan, cache: Path) -> StudyResults:
+def run_campaign(plan: StudyPlan, cache: Path, starting: Callable[[], None] = lambda: None) -> StudyResults:
+    """`starting` is called once the runs have passed their checks, before anything is written."""
     # Every run is read before any training, so that a bad file costs seconds and not an hour.
     with step(f"Checking {len(plan.runs)} runs"):
         keys, lengths, simulated = zip(*_survey(plan), strict=True)
     with sole_use(cache):
+        starting()
         outcomes = list(_outcomes(plan, keys, cache))
     return StudyResults(plan, outcomes, list(lengths), any(simulated))
 

@@ -21,9 +21,12 @@ def overview(
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The overview is a web page, so its name must end in .html, unlike {out}.")
-    for path in filter(None, (out, good_list)):
+    if good_list and good_list.resolve() == out.resolve():
+        raise InputError(f"--out and --good-list both name {out}. Choose another name for one.")
+    outputs = [out, good_list] if good_list else [out]
+    for path in outputs:
         require_writable(path)
-    document = joined.overview(results)
+    document = joined.overview(results, outputs)
     if good_list:
         if bare := next((run for run in document["runs"] if not (run["run"] or run["error"])), None):
             raise InputError(f"--good-list is by run number, and {bare['file']} has none.")

@@ -9,6 +9,7 @@ import blindmap
 from blindmap.cli.commands.dqm.learn import ExposureOption, HistogramOption, RepeatsOption, RunOption
 from blindmap.cli.commands.dqm.store import StoreOption, WindowOption, if_stopped
 from blindmap.cli.output import ForceOption, JsonOption, conclude, print_blocks, print_json, print_line
+from blindmap.errors import InputError
 from blindmap.progress import log
 from blindmap.toolchain.process import cores
 
@@ -72,7 +73,8 @@ def scan(
     from blindmap.dqm.monitor.results import dump
     from blindmap.dqm.monitor.scanner import Scanner
     from blindmap.dqm.monitor.store import MonitorStore
-    from blindmap.files import forcing, require_writable, write_json
+    from blindmap.dqm.readers.exposures import table_beside
+    from blindmap.files import forcing, require_not_input, require_writable, write_json
 
     options: dict[str, Any] = {
         "rule": rule,
@@ -86,6 +88,11 @@ def scan(
         options["exposure"] = exposure
         if good_list:
             require_writable(good_list)
+            require_not_input([good_list], [path, exposure, table_beside(path)])
+            MonitorStore(store).require_outside(good_list)
+            results = following.result_path(path, out), following.page_path(path, out)
+            if good_list.resolve() in map(Path.resolve, results):
+                raise InputError(f"--good-list would replace the result {good_list}. Choose another name.")
         with if_stopped(f"{path} has no new result in {out}."):
             document = blindmap.scan_run(path, store, out, page=page, force=force, **options).document
         if good_list:
