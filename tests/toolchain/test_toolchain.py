@@ -99,6 +99,25 @@ def test_an_old_tool_is_passed_over_and_a_failed_fetch_gives_the_remedy(stand_in
         programs.require("verilator")
 
 
+def test_a_fetched_tool_that_no_longer_runs_is_fetched_again(stand_in, tmp_path, monkeypatch):
+    prefix = tmp_path / "cache" / "tools" / "yosys-0.69"
+
+    async def solve(*_, **__):
+        return []
+
+    async def install(*_, **__):
+        (prefix / "bin").mkdir(parents=True)
+        stand_in("yosys", "Yosys 0.69").rename(prefix / "bin" / "yosys")
+
+    monkeypatch.setattr("rattler.solve", solve)
+    monkeypatch.setattr("rattler.install", install)
+    (prefix / "bin").mkdir(parents=True)
+    (prefix / "complete").touch()
+    (prefix / "bin" / "yosys").write_bytes(b"\x7fELF")
+    (prefix / "bin" / "yosys").chmod(0o755)
+    assert programs.require("yosys") == programs.Program(prefix / "bin" / "yosys", "0.69")
+
+
 def test_doctor_says_what_is_missing(stand_in, capsys):
     stand_in("verilator", "Verilator 5.006")
     stand_in("make", "GNU Make 4.3")

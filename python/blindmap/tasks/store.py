@@ -1,7 +1,6 @@
 """Finished results, one file each, which are read back without running code."""
 
 import json
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from blindmap.files import atomic_path, content_key
+from blindmap.files.cache import is_whole_archive
 
 FORMAT = 1
 _PLAIN = "_json"
@@ -30,11 +30,7 @@ class Store:
 
     def __contains__(self, key: str) -> bool:
         """A file that was cut short or damaged counts as absent, so its task runs again."""
-        try:
-            with zipfile.ZipFile(self.path(key)) as archive:
-                return archive.testzip() is None and f"{_PLAIN}.npy" in archive.namelist()
-        except (FileNotFoundError, zipfile.BadZipFile):
-            return False
+        return is_whole_archive(self.path(key))
 
     def __getitem__(self, key: str) -> Result:
         return self.read(key)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-from blindmap.files import atomic_path, cache_entry, content_key
+from blindmap.files import cache_root, cached_file, content_key
 from blindmap.progress import step
 from blindmap.toolchain import programs
 
@@ -17,18 +17,15 @@ OPTIMISED = "-O2"
 def build(key: str, operations: int, arguments: Callable[[Path], list[str | Path]], cwd: Path) -> Path:
     """`arguments` gives the compiler's, and may write files in the empty folder that it is passed."""
     compiler = programs.compiler()
-    with cache_entry("csim", content_key(str(compiler), OPTIMISED, key)) as optimised:
-        quick = operations <= LITTLE_WORK and not optimised.exists()
-        program = optimised.with_suffix(".quick") if quick else optimised
-        if not program.exists():
-            with (
-                step("Compiling the C simulation"),
-                tempfile.TemporaryDirectory(prefix="blindmap-") as work,
-                atomic_path(program) as partial,
-            ):
-                given = ["-O0" if quick else OPTIMISED, *arguments(Path(work)), "-o", partial]
-                compiler.run(given, "Compiling the C simulation", cwd)
-    return program
+    name = content_key(str(compiler), OPTIMISED, key)
+
+    def compile_to(program: Path, level: str) -> None:
+        with step("Compiling the C simulation"), tempfile.TemporaryDirectory(prefix="blindmap-") as work:
+            compiler.run([level, *arguments(Path(work)), "-o", program], "Compiling the C simulation", cwd)
+
+    if operations <= LITTLE_WORK and not (cache_root() / "csim" / name).exists():
+        return cached_file("csim", f"{name}.quick", lambda program: compile_to(program, "-O0"))
+    return cached_file("csim", name, lambda program: compile_to(program, OPTIMISED))
 
 
 def ap_types() -> Path:

@@ -11,7 +11,8 @@ from functools import cache
 from pathlib import Path
 
 from blindmap.errors import MissingToolError, ToolError
-from blindmap.files import cache_entry, cache_root
+from blindmap.files import cache_root
+from blindmap.files.cache import locked_entry
 from blindmap.progress import step
 from blindmap.toolchain import process
 
@@ -53,7 +54,7 @@ def on_path(name: str, search: str | None = None) -> Program | None:
         return None
     try:
         said = Program(Path(found), "").run(["--version"], f"Asking {name} for its version", timeout=60)
-    except ToolError:
+    except (ToolError, OSError):
         return None
     version = re.search(r"\d+\.\d+(\.\d+)?", said)
     return Program(Path(found).absolute(), version[0] if version else "0.0")
@@ -119,8 +120,9 @@ def _finish(work: Coroutine[None, None, None]) -> None:
 def _fetch(name: str) -> None:
     import rattler
 
+    packages = cache_root() / "tools" / "packages"
+
     async def install(prefix: Path) -> None:
-        packages = cache_root() / "tools" / "packages"
         records = await rattler.solve(
             ["conda-forge"],
             [f"{name}=={FETCHABLE[name].pinned}"],
@@ -129,10 +131,14 @@ def _fetch(name: str) -> None:
         )
         await rattler.install(records, prefix, cache_dir=packages, show_progress=False)
 
-    # A conda prefix cannot be moved, so it is built in place and marked when whole.
-    with cache_entry("tools", _entry(name)) as prefix:
-        if (prefix / _COMPLETE).exists():
+    # A conda prefix cannot be moved, so it is built in place and marked when whole. Its ten thousand files
+    # are too many to check at each start, so it counts as damaged if its program does not run.
+    with locked_entry("tools", _entry(name)) as prefix:
+        if locate(name):
             return
+        if (prefix / _COMPLETE).exists():
+            # Its files are hard links to these.
+            shutil.rmtree(packages, ignore_errors=True)
         shutil.rmtree(prefix, ignore_errors=True)
         with step(f"Fetching {name} {FETCHABLE[name].pinned} from conda-forge into {prefix}"):
             try:
