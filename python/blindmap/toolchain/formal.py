@@ -24,8 +24,7 @@ def prove(hdl: Hdl, cycles: int | None = None, control_only: bool = False) -> in
     script = (
         f"read_slang -j 1 --no-synthesis-define --timescale 1ns/1ps --top {hdl.top} {' '.join(sources)}; "
         "proc; async2sync; chformal -lower; opt_clean; memory -nomap -nordff; "
-        + "cutpoint t:$mem_v2 t:$mul; "
-        * control_only
+        + ("cutpoint t:$mem_v2 t:$mul; " if control_only else "")
         + "memory_map; "
         "opt -keepdc -fast; techmap; setundef -anyseq; opt -keepdc -fast; dffunmap; aigmap; opt_clean; "
         "write_aiger -zinit -no-startoffset -ywmap names.json design.aig"

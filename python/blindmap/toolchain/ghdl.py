@@ -62,5 +62,5 @@ def analyse(folder: Path, sources: Sequence[str], top: str) -> Library:
         except ToolError as error:
             errors.append(error)
         else:
-            return Library(program, folder, top, flags)
+            return Library(program, folder, top.lower(), flags)
     raise errors[0]

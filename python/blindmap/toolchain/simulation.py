@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 from blindmap import bundled
 from blindmap.errors import MissingToolError, ToolError
@@ -26,8 +27,19 @@ def run_folder(simulator: Simulator) -> Iterator[Path]:
         yield Path(name)
 
 
+class Simulated(Protocol):
+    """A design that is ready to run, under Verilator or GHDL."""
+
+    @property
+    def top(self) -> str:
+        """As the simulator spells it."""
+
+    def cocotb_command(self, waves: bool) -> Sequence[str | Path]:
+        """It loads cocotb, and with `waves` writes dump.vcd."""
+
+
 def run_cocotb(
-    simulator: Simulator,
+    design: Simulated,
     bench: str | Path,
     folder: Path,
     env: Mapping[str, str] | None = None,
@@ -37,21 +49,8 @@ def run_cocotb(
 
     Raises ToolError unless the simulator ends well, at least one test ran, and none failed.
     """
-    command = [str(simulator.cocotb), "+verilator+rand+reset+2", "+verilator+seed+1"]
-    return run_bench(
-        [*command, *(["--trace"] if waves else [])], simulator.hdl.top, bench, folder, env, waves
-    )
-
-
-def run_bench(
-    command: Sequence[str | Path],
-    top: str,
-    bench: str | Path,
-    folder: Path,
-    env: Mapping[str, str] | None = None,
-    waves: Path | None = None,
-) -> list[str]:
-    """`run_cocotb` for any simulator. `command` loads cocotb, and writes dump.vcd if `waves` is given."""
+    # Not cocotb_tools.runner: it has no time limit and cannot be stopped from another thread, the user's
+    # environment overrides the settings given to it, and it finds a bench only on this process's sys.path.
     from xml.etree import ElementTree
 
     import find_libpython
@@ -69,7 +68,7 @@ def run_bench(
         "GPI_USERS": f"{libpython};{config.pygpi_entry_point()}",
         "PYGPI_PYTHON_BIN": sys.executable,
         "PYTHONPATH": ":".join([str(file.parent), *sys.path]),
-        "COCOTB_TOPLEVEL": top,
+        "COCOTB_TOPLEVEL": design.top,
         "COCOTB_TEST_MODULES": file.stem,
         "COCOTB_TEST_FILTER": "",
         "COCOTB_RESULTS_FILE": str(results),
@@ -83,7 +82,7 @@ def run_bench(
         **(env or {}),
     }
     doing = f"The cocotb bench {file.stem}"
-    output = process.run(command, doing, folder, settings, TIMEOUT_SECONDS)
+    output = process.run(design.cocotb_command(waves is not None), doing, folder, settings, TIMEOUT_SECONDS)
     if waves:
         with atomic_path(waves) as partial:
             shutil.move(folder / "dump.vcd", partial)

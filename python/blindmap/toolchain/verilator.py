@@ -9,8 +9,9 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
-from blindmap.files import atomic_folder, atomic_path, cache_entry, content_key, result_key
+from blindmap.files import atomic_folder, cache_entry, cached_file, content_key, result_key
 from blindmap.progress import step
 from blindmap.toolchain import process, programs
 
@@ -44,6 +45,17 @@ class Simulator:
     """The program made of the C++ harness, which sees the design as `Vtop`."""
     cocotb: Path
     waves: bool
+    undefined: Literal["zeros", "ones", "random"] = "random"
+    """What registers start as under cocotb, and what an X becomes."""
+
+    @property
+    def top(self) -> str:
+        return self.hdl.top
+
+    def cocotb_command(self, waves: bool) -> list[str | Path]:
+        reset, seed = {"zeros": (0, 1), "ones": (1, 2), "random": (2, 1)}[self.undefined]
+        options = [f"+verilator+rand+reset+{reset}", f"+verilator+seed+{seed}"]
+        return [self.cocotb, *options, *(["--trace"] if waves else [])]
 
 
 def lint(hdl: Hdl, flags: Sequence[str] = ("-Wall",)) -> None:
@@ -75,29 +87,28 @@ def run_alone(hdl: Hdl, cwd: Path) -> str:
     """Run a bench that makes its own clock, in `cwd`. Returns what it printed, or raises ToolError."""
     verilator, compiler = programs.require("verilator"), programs.compiler()
     key = result_key(f"{verilator} {compiler}", str(hdl.arguments), list(hdl.files), run_alone)
-    with cache_entry("simulators", f"{key}.bench") as program:
-        if not program.exists():
-            with (
-                step(f"Compiling {hdl.top} with Verilator"),
-                tempfile.TemporaryDirectory(prefix="blindmap-") as work,
-            ):
-                hdl.copy_to(Path(work))
-                settings = (
-                    f"CXX={compiler.path} LINK={compiler.path} AR=ar OBJCACHE= OPT_FAST=-O0 OPT_GLOBAL=-O0"
-                )
-                flags = [
-                    "--binary",
-                    "-Wno-fatal",
-                    "-Wno-lint",
-                    "-Wno-style",
-                    "-o",
-                    "bench",
-                    "-MAKEFLAGS",
-                    settings,
-                ]
-                verilator.run([*flags, "-j", str(process.cores()), *hdl.arguments], "Verilating", Path(work))
-                with atomic_path(program) as partial:
-                    shutil.copy(Path(work, "obj_dir", "bench"), partial)
+
+    def compile_to(program: Path) -> None:
+        with (
+            step(f"Compiling {hdl.top} with Verilator"),
+            tempfile.TemporaryDirectory(prefix="blindmap-") as work,
+        ):
+            hdl.copy_to(Path(work))
+            settings = f"CXX={compiler.path} LINK={compiler.path} AR=ar OBJCACHE= OPT_FAST=-O0 OPT_GLOBAL=-O0"
+            flags = [
+                "--binary",
+                "-Wno-fatal",
+                "-Wno-lint",
+                "-Wno-style",
+                "-o",
+                "bench",
+                "-MAKEFLAGS",
+                settings,
+            ]
+            verilator.run([*flags, "-j", str(process.cores()), *hdl.arguments], "Verilating", Path(work))
+            shutil.copy(Path(work, "obj_dir", "bench"), program)
+
+    program = cached_file("simulators", f"{key}.bench", compile_to)
     # Without the limit, $fatal would abort and leave a core file.
     return process.run([program, "+verilator+error+limit+1000"], f"The bench {hdl.top}", cwd, timeout=3600)
 
@@ -131,12 +142,12 @@ def _compile(
         arguments = ["-s", f"-j{process.cores()}", "-f", "Vtop.mk", *settings, *targets]
         programs.require("make").run(arguments, "Compiling the Verilated design", objects)
 
+    def compile_runtime(library: Path) -> None:
+        make("libverilated.a")
+        shutil.copyfile(objects / "libverilated.a", library)
+
     # Verilator's run-time library is the same for every design, and takes longer than a small one.
-    with cache_entry("simulators", f"runtime-{tools_key}.a") as runtime:
-        if not runtime.exists():
-            make("libverilated.a")
-            with atomic_path(runtime) as partial:
-                shutil.copyfile(objects / "libverilated.a", partial)
+    runtime = cached_file("simulators", f"runtime-{tools_key}.a", compile_runtime)
     make("libVtop.a", "harness.o", "cocotb.o")
     libraries = _cocotb_libraries()
     vpi = [f"-Wl,-rpath,{libraries}", f"-L{libraries}", "-lcocotbvpi_verilator"]

@@ -43,7 +43,10 @@ def mapped(hdl: Hdl, fabric: str, timeout: float | None = None) -> Path:
     """A folder in the cache with SCRIPT, REPORT and NETLIST, and for an ECP5 the same cells as CELLS."""
     if not fabric:
         raise InputError(UNKNOWN_FABRIC)
+    kept, files = [REPORT, NETLIST], list(hdl.files)
     if fabric == "ecp5":
+        kept.append(CELLS)
+        files.append(bundled.folder("hls") / _CARRY_CHAINS)
         mapping = (
             f"synth_ecp5 -top {hdl.top} -run :coarse\n"
             "# An ECP5's LUTs make poor memory, so each RAM goes where it costs least.\n"
@@ -63,8 +66,6 @@ def mapped(hdl: Hdl, fabric: str, timeout: float | None = None) -> Path:
         )
     # A wire for each bit, or a simulator would take a bus that feeds itself for a loop.
     netlist = f"rename -hide w:*; splitnets; opt_clean -purge; write_verilog -noattr {NETLIST}\n"
-    kept = (REPORT, NETLIST, *[CELLS] * (fabric == "ecp5"))
-    files = [*hdl.files, *[bundled.folder("hls") / _CARRY_CHAINS] * (fabric == "ecp5")]
     return run_script(reading(hdl) + mapping + netlist, files, kept, "Synthesis by Yosys", timeout)
 
 
