@@ -10,6 +10,7 @@
 | Keep other processes out of a folder | `sole_use` |
 | Name a result by its inputs, settings and code | `result_key` |
 | Name data by their content alone | `content_key` |
+| Tell whether the data files that some code read have changed | `watching_reads`, `changed_files` |
 | Compute something once for all of a user's runs | `cached_file`, `cached_arrays` |
 """
 
@@ -26,6 +27,7 @@ from blindmap.files.code import Code
 from blindmap.files.formats import read_stored, require_format
 from blindmap.files.keys import content_key, result_key
 from blindmap.files.outputs import OWNER_MARK, Outputs, atomic_folder, forcing, require_ours
+from blindmap.files.reads import changed_files, watching_reads
 
 __all__ = [
     "OWNER_MARK",
@@ -38,6 +40,7 @@ __all__ = [
     "cached_arrays",
     "cached_file",
     "can_write",
+    "changed_files",
     "content_key",
     "forcing",
     "read_stored",
@@ -48,6 +51,7 @@ __all__ = [
     "require_writable",
     "result_key",
     "sole_use",
+    "watching_reads",
     "write_json",
     "write_text",
 ]

@@ -1,20 +1,71 @@
 """Seeded training whose result is kept, as plain arrays, until its recipe or data change."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from blindmap.errors import InputError
-from blindmap.files import Code, cached_arrays, result_key
+from blindmap.files import Code, atomic_path, cache_entry, changed_files, result_key, watching_reads
 from blindmap.networks.network import is_from
-from blindmap.progress import step
+from blindmap.networks.recipe_files import known_files, note_training
+from blindmap.progress import log, step
 from blindmap.quiet import quietly
+
+_FILES = "_files"
+
+
+class _RecipeCode(Code):
+    def __init__(self, *roots: Any) -> None:
+        super().__init__(*roots, without=("blindmap.deploy",))
+        self.sources = [root for root in roots if isinstance(root, Path)]
 
 
 def recipe_code(*roots: Any) -> Code:
     """A recipe's file and all that it imports, except what only handles the trained network."""
-    return Code(*roots, without=("blindmap.deploy",))
+    return _RecipeCode(*roots)
+
+
+def _kept_weights(
+    key: str, sources: list[Path], fit: Callable[[], Mapping[str, Any]]
+) -> dict[str, np.ndarray]:
+    """`fit()`'s arrays, from the cache unless a data file of the recipes in `sources` has changed."""
+
+    def known() -> dict[str, str]:
+        return {name: seen for source in sources for name, seen in known_files(source).items()}
+
+    # A copy of a recipe in another folder has the same key, and reads the files beside itself.
+    places = [str(source.resolve()) for source in sources]
+    with cache_entry("models", f"{key}.npz") as path:
+        saved = _arrays(path) if path.exists() else {}
+        places_then, files = json.loads(saved.pop(_FILES).item()) if saved else ([], {})
+        if changed := changed_files(files):
+            log.info("%s has changed since the recipe was trained.", changed[0])
+        if (
+            saved
+            and not changed
+            and known().items() <= files.items()
+            and (places_then == places or not files)
+        ):
+            log.info("Using the weights trained earlier from this recipe and data.")
+        else:
+            with watching_reads() as reads:
+                weights = fit()
+            files = known() | reads.record
+            with atomic_path(path) as partial:
+                np.savez(partial, **{**weights, _FILES: json.dumps([places, files])})
+            # Read back, so that a first and a later run cannot differ.
+            saved = _arrays(path)
+    for source in sources:
+        note_training(source, files)
+    return saved
+
+
+def _arrays(path: Path) -> dict[str, np.ndarray]:
+    with np.load(path) as archive:
+        return dict(archive)
 
 
 def trained(
@@ -22,7 +73,8 @@ def trained(
 ) -> tuple[Any, Any]:
     """The quantized model and its float snapshot. `train` fits the first in place and returns the second.
 
-    `recipe` goes into the key: the code and settings behind `build` and `train`.
+    `recipe` goes into the key: the code and settings behind `build` and `train`. The data files that
+    they read are checked too, as are those of any `recipe_code` that is `recipe` or one of its items.
     """
     model = build()
     kind = _Keras if is_from(model, "keras") else _Torch
@@ -44,8 +96,9 @@ def trained(
             for name, values in kind.weights(network).items()
         }
 
-    reused = "Using the weights trained earlier from this recipe and data."
-    saved = cached_arrays("models", result_key(recipe, x, seed, trained), fit, reused)
+    parts = recipe if isinstance(recipe, tuple | list) else [recipe]
+    sources = [source for part in parts if isinstance(part, _RecipeCode) for source in part.sources]
+    saved = _kept_weights(result_key(recipe, x, seed, trained), sources, fit)
     twin = kind.float_twin(model)
     for stage, network in (("quantized/", model), ("float/", twin)):
         kind.load(network, {n.removeprefix(stage): saved[n] for n in saved if n.startswith(stage)})
