@@ -1,7 +1,5 @@
 """Several good runs, the measured false-alarm rate, exposure, signed values, and the choice of members."""
 
-import json
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -16,12 +14,10 @@ from blindmap.dqm.monitor import learning
 from blindmap.dqm.monitor.controls import BetaBinomial
 from blindmap.dqm.monitor.false_alarms import FalseAlarms
 from blindmap.dqm.monitor.ranking import InjectedFaults, Ranking
-from blindmap.dqm.monitor.store import MonitorStore
 from blindmap.dqm.monitor.validation import CrossValidation
 from monitor.sensors import Neighbourly, dqm, dqm_json, good_run, refusal, save_maps
 
 PLAIN = ("--store", "store", "--members", "none")
-RELEASED = Path(__file__).parents[1] / "released" / "1fdee50"
 
 
 def spectrum(seed, length=200, tilt=0.0):
@@ -201,22 +197,3 @@ def test_signed_values_are_judged_by_their_shift():
     assert fault.items() >= {"row": 4, "kind": "low", "severity": "alarm", "spans": [[101, 200]]}.items()
     assert (fault["shift"], common["shift"]) == pytest.approx((-2, 1), abs=0.2) and "factor" not in fault
     assert "shift -2" in blindmap.scan_run("next.npz", "store")._repr_html_()
-
-
-def test_a_released_store_changes_rule_when_it_learns_and_back_on_rollback(capsys):
-    store = MonitorStore(shutil.copytree(RELEASED / "store", Path("store")))
-    scan = ("scan", RELEASED / "next.npy", "--store", "store", "--no-page")
-    before, baseline = dqm_json(capsys, *scan), store.ensemble(store.current()).baseline
-    assert before["verdict"] == "bad"
-    assert "random split" in blindmap.monitor_status("store").findings()[-1]
-    assert "Leave out --exposure" in refusal(capsys, *scan, "--exposure", "events.csv")
-    counts = np.zeros((200, baseline.detector.size))
-    counts[:, baseline.live] = np.random.default_rng(0).poisson(
-        baseline.mean_counts, (200, baseline.live.sum())
-    )
-    status = dqm_json(capsys, "refresh", saved("good", baseline.detector.to_maps(counts)), "--store", "store")
-    assert (len(status["members"]), status["false_alarms"]["left_out"]) == (2, "blocks")
-    assert json.loads(Path("store/store.json").read_text())["format"] == 2
-    assert dqm_json(capsys, *scan)["windows"] != before["windows"]
-    assert dqm("rollback", "--store", "store") == 0
-    assert dqm_json(capsys, *scan) == before

@@ -47,9 +47,10 @@ def test_tail_of_wide_normal_values():
 
 @pytest.mark.parametrize("length", [1, 3, 5])
 def test_false_alarms_follow_the_stated_rate(rule, length):
-    counts = good_run(2, 1000 * length).counts
-    assert 0.04 < flagged(replace(rule, rate=0.1), counts, length) < 0.12
-    assert flagged(rule, counts, length) <= 0.012
+    # The rule errs low, at 0.076 over five runs. One run's 1,000 windows gave from 0.047 to 0.109.
+    runs = [good_run(seed, 1000 * length).counts for seed in (2, 3)]
+    assert 0.05 < np.mean([flagged(replace(rule, rate=0.1), counts, length) for counts in runs]) < 0.12
+    assert flagged(rule, runs[0], length) <= 0.012
 
 
 def _low_counts(seed, length):
@@ -146,7 +147,9 @@ def test_a_member_that_explains_shared_noise_beats_the_control():
     control, rule = rule_for(good), rule_for(good, [Neighbourly(good.mean(axis=0))])
     assert rule.corrections.slope[0] == pytest.approx(1, abs=0.05)
     assert flagged(rule, test) <= 0.03
-    test[:, CHANNEL] *= 0.92
+    # The rule allows 1.3% of noise and flags at Z = 4.44, which is a loss of 5.7%. So a loss of 6% is found
+    # in only 74% of windows, and one of 7% in all. The control finds neither.
+    test[:, CHANNEL] *= 0.93
     assert flagged(rule, test) > 0.95
     assert flagged(control, test) < 0.5
 

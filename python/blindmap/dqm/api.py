@@ -89,6 +89,6 @@ def _take_in(
             from blindmap.dqm.readers.columns import require_by_run
 
             require_by_run(Path(options.exposure), recording.number)
-        known = known or replace(recording.layout, prefer_cut=True)
+        known = known or recording.layout
     learning.learn(given, store, train, options)
     return MonitorStatus.of(store)

@@ -54,7 +54,7 @@ def _describe_reach(rule: CalibratedRule, runs: int) -> None:
             "The good data differ so much in shape that a change of under %.0f%% in a typical channel now "
             "passes as normal.%s",
             100 * limit,
-            " Keep runs taken in other conditions in a store of their own." * (runs > 1),
+            " Keep runs taken in other conditions in a store of their own." if runs > 1 else "",
         )
 
 

@@ -56,7 +56,8 @@ class AlarmCommand:
             is_new = starts[-1] not in earlier and not (
                 name in told.lasting and first == windows[0]["first_ls"]
             )
-            new += [fault | {"where": where}] * is_new
+            if is_new:
+                new.append(fault | {"where": where})
             if last == windows[-1]["last_ls"]:
                 lasting[name] = is_new
         delivered = not new or self._run(document, new)

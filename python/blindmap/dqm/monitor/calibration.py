@@ -23,7 +23,7 @@ _SECOND_LOOK = 1.1
 """Raises the threshold of every view of the channels but one, so that together they keep the stated rate."""
 _USUAL_SHARE = 0.95
 _UNSTABLE_SHARE, _UNSTABLE_BEYOND = 0.01, 2
-_MIN_STALE_DRIFT = 0.02
+MIN_STALE_DRIFT = 0.02
 
 Folds = Mapping[int, Sequence[Deviations]]
 """Window length -> the deviations of each part that was left out."""
@@ -58,16 +58,13 @@ class Calibration:
             )
             views = [*channels / widths, np.concatenate([fold.box_z for fold in folds[length]]) / box_widths]
             found = np.array([[tail_scales(sign * z, len(widths)) for sign in (-1, 1)] for z in views])
-            stretched = 1 + MARGIN * (found.transpose(2, 0, 1) - 1)
-            stretched = np.maximum(stretched, LEAK * stretched[..., ::-1])
-            stretched[:, np.delete(np.arange(len(channels)), SETTLED)] *= _SECOND_LOOK
-            scales.append(stretched)
+            scales.append(stretched(found.transpose(2, 0, 1)))
             reached = [
                 np.quantile(np.nan_to_num(fold.changes), _USUAL_SHARE, axis=0) for fold in folds[length]
             ]
             limits.append(np.maximum(MARGIN * np.max(reached, axis=0), smallest_changes))
         drift = max(np.quantile(fold.drift, _USUAL_SHARE) for fold in usual)
-        stale = np.array(max(MARGIN * drift, _MIN_STALE_DRIFT))
+        stale = np.array(max(MARGIN * drift, MIN_STALE_DRIFT))
         return cls(np.array(lengths), np.array(scales), widths, box_widths, np.array(limits), stale)
 
     def scales_at(self, length: int, rate: float) -> np.ndarray:
@@ -86,6 +83,14 @@ class Calibration:
 
         channels = np.max(list(map(size, found.z, views)), axis=0) / self.widths
         return np.maximum(channels, found.silent_z), size(found.box_z, boxes) / self.box_widths
+
+
+def stretched(reach: np.ndarray) -> np.ndarray:
+    """One length's `scales`, from (RATES, views + 1, 2): how far good data reached beyond normal noise."""
+    scales = 1 + MARGIN * (reach - 1)
+    scales = np.maximum(scales, LEAK * scales[..., ::-1])
+    scales[:, np.delete(np.arange(reach.shape[1] - 1), SETTLED)] *= _SECOND_LOOK
+    return scales
 
 
 def _widths(z: np.ndarray, normal: float) -> np.ndarray:

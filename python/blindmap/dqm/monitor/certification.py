@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 from scipy.special import bdtrc
 
-from blindmap.dqm.monitor.format1.baseline import Baseline
 from blindmap.dqm.monitor.gap import GapRule
 from blindmap.dqm.monitor.scanning import Scan
 from blindmap.dqm.monitor.threshold import FALSE_ALARM_RATE
@@ -42,9 +41,7 @@ def run_verdict(scan: Scan, usual_outside_share: float) -> tuple[RunVerdict, str
     rate = FALSE_ALARM_RATE if isinstance(scan.rule, GapRule) else scan.rule.rate
     changed = scan.conditions["changed"].windows if "changed" in scan.conditions else 0
     reasons = {
-        "the detector was silent, and nothing says whether there was beam": bool(
-            scan.silent or (isinstance(scan.baseline, Baseline) and scan.no_beam)
-        ),
+        "the detector was silent, and nothing says whether there was beam": bool(scan.silent),
         "counts lie outside the mask": scan.recording.outside_share > usual_outside_share + OUTSIDE_SHARE,
         "a change of conditions": changed >= STALE_SHARE * total,
         "more warnings than chance explains": flagged and bdtrc(flagged - 1, total, rate) < _SURPRISE,

@@ -11,10 +11,9 @@ from blindmap.dqm.member import Member
 from blindmap.dqm.monitor.calibrated import CalibratedRule
 from blindmap.dqm.monitor.calibration import Calibration
 from blindmap.dqm.monitor.corrections import Corrections
-from blindmap.dqm.monitor.format1.baseline import Baseline
-from blindmap.dqm.monitor.format1.rule import Correction, Format1Rule, Thresholds
 from blindmap.dqm.monitor.gap import GapRule
-from blindmap.dqm.monitor.options import ScanOptions, refuse_given
+from blindmap.dqm.monitor.migration import rule_of_format_1
+from blindmap.dqm.monitor.options import ScanOptions
 from blindmap.dqm.monitor.reference import Reference
 from blindmap.dqm.monitor.signed import SignedScale
 from blindmap.dqm.monitor.threshold import FALSE_ALARM_RATE
@@ -24,36 +23,31 @@ from blindmap.dqm.zscores import GAP_THRESHOLD, ResidualStatistics
 from blindmap.errors import InputError
 
 STATISTICS_FORMAT = 2
-Rule = CalibratedRule | Format1Rule | GapRule
+Rule = CalibratedRule | GapRule
 T = TypeVar("T")
-# Fields that format 1 knows by another name.
-_FORMAT_1_NAMES = {"mean_counts": "usual", "slope": "trust", "variance_ratio": "noise_left"}
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     members: Sequence[Member]
-    calibrated: CalibratedRule | Format1Rule
+    calibrated: CalibratedRule
     statistics: Sequence[ResidualStatistics]
     histograms: tuple[str, ...] = ()
     scale: SignedScale | None = None
     """For values that are no counts."""
 
     @property
-    def baseline(self) -> Reference | Baseline:
+    def baseline(self) -> Reference:
         return self.calibrated.baseline
 
     @property
     def layout(self) -> Layout:
-        recent = isinstance(self.calibrated, CalibratedRule)
-        return Layout(self.baseline.detector, self.histograms, signed=bool(self.scale), prefer_cut=recent)
+        return Layout(self.baseline.detector, self.histograms, signed=bool(self.scale))
 
     def rule(self, options: ScanOptions) -> Rule:
         def threaded(members: Sequence[Member]) -> list[Member]:
             return [replace(member, threads=options.threads) for member in members]
 
-        if isinstance(self.calibrated, Format1Rule):
-            refuse_given("This store knows no exposure until it next learns", exposure=options.exposure)
         if options.rule == "gap":
             self.require_members("The gap rule")
             return GapRule(
@@ -69,7 +63,6 @@ class Ensemble:
     def save(self, path: Path) -> None:
         """All but the members, which outlive any one state."""
         rule = self.calibrated
-        assert isinstance(rule, CalibratedRule)
         parts: dict[str, Any] = {"reference": rule.baseline, "calibration": rule.calibration}
         parts |= {"corrections": rule.corrections, "scale": self.scale}
         parts |= {f"statistics{place}": part for place, part in enumerate(self.statistics)}
@@ -84,18 +77,14 @@ class Ensemble:
 
     @classmethod
     def load(cls, path: Path, members: Sequence[Member], version: int = STATISTICS_FORMAT) -> "Ensemble":
-        stored_as = _FORMAT_1_NAMES if version == 1 else {}
         with open_archive(path, "a store's statistics", version) as (facts, detector, arrays):
 
             def part(kind: type[T], prefix: str, *first: object) -> T:
-                return kind(*first, *(arrays[f"{prefix}.{stored_as.get(n, n)}"] for n in _array_fields(kind)))
+                return kind(*first, *(arrays[f"{prefix}.{n}"] for n in _array_fields(kind)))
 
             places = range(len(members))
-            rule: CalibratedRule | Format1Rule
             if version == 1:
-                each = [part(Correction, f"correction{place}") for place in places]
-                baseline = part(Baseline, "reference", detector)
-                rule = Format1Rule(baseline, members, each, part(Thresholds, "thresholds"))
+                rule = rule_of_format_1(detector, arrays)
             else:
                 rule = CalibratedRule(
                     part(Reference, "reference", detector), part(Calibration, "calibration")

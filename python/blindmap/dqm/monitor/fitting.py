@@ -174,7 +174,7 @@ def _with_shape(reference: Reference, sums: list[np.ndarray], lengths: list[int]
     if len(rings) >= MIN_GROUPS:
         by_ring = rings.to_channels(rings.means(shape / spread**2)[0] / rings.means(1 / spread[None] ** 2)[0])
         parts = [(by_ring, len(rings)), (shape - by_ring, len(spread))]
-    modes = np.concatenate([saturation[1:], *(_components(part, spread, freedom) for part, freedom in parts)])
+    modes = np.concatenate([saturation[1:], *(shape_modes(part, spread, freedom) for part, freedom in parts)])
     return replace(reference, mean_counts=mean_counts, modes=modes.astype(np.float32))
 
 
@@ -197,7 +197,7 @@ def _saturation(mean_counts: np.ndarray) -> np.ndarray:
     return np.zeros((0, len(mean_counts)))
 
 
-def _components(shape: np.ndarray, spread: np.ndarray, freedom: int) -> np.ndarray:
+def shape_modes(shape: np.ndarray, spread: np.ndarray, freedom: int) -> np.ndarray:
     """Of (stretches, channels) shapes with so many independent columns. Each has a mean square of 1."""
     _, strengths, modes = np.linalg.svd(shape / spread, full_matrices=False)
     sides = np.sqrt([len(shape), freedom])

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from blindmap.dqm.member import Member, NoNetwork
-from blindmap.dqm.monitor.format1.baseline import Baseline
 from blindmap.dqm.monitor.reference import Reference
 from blindmap.dqm.monitor.robust import width
 from blindmap.dqm.monitor.verdict import Verdict, worst_first
@@ -15,7 +14,7 @@ from blindmap.dqm.zscores import GAP_THRESHOLD, ResidualStatistics, channels_abo
 
 @dataclass(frozen=True, eq=False)
 class GapRule:
-    baseline: Reference | Baseline
+    baseline: Reference
     """Decides nothing here. It says how far a flagged channel has moved."""
     members: Sequence[Member | NoNetwork]
     statistics: Sequence[ResidualStatistics]

@@ -37,7 +37,9 @@ class KnownFault(BaseModel):
     @property
     def end(self) -> str:
         ends = [f"{self.until:%Y-%m-%d %H:%M %Z}"] if self.until else []
-        return " or ".join(ends + [f"run {self.until_run}"] * (self.until_run is not None))
+        if self.until_run is not None:
+            ends.append(f"run {self.until_run}")
+        return " or ".join(ends)
 
 
 class _KnownFile(BaseModel):

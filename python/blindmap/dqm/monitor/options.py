@@ -67,13 +67,13 @@ class ReadOptions:
     @contextmanager
     def open(self, path: Path, known: Layout | None = None) -> Iterator[Recording]:
         """Read and check a run. What these options leave open is taken from `known`, a store's layout."""
-        known = known or Layout(prefer_cut=True)
+        known = known or Layout()
         if known.signed is False:
             refuse_given("The store watches counts", signed=self.signed)
         detector = read_mask(Path(self.mask)) if self.mask else known.detector
         detector = subdetector(self.detector) if self.detector else detector
         histograms = tuple(self.histograms) or known.histograms
-        layout = Layout(detector, histograms, self.all_cells, self.signed or known.signed, known.prefer_cut)
+        layout = Layout(detector, histograms, self.all_cells, self.signed or known.signed)
         reading = Reading(self.run, self.repeats, Path(self.exposure) if self.exposure else None)
         with open_run(path, layout, reading) as recording:
             if not recording.layout.histograms:
@@ -116,7 +116,7 @@ class LearnOptions(ReadOptions):
         """Whether to train, given the pairs that the store has, or None for a new store."""
         if self.members == "pairs" or (self.members is None and (pairs is None or pairs)):
             return True
-        why = "No network is trained" + " without --members pairs" * (self.members is None)
+        why = "No network is trained" if self.members else "No network is trained without --members pairs"
         refuse_given(why, size=self.size != "full", pairs=self.pairs != PAIRS)
         return False
 

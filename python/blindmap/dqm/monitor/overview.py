@@ -115,7 +115,7 @@ def run_table(document: Document) -> Table:
     rows = [
         [
             run["run"] or "",
-            run["file"] + " (simulated)" * bool(run["simulated"]),
+            run["file"] + (" (simulated)" if run["simulated"] else ""),
             run["verdict"] or "unreadable",
             *("" if run["error"] else run[key] for key in ("windows", "anomalous_windows", "alarm_windows")),
             run["reason"] or run["error"],
@@ -145,7 +145,7 @@ def overview_page(document: Document) -> Page:
     sections = [Section("Runs", [_history_plot(document), run_table(document)])]
     if document["faults"]:
         sections.append(Section("Each fault's history", [history_table(document)]))
-    notes = ["Some or all of these runs are simulated."] * any(run["simulated"] for run in runs)
+    notes = ["Some or all of these runs are simulated."] if any(run["simulated"] for run in runs) else []
     return Page(f"Overview of {len(runs):,} scans", "", notes, overview_findings(document), sections)
 
 

@@ -27,7 +27,8 @@ def scan_page(scan: Scan, document: Document) -> Page:
         table = [fault_table(document, FAULTS_LISTED)] if every_fault(document) else []
         maps = [_window_plot(scan, shown) for shown in scan.maps]
         sections = [Section("Where", maps[:1]), Section("When", [_timeline(document), *table])]
-        sections += [Section("Other faults' windows", maps[1:])] * (len(maps) > 1)
+        if len(maps) > 1:
+            sections.append(Section("Other faults' windows", maps[1:]))
     run = f"Run {document['run']} in " if document["run"] else ""
     return Page(
         f"{document['verdict'].upper()}: {run}{document['file']}",
@@ -69,8 +70,9 @@ def _timeline(document: Document) -> Plot:
     highest = max(1, column("misfit").max(), column("change").max())
     fit.set(xlabel="lumisection", ylabel="over limit", ylim=(0, 1.2 * highest))
     fit.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    urgent = "the most urgent faults, " if faults else ""
     caption = (
-        f"Each window's score, {'the most urgent faults, ' * bool(faults)}and how far the healthy channels "
+        f"Each window's score, {urgent}and how far the healthy channels "
         "scatter (misfit) and the whole shape has moved (change)."
     )
     return Plot("timeline", figure, caption)
@@ -110,7 +112,9 @@ def _window_plot(scan: Scan, shown: WindowMap) -> Plot:
     caption += (
         "A ring marks a faulty channel outside faulty boxes, a cross a known fault, and grey no channel."
     )
-    return Plot("maps", figure, caption + f" These {DEPTHS_DRAWN} depths have most flags." * cut)
+    if cut:
+        caption += f" These {DEPTHS_DRAWN} depths have most flags."
+    return Plot("maps", figure, caption)
 
 
 def _maps(

@@ -140,6 +140,11 @@ class Reference:
         """(1 + modes, live channels): the level, and then the modes."""
         return np.concatenate([np.ones((1, len(self.mean_counts)), np.float32), self.modes])
 
+    @property
+    def views(self) -> int:
+        """How many `Deviations.z` has."""
+        return 3 if self.detector.is_line and len(self.mean_counts) >= _MIN_BINS else 2
+
     def fit(
         self, counts: np.ndarray, exposure: np.ndarray | None = None, masked: np.ndarray | None = None
     ) -> WindowFit:
@@ -200,7 +205,7 @@ class Reference:
         settled = rest / np.sqrt(_total(fit.noise, self._drift(rest + skip, fit.noise)) + wander)
         # A channel that returns to its reference value has no fault, whatever it did earlier in the run.
         views = [z, np.where(z * np.sign(rest) > _MIN_Z, settled, settled.clip(-_MIN_Z, _MIN_Z))]
-        if self.detector.is_line and len(self.mean_counts) >= _MIN_BINS:
+        if self.views > len(views):
             views.append(_against_neighbours(deviation, skip, fit.noise + wander))
         scatter, rates = (
             np.sqrt(drift.mean(axis=1) + ring_spread[:, 0] ** 2),

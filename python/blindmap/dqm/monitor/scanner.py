@@ -51,7 +51,7 @@ class Scanner:
 
     def scan(self, path: Path) -> ScanResult:
         baseline = self._rule.baseline
-        if self.options.exposure and (self._scale or getattr(baseline, "per", None) == NO_EXPOSURE):
+        if self.options.exposure and (self._scale or baseline.per == NO_EXPOSURE):
             log.warning(
                 "The store was learned without exposure, so --exposure only says when there was beam."
             )

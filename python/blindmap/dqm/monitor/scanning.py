@@ -10,13 +10,10 @@ import numpy as np
 from blindmap.dqm.exposure import beam_state
 from blindmap.dqm.monitor.calibrated import CalibratedRule
 from blindmap.dqm.monitor.ensemble import Rule
-from blindmap.dqm.monitor.format1.baseline import Baseline
-from blindmap.dqm.monitor.format1.rule import Format1Rule
 from blindmap.dqm.monitor.gap import GapRule
 from blindmap.dqm.monitor.known import KnownChannels, KnownFault
 from blindmap.dqm.monitor.memory import RunMemory
 from blindmap.dqm.monitor.reference import rough_level
-from blindmap.dqm.monitor.robust import median
 from blindmap.dqm.monitor.signed import SignedScale
 from blindmap.dqm.monitor.verdict import ALARM_FACTOR, DEAD_BELOW, Severity, Verdict, severity_of, worst
 from blindmap.dqm.monitor.windowing import Window, Windowing, counting_part
@@ -101,7 +98,7 @@ class Scan:
     ) -> None:
         self.recording, self.length, self.scale, self.baseline = recording, length, scale, rule.baseline
         self.known = KnownChannels(known, recording.detector, recording.number)
-        self.rule = rule if isinstance(rule, Format1Rule) else replace(rule, masked=self.known.covered)
+        self.rule = replace(rule, masked=self.known.covered)
         self.windows: list[ScannedWindow] = []
         self.silent: list[int] = []
         self.channel_faults: dict[tuple[int, bool], FaultHistory] = {}
@@ -141,8 +138,6 @@ class Scan:
             self._record(window, verdict, dead[level > REVIVED_LEVEL].tolist())
 
     def _median_expected(self, counts: np.ndarray) -> np.ndarray:
-        if isinstance(self.baseline, Baseline):
-            return median(self.baseline.expectation(counts).expected.sum(axis=1))
         seen, mean = counts.sum(axis=1).compress(self.baseline.live, axis=-1), self.baseline.mean_counts
         return np.median(mean) * np.exp(rough_level(seen, mean))
 
@@ -210,8 +205,6 @@ class Scan:
         live, factors = self.baseline.live, np.full(self.recording.detector.size, np.nan)
         if silent := [each.counts[live] for each in window if each.silent]:
             factors[live] = np.mean(silent, axis=0) / self.baseline.mean_counts
-        elif isinstance(self.baseline, Baseline):
-            factors[live] = self.baseline.factors(counting_part(window)[0][None])[0]
         else:
             counts, exposure = counting_part(window)
             fit = self.baseline.fit(counts[None], exposure[None], self.known.covered)

@@ -1,11 +1,9 @@
 """What a store holds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from blindmap.dqm.monitor.false_alarms import FalseAlarms
-from blindmap.dqm.monitor.format1.rule import Format1Rule
 from blindmap.dqm.monitor.ranking import Ranking
 from blindmap.dqm.monitor.results import Document, known_fault
 from blindmap.dqm.monitor.store import MonitorStore
@@ -27,9 +25,8 @@ class MonitorStatus:
         """Of the store's current state."""
         state = store.current()
         ensemble = store.ensemble(state)
-        rule, explained = ensemble.calibrated, state.variance_explained
-        if isinstance(rule, Format1Rule):
-            explained = [round(1 - float(np.median(each.variance_ratio)), 4) for each in rule.corrections]
+        rule = ensemble.calibrated
+        explained: Sequence[float | None] = state.variance_explained or [None] * len(ensemble.members)
         members = [
             {"run": pair.run.name, "scaling": member.scaling}
             | pair.run.model_dump(include={"lumisections", "simulated"})
@@ -73,13 +70,13 @@ class MonitorStatus:
         if summary["false_alarms"] is None:
             return [
                 *found,
-                "That rate is from a random split of one run. Learn or refresh to have it measured.",
+                "That rate is from a random split of one run, and the rule does without the networks. "
+                "Learn or refresh to have both measured.",
             ]
         found += FalseAlarms(**summary["false_alarms"]).sentences()
         if summary["ranking"]:
-            caveat = " With two runs, a third may well change that order." * (
-                len(summary["reference_runs"]) == 2
-            )
+            two = len(summary["reference_runs"]) == 2
+            caveat = " With two runs, a third may well change that order." if two else ""
             found.append(Ranking(**summary["ranking"]).sentence() + caveat)
         else:
             found.append("There is too little held-out data to say which method is best.")
@@ -94,10 +91,10 @@ class MonitorStatus:
         """The members and the history; then any ranking of the methods, and any known faults."""
         members = [
             [
-                member["run"] + " (simulated)" * member["simulated"],
+                member["run"] + (" (simulated)" if member["simulated"] else ""),
                 member["scaling"],
                 f"{member['lumisections']:,}",
-                f"{member['variance_explained']:.1%}",
+                "not measured" if (share := member["variance_explained"]) is None else f"{share:.1%}",
             ]
             for member in self.summary["members"]
         ]
@@ -111,7 +108,12 @@ class MonitorStatus:
             for state in self.summary["history"]
         ]
         known = [
-            [fault["where"], fault["treatment"], fault["end"] + " (ended)" * fault["ended"], fault["reason"]]
+            [
+                fault["where"],
+                fault["treatment"],
+                fault["end"] + (" (ended)" if fault["ended"] else ""),
+                fault["reason"],
+            ]
             for fault in self.summary["known_faults"]
         ]
         title = f"Members, oldest first, with statistics from {self.summary['statistics_from']}"

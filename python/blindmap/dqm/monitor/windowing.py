@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from blindmap.dqm.exposure import beam_state
-from blindmap.dqm.monitor.format1.baseline import Baseline, has_beam
 from blindmap.dqm.monitor.reference import Reference
 from blindmap.dqm.monitor.signed import SignedScale
 from blindmap.dqm.monitor.silence import is_silent
@@ -32,7 +31,7 @@ Window = list[Lumisection]
 @dataclass(frozen=True, eq=False)
 class Windowing:
     recording: Recording
-    baseline: Reference | Baseline
+    baseline: Reference
     scale: SignedScale | None
     length: int
 
@@ -66,8 +65,6 @@ class Windowing:
 
     def _states(self, run: Run) -> tuple[np.ndarray, np.ndarray]:
         counts, never = run.counts[:, self.baseline.live], np.zeros(len(run), bool)
-        if isinstance(self.baseline, Baseline):
-            return has_beam(counts, self.baseline.mean_counts), never
         silent = never if self.scale else is_silent(counts, self.baseline.least_expected(run.exposure))
         return beam_state(run.exposure) != 0, silent
 

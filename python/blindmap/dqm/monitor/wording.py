@@ -73,7 +73,7 @@ def notes(document: Document) -> list[str]:
         "incomplete": "lacking a depth",
         "repeated": "repeated",
     }
-    found = ["This run is simulated."] * document["simulated"]
+    found = ["This run is simulated."] if document["simulated"] else []
     found += [
         f"Lumisections {word}: {span_text(spans)}."
         for key, word in words.items()
@@ -85,7 +85,9 @@ def notes(document: Document) -> list[str]:
         seen = f" Seen in lumisections {span_text(fault['spans'])}." if fault["spans"] else ""
         found.append("{where} is {treatment} until {end}: {reason}.".format_map(fault) + seen)
     for fault in document["ended_known_faults"]:
-        unnumbered = " This run has no number." * (not document["run"] and fault["until_run"] is not None)
+        unnumbered = (
+            " This run has no number." if not document["run"] and fault["until_run"] is not None else ""
+        )
         found.append(
             "{where} was {treatment} until {end}, and is judged again.".format_map(fault) + unnumbered
         )
@@ -120,7 +122,7 @@ def span_text(spans: Sequence[Sequence[int]]) -> str:
     shown = ", ".join(
         str(first) if first == last else f"{first}-{last}" for first, last in spans[:_SPANS_SHOWN]
     )
-    return shown + f" and {len(spans) - _SPANS_SHOWN:,} more" * (len(spans) > _SPANS_SHOWN)
+    return f"{shown} and {len(spans) - _SPANS_SHOWN:,} more" if len(spans) > _SPANS_SHOWN else shown
 
 
 def _size_text(fault: Document) -> str:

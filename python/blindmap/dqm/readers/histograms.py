@@ -89,7 +89,7 @@ def _cells(bins: tuple[int, ...], depths: int, layout: Layout) -> tuple[Detector
 def _usual(present: Collection[str], layout: Layout) -> tuple[str, ...]:
     """HCAL's occupancy maps, or the only histogram that there is."""
     detector = layout.detector if layout.detector and is_hcal(layout.detector) else hcal_endcap()
-    kinds = ("OccupancyCut", "Occupancy")[:: 1 if layout.prefer_cut else -1]
+    kinds = ("OccupancyCut", "Occupancy")
     families = [hcal_histograms(detector, kind, own_ho) for own_ho in (True, False) for kind in kinds]
     for enough in (all, any):
         for names in families:

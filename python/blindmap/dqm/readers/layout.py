@@ -30,8 +30,6 @@ class Layout:
     """With no detector, take every cell of the map as a channel."""
     signed: bool | None = None
     """Whether the values are measurements that may be negative, and no counts. None leaves it to the file."""
-    prefer_cut: bool = False
-    """With no histograms named, take HCAL's `OccupancyCut` before its `Occupancy`."""
 
     def cells_of(self, shape: tuple[int, ...]) -> tuple[Detector, np.ndarray, np.ndarray]:
         """The detector in a file's maps of this shape, its cells there, and those where no counts belong.

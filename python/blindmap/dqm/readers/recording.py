@@ -150,8 +150,7 @@ class Recording:
         return (
             f"lumisection {piece.lumisection} has {what} at {where}. "
             f"Counts are raw, from 0 to {MAX_COUNT:.0e}; leave cells that are no channel out of the mask."
-            + " For pedestals or times, start a store with --signed."
-            * (value < 0)
+            + (" For pedestals or times, start a store with --signed." if value < 0 else "")
         )
 
     def _read(self, place: int, size: int) -> np.ndarray:
