@@ -53,7 +53,7 @@ def fetch_run(
             return _write(pages, partial, run)
         except (RequestException, ValidationError, ImpossibleToRefreshTokenError) as error:
             refused = getattr(getattr(error, "response", None), "status_code", 0) in (401, 403)
-            remedy = f" Check {CLIENT_ID}, {CLIENT_SECRET} and --workspace." * refused
+            remedy = f" Check {CLIENT_ID}, {CLIENT_SECRET} and --workspace." if refused else ""
             raise InputError(
                 f"DIALS did not give run {run}, so nothing was written: {brief(error)}.{remedy}"
             ) from error

@@ -103,4 +103,4 @@ def _box(part: str, ieta: int, iphi: int) -> str:
     if part == "HO":
         wheel = "0" if abs(ieta) <= 4 else f"{1 if abs(ieta) <= 10 else 2}{side}"
         return f"HO{wheel}_S{(iphi + 1) % 72 // 6 + 1:02}"
-    return f"{part}{side}{'_S' * (part == 'HF')}{(iphi + 1) % 72 // 4 + 1:02}"
+    return f"{part}{side}{'_S' if part == 'HF' else ''}{(iphi + 1) % 72 // 4 + 1:02}"

@@ -105,7 +105,7 @@ def analyse(
         calibration_events=int(np.count_nonzero(runs[0].rows(reference, CALIBRATION))),
         evaluation_events={
             name: int(np.count_nonzero(runs[0].rows(name)))
-            for name in [reference] * runs[0].has_held_out(reference) + partners
+            for name in ([reference, *partners] if runs[0].has_held_out(reference) else partners)
         },
         operating_points=points,
     )

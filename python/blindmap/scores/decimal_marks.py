@@ -1,11 +1,13 @@
 """Numbers as people write them. 1.250 and 1,250 can each be read two ways, and most others only one."""
 
+from typing import TypeAlias
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 MARKS = ".,"
 _SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
-Cells = pa.Array | pa.ChunkedArray
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def _thousands(mark: str) -> str:

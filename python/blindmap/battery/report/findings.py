@@ -35,7 +35,9 @@ def findings(summary: Record) -> list[str]:
         if checked := where(summary["agreement"], stage=stage):
             wrong, events = (sum(each[name] for each in checked) for name in ("mismatches", "events"))
             counts.append(f"{stage} {wrong:,} of {events:,} (cells: {len(checked):,})")
-    return found + [f"Scores that differ from the quantized stage's: {'; '.join(counts)}."] * bool(counts)
+    if counts:
+        found.append(f"Scores that differ from the quantized stage's: {'; '.join(counts)}.")
+    return found
 
 
 def faults(summary: Record) -> list[str]:
@@ -70,7 +72,7 @@ def notes(summary: Record) -> list[str]:
         )
     if (seeds := len(summary["seeds"])) < 5:
         effect = "leave out the noise of training" if seeds == 1 else "are wide"
-        found.append(f"With {seeds} seed{'s' * (seeds > 1)}, intervals {effect}.")
+        found.append(f"With {seeds} seed{'s' if seeds > 1 else ''}, intervals {effect}.")
     fewest = min(each["calibration"] for each in summary["data"] if "calibration" in each)
     if (tail := int(fewest * min(summary["alphas"]))) < FEW_TAIL_EVENTS:
         found.append(

@@ -37,4 +37,4 @@ def direction(record: Record) -> str:
 
 
 def marked(text: str, record: Record) -> str:
-    return text + UNCONVERGED * bool(record["unconverged"])
+    return text + UNCONVERGED if record["unconverged"] else text

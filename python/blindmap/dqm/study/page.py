@@ -18,9 +18,9 @@ _MAX_TICKS = 13
 @styled()
 def study_page(results: StudyResults) -> Page:
     clean, faulty = (results.flagged("calibrated", case).total for case in (CLEAN, SINGLE[0.0]))
-    notes = [
-        "The runs are simulated. The paper's figures come from CMS data, and are context only."
-    ] * results.simulated
+    notes = []
+    if results.simulated:
+        notes.append("The runs are simulated. The paper's figures come from CMS data, and are context only.")
     notes.append(
         "Faults are injected into test windows. Brackets are 95% intervals that take windows as "
         f"independent. The counting limit knows every true mean, and flags {LIMIT_RATE:.0%} of good windows."
@@ -75,7 +75,7 @@ def _run_plot(
         if plan.shift:
             axes.axvline(plan.shift - 0.5, color="black", linestyle="--", linewidth=1)
     figure.legend(*panels[1].get_legend_handles_labels(), loc="outside upper center", ncols=len(misses))
-    shift = " The dashed line is the large shift." * bool(plan.shift)
+    shift = " The dashed line is the large shift." if plan.shift else ""
     return Plot(name, figure, f"{caption} Bands are 95% intervals.{shift}")
 
 

@@ -23,7 +23,7 @@ class StudyResults:
     simulated: bool
 
     def labelled(self, title: str) -> str:
-        return title + " (simulated)" * self.simulated
+        return f"{title} (simulated)" if self.simulated else title
 
     def windows(self, strategy: str, case: FaultCase, runs: slice = ALL_RUNS) -> np.ndarray:
         """The OUTCOME of each window; none if that pairing was not tried."""

@@ -132,9 +132,8 @@ def _against(results: StudyResults, what: str, strategy: str, other: str) -> str
     steps = [results.advantage(strategy, other, case) for case in SUBTLE]
     listed = ", ".join("{:+z.3f} [{:+z.3f}, {:+z.3f}]".format(*step) for step in steps)
     level = all(low <= 0 <= high for _, low, high in steps)
-    return (
-        f"At factors 0.8, 0.9 and 1.1, {what}: {listed}.{' None of these differs measurably from 0.' * level}"
-    )
+    caveat = " None of these differs measurably from 0." if level else ""
+    return f"At factors 0.8, 0.9 and 1.1, {what}: {listed}.{caveat}"
 
 
 def _tried(results: StudyResults, *strategies: str) -> list[str]:

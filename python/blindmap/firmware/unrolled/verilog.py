@@ -41,7 +41,7 @@ def generate(graph: Graph, pipeline: Pipeline, name: str, fabric: str) -> Verilo
     files = {f"{as_stages(module, name)}.v": as_stages(code, name) for module, code in modules.items()}
     operators = resources.files("alkaid") / "codegen" / "rtl" / "verilog" / "source"
     files |= {file.name: file.read_text(encoding="utf-8") for file in operators.iterdir()}
-    for module in ("stream_valid", *["shift_adder"] * (fabric == "ecp5")):
+    for module in ("stream_valid", "shift_adder") if fabric == "ecp5" else ("stream_valid",):
         files.pop(f"{module}.v", None)
         files[f"{module}.sv"] = (bundled.folder("firmware") / f"{module}.sv").read_text(encoding="utf-8")
 
