@@ -10,6 +10,7 @@ import pytest
 
 from blindmap.dqm.geometry import hcal_endcap
 from blindmap.dqm.readers import Layout, Reading, open_run, read_mask
+from blindmap.dqm.readers.histograms import hcal_histograms
 from blindmap.dqm.runs import Run, save_run
 from blindmap.errors import InputError
 
@@ -92,7 +93,10 @@ def test_csv_as_a_spreadsheet_saves_it(tmp_path):
 
 
 def test_dqmio_written_by_root():
-    run = read(Path(__file__).with_name("data") / "dqmio.root")
+    path = Path(__file__).with_name("data") / "dqmio.root"
+    # Its OccupancyCut, which is taken by default, is empty.
+    assert not read(path).counts.any()
+    run = read(path, Layout(histograms=hcal_histograms(HE, "Occupancy")))
     ieta, iphi, depth = HE.coordinates.T
     bins = depth * 100 + np.where(ieta < 0, ieta + 43, ieta + 42) + iphi // 36 / 2
     assert np.array_equal(run.counts, [7000 + bins, 8000 + bins])
