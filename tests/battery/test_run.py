@@ -188,3 +188,12 @@ def test_other_peoples_outputs_are_left_alone(folder, capsys):
     (folder / "theirs" / "report.html").write_text("mine")
     assert battery(folder, "plan.toml", "theirs") == 2
     assert "blindmap did not make it" in capsys.readouterr().err
+
+
+def test_not_even_force_replaces_the_plan(folder, capsys):
+    out = shutil.copytree(folder / "alone", folder / "holds the plan")
+    for name, copy in (("events.npz", "events.npz"), ("own.py", "own.py"), ("plan.toml", "summary.json")):
+        shutil.copy(folder / name, out / copy)
+    assert battery(out, "summary.json", ".", "--force") == 2
+    assert "would replace the input" in capsys.readouterr().err
+    assert (out / "summary.json").read_text() == (folder / "plan.toml").read_text()

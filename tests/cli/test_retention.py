@@ -140,6 +140,12 @@ def test_several_seeds_are_pooled_only_when_asked(retention):
     assert pooled["rows"] == retention({"vae": SCORE}, "--json")[1]["rows"]
 
 
+def test_a_report_never_replaces_the_table(retention, tmp_path):
+    (tmp_path / "page.html").symlink_to(tmp_path / "scores.parquet")
+    status, _, err = retention({"vae": SCORE}, f"--report={tmp_path / 'page.html'}")
+    assert status == 2 and "would replace the input" in err
+
+
 def test_no_heavy_library_is_imported(tmp_path):
     pyarrow.csv.write_csv(pa.table(EVENTS | {"vae": SCORE}), tmp_path / "a.csv")
     command = [sys.executable, "-X", "importtime", "-m", "blindmap", "retention", "a.csv", "--reference=qcd"]

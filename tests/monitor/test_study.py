@@ -1,3 +1,4 @@
+import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -59,8 +60,10 @@ def test_an_interrupted_study_resumes_and_static_models_degrade(trainings, monke
     assert low < value == 0.5 < high
     assert "counting limit" in tables.findings(summary)[-1]
 
+    # New trials reuse every member but one that was cut short.
+    os.truncate(next(Path("cache").glob("members/*/graph.npz")), 100)
     run_campaign(replace(PLAN, faulty_windows=1), Path("cache"))
-    assert (tried[3:], len(trainings)) == ([0, 1], 4)
+    assert (tried[3:], len(trainings)) == ([0, 1], 5)
 
 
 def test_a_study_of_users_runs(learned, trainings, capsys):

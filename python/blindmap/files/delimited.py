@@ -14,7 +14,7 @@ DELIMITERS = ",;\t|"
 _ROWS_SEARCHED, _CHARACTERS_SEARCHED = 200, 1 << 18
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     """A row that is not blank."""
 
     line: int
@@ -22,13 +22,13 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def read_rows(path: Path, delimiter: str, after: int = 0) -> Iterator[Row]:
+def read_rows(path: Path, delimiter: str, after: int = 0) -> Iterator[TextRow]:
     """Those below the line `after`."""
     with _opened(path) as text:
         yield from (row for row in _split(text, delimiter) if row.line > after)
 
 
-def find_header(path: Path, is_header: Callable[[list[str]], bool]) -> tuple[str, Row]:
+def find_header(path: Path, is_header: Callable[[list[str]], bool]) -> tuple[str, TextRow]:
     """The separator, and the fullest row whose cells pass `is_header`. If none does, the fullest of all."""
     with _opened(path) as text:
         lines = text.readlines(_CHARACTERS_SEARCHED)
@@ -41,7 +41,7 @@ def find_header(path: Path, is_header: Callable[[list[str]], bool]) -> tuple[str
     if not rows:
         raise InputError(f"{path} is empty, or not text in columns.")
 
-    def rank(candidate: tuple[str, Row]) -> tuple[bool, int, int]:
+    def rank(candidate: tuple[str, TextRow]) -> tuple[bool, int, int]:
         line, cells = candidate[1]
         # pandas leaves its index without a heading.
         return is_header(cells), 1 + sum(map(bool, cells[1:])), -line
@@ -58,6 +58,6 @@ def _opened(path: Path) -> Iterator[TextIO]:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
 
 
-def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+def _split(lines: Iterable[str], delimiter: str) -> Iterator[TextRow]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    return (Row(reader.line_num, cells) for cells in reader if "".join(cells).strip())
+    return (TextRow(reader.line_num, cells) for cells in reader if "".join(cells).strip())

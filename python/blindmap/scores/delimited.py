@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from blindmap.data.inputs.arrow import to_labels
 from blindmap.errors import InputError
-from blindmap.files.delimited import Row, find_header, read_rows
+from blindmap.files.delimited import TextRow, find_header, read_rows
 from blindmap.labels import Labels, folded, spelling
 from blindmap.scores.decimal_marks import MARKS, are_ambiguous, are_numbers, as_floats, marks_shown
 from blindmap.scores.table import ScoreTable
@@ -42,7 +42,7 @@ class DelimitedTable(ScoreTable):
         self._sampled = {at: cells for at, cells in enumerate(columns) if _is_numeric(cells)}
         super().__init__(path, self._header, [self._header[at] for at in self._sampled])
 
-    def _records(self) -> Iterator[Row]:
+    def _records(self) -> Iterator[TextRow]:
         return read_rows(self.path, self._delimiter, after=self._header_line)
 
     def _place(self, row: int) -> str:

@@ -8,7 +8,7 @@ from blindmap.data.level1.events import bit_number
 from blindmap.data.level1.words import ALGORITHM_BITS, column_places
 from blindmap.data.readers import require_file
 from blindmap.errors import InputError
-from blindmap.files.delimited import Row, find_header, read_rows
+from blindmap.files.delimited import TextRow, find_header, read_rows
 from blindmap.labels import folded, spelling
 
 MAX_MENU_BYTES = 1 << 20
@@ -47,12 +47,12 @@ def read_menu(path: Path) -> dict[str, int]:
     return menu
 
 
-def _table(path: Path) -> tuple[list[Row], int, int]:
+def _table(path: Path) -> tuple[list[TextRow], int, int]:
     """The rows below any header, and the places of the bit and the name."""
     delimiter, header = find_header(path, lambda cells: bool(_headed(cells)))
     if not _headed(header.cells):
         delimiter, _ = find_header(path, lambda cells: bool(_bare(cells)))
-    spelled = (Row(line, [*map(spelling, cells)]) for line, cells in read_rows(path, delimiter))
+    spelled = (TextRow(line, [*map(spelling, cells)]) for line, cells in read_rows(path, delimiter))
     rows = [row for row in spelled if not row.cells[0].startswith("# ")]
     if places := _headed(header.cells):
         return [row for row in rows if row.line > header.line and not _headed(row.cells)], *places

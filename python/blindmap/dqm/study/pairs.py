@@ -1,5 +1,6 @@
 """Each run's pair of members, trained once and kept on disk, with the statistics of its own run."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from blindmap.dqm.study.cached_member import CachedMember
 from blindmap.dqm.study.plan import StudyPlan
 from blindmap.dqm.zscores import ResidualStatistics
 from blindmap.files import Code, result_key
+from blindmap.files.cache import is_whole_archive
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,8 @@ def trained_pair(run: Run, plan: StudyPlan, cache: Path) -> list[StudyMember]:
     key, pair = pair_key(run, plan), []
     for scaling in SCALINGS:
         folder = cache / "members" / f"{key}-{scaling}"
-        if not folder.exists():
+        if not all(is_whole_archive(folder / name) for name in ("graph.npz", "member.npz")):
+            shutil.rmtree(folder, ignore_errors=True)
             learning.train(training, scaling, plan.size, plan.seed).save(folder)
         member, held_out = CachedMember.load(folder), validation.counts
         first = ResidualStatistics.fit(member.residuals(held_out), live_channels(held_out))
