@@ -46,7 +46,7 @@ hls: setup ## Take MODEL (a name in models/, or a file) through every stage
 audit: setup ## Audit the written project in FOLDER on DATA; by default, a generated example
 ifeq ($(FOLDER),)
 	$(BIN)/python examples/audit_example.py $(EXAMPLE)
-	$(BIN)/blindmap audit $(EXAMPLE)/v1 $(EXAMPLE)/v2 --data $(or $(DATA),$(EXAMPLE)/*.npy) $(ARGS)
+	$(BIN)/blindmap audit $(EXAMPLE)/v1 $(EXAMPLE)/v2 --data $(or $(DATA),$(EXAMPLE)/*.npy --reference simulated_qcd) $(ARGS)
 else
 	$(BIN)/blindmap audit $(FOLDER) $(if $(DATA),--data $(DATA)) $(ARGS)
 endif

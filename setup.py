@@ -5,6 +5,7 @@ from setuptools import find_packages, setup
 BUNDLED = {f"blindmap.bundled.{name}": name for name in ("emulation", "firmware", "hls", "models", "tb")}
 DATA = [
     "*.cpp",
+    "*.pyi",
     "*.css",
     "*.h",
     "*.tcl",

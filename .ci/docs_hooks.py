@@ -9,7 +9,6 @@ from mkdocs.structure.files import File, Files
 ROOT = Path(__file__).resolve().parents[1]
 # The manual is also read in the repository, where its links may leave docs/.
 OUTSIDE = re.compile(r"\]\(\.\./([^)#]+)\)")
-WITHOUT_DESIGN = '    options:\n      filters: ["!^_", "!^Design$"]\n'
 
 
 def on_files(files: Files, config: Any) -> Files:
@@ -24,16 +23,16 @@ def on_files(files: Files, config: Any) -> Files:
             text = source.read_text("utf-8")
         files.append(File.generated(config, f"source/{name}.txt", content=text))
     readme = (ROOT / "README.md").read_text("utf-8").replace("](docs/", "](")
+    changelog = (ROOT / "CHANGELOG.md").read_text("utf-8").replace("](docs/", "](")
+    files.append(File.generated(config, "CHANGELOG.md", content=changelog))
     files.append(File.generated(config, "index.md", content=readme))
     return files
 
 
 def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
     if page.file.src_uri == "api.md":
-        files = (ROOT / "python").rglob("*.py")
+        files = (file for pattern in ("*.py", "*.pyi") for file in (ROOT / "python").rglob(pattern))
         public = (file for file in files if re.search(r"^__all__ =", file.read_text("utf-8"), re.MULTILINE))
         names = (".".join(file.relative_to(ROOT / "python").with_suffix("").parts) for file in public)
         markdown += "".join(f"\n::: {name}\n" for name in sorted(n.removesuffix(".__init__") for n in names))
-        # Design stands under blindmap already, and a link to it must have one place to go.
-        markdown = markdown.replace("::: blindmap.design\n", f"::: blindmap.design\n{WITHOUT_DESIGN}")
     return OUTSIDE.sub(r"](source/\1.txt)", markdown)

@@ -12,7 +12,6 @@ import numpy as np
 import blindmap
 from blindmap.data.panel import make_panel
 from blindmap.data.sample import load_sample
-from blindmap.deploy.recipe import find_source, load_recipe
 from blindmap.hls.depthvit_reuse import hls_settings
 from blindmap.hls.settings import Target
 from blindmap.networks.depthvit.model import depthvit
@@ -20,6 +19,7 @@ from blindmap.networks.depthvit.settings import Sizes
 from blindmap.networks.frameworks import keras, qkeras
 from blindmap.networks.hgq_support import load_hgq
 from blindmap.quiet import quietly
+from blindmap.sources.recipes import find_source, load_recipe
 
 EVENTS = 20_000
 Case = tuple[blindmap.Design, np.ndarray]

@@ -12,11 +12,11 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pyarrow.parquet as pq
+from blindmap.predict_file import score_file
 
 from _commands import INPUTS, command, python, random_blocks, save_events, save_network
 from blindmap.design import Design
-from blindmap.design.kept import emulated
-from blindmap.predict_file import score_file
+from blindmap.sources.opening import convert
 
 EVENTS, ROUNDS, START_ROUNDS = 4_000_000, 5, 15
 # Each reader is timed with all of these, and its best counts.
@@ -112,7 +112,7 @@ def main() -> None:
         folder = Path(scratch)
         model = save_network(folder / "vae.keras")
         ratio = start_up(model, folder)
-        if not file_speed(emulated(model), folder):
+        if not file_speed(convert(model, emulator_only=True), folder):
             sys.exit("The outputs from a file differ from those from memory.")
     if ratio >= MAX_START_UP:
         sys.exit(f"Start-up takes {MAX_START_UP} times as long as the imports, or more.")

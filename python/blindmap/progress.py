@@ -46,14 +46,10 @@ class HeldWarnings(logging.Filter):
         self.records += [] if is_progress else [record]
         return is_progress
 
-    def release(self) -> None:
-        for record in self.records:
-            log.handle(record)
-
 
 @contextmanager
 def hushed() -> Iterator[HeldWarnings]:
-    """Show only progress, for work whose result may be thrown away."""
+    """Show only progress, and keep the other messages for the caller to store."""
     # First, because a record stops at the filter that holds it, and the innermost work must see its own.
     log.filters.insert(0, held := HeldWarnings())
     try:

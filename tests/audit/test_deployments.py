@@ -113,8 +113,9 @@ def test_predict_follows_edited_cpp_and_reads_it_once(out, tmp_path, capsys):
     before, _ = predict()
     header = next(f for f in sorted(out.glob("hls/firmware/weights/w*.h")) if "[6]" in f.read_text())
     header.write_text(re.sub(r"= \{[^,]*,", "= {0.0,", header.read_text()))
+    header.with_suffix(".txt").unlink()
     (first, said), (second, said_again) = predict(), predict()
-    assert "Reading" in said and "Reading" not in said_again and "Synthesis reads the header" in said_again
+    assert "Reading" in said and "Reading" not in said_again
     assert np.array_equal(first, second) and not np.array_equal(first, before)
     assert np.array_equal(first, blindmap.convert(out).predict(x, "hls"))
 

@@ -13,9 +13,11 @@ import pytest
 
 import blindmap
 from blindmap import CheckFailed, InputError, cli
-from blindmap.audit import file_task, many_files
+from blindmap.audit import events as audit_events
+from blindmap.audit import file_task
 from blindmap.data.level1 import random_level1, write_level1
 from blindmap.tasks import Store
+from blindmap.written.project import WrittenProject
 from support.projects import integer_project
 
 WEIGHTS = np.array([[1], [3], [0], [-4]])
@@ -65,17 +67,17 @@ def test_a_killed_worker_changes_nothing_and_a_second_run_scores_only_new_files(
     here, killed, score = (
         audit(project, "here", data, **asked),
         Path("killed").absolute(),
-        file_task.score_file,
+        file_task.keep_file,
     )
 
     def die_once(*arguments):
-        if arguments[2].name == "1.npy" and not killed.exists():
+        if arguments[1].name == "1.npy" and not killed.exists():
             killed.touch()
             os.kill(os.getpid(), signal.SIGKILL)
         return score(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(many_files, "score_file", die_once)
+        patch.setattr(audit_events, "keep_file", die_once)
         assert audit(project, "spread", data, workers=1, **asked) == here and killed.exists()
     np.save("sig/2.npy", np.zeros((7, 4)))
     with caplog.at_level(logging.INFO, "blindmap"):
@@ -101,12 +103,12 @@ def test_the_slow_stages_run_their_share_and_say_so(project, events, capsys, mon
 
 
 def test_a_mismatch_names_its_file_and_row(project, monkeypatch):
-    predict, odd = blindmap.written.WrittenProject.predict, np.load("sig/2.npy")[-1]
+    predict, odd = WrittenProject.predict, np.load("sig/2.npy")[-1]
 
     def faulty(self, rows, threads=1):
         return predict(self, rows, threads) + (rows == odd).all(axis=1, keepdims=True)
 
-    monkeypatch.setattr(blindmap.written.WrittenProject, "predict", faulty)
+    monkeypatch.setattr(WrittenProject, "predict", faulty)
     found = blindmap.audit_folders(project, "out", data=["bkg/*", "sig/*"], stage="emulator", hls_events=40)
     assert "on 1 of 40 events. First at event 899 (event 99 of sig/2.npy)" in found.failure
 

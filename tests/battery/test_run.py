@@ -12,7 +12,8 @@ from blindmap import cli
 from blindmap.battery.layout import Setting
 from blindmap.battery.run import prepare
 from blindmap.battery.schedule import CellTasks
-from blindmap.design import Design
+from blindmap.runner.runner import Runner
+from blindmap.stages.stage import EmulatorStage
 from blindmap.tasks import Store
 from blindmap.tasks.cluster import local_cluster
 from support.chores import credentials
@@ -155,15 +156,15 @@ def test_a_changed_plan_is_refused_or_amended_and_failures_are_reported(
     store, tasks = Store(out / "cells"), CellTasks(prepare(folder / "plan.toml")[0])
     store.path(tasks.cells[Setting("wide", "features", "ae"), 0]).unlink()
     key = tasks.cells[Setting("narrow", "features", "ae", 6, 0), 0]
-    task, right, faults = next(task for task in tasks.tasks if task.key == key), Design.predict, [2**-10]
+    task, right, faults = next(task for task in tasks.tasks if task.key == key), Runner.outputs, [2**-10]
 
-    def faulty(design, rows, stage):
-        outputs = right(design, rows, stage)
-        outputs[0] += faults.pop() if stage == "emulator" and faults else 0
+    def faulty(runner, stage, *events):
+        outputs = right(runner, stage, *events)
+        outputs[0] += faults.pop() if isinstance(stage, EmulatorStage) and faults else 0
         return outputs
 
     with monkeypatch.context() as patched:
-        patched.setattr(Design, "predict", faulty)
+        patched.setattr(Runner, "outputs", faulty)
         viewer, *arguments = task.arguments
         store[key] = task.function(viewer.value, *arguments, store[task.needs[0]])
     assert (

@@ -8,11 +8,11 @@ import pytest
 import blindmap
 from blindmap import ToolError, cli, metrics
 from blindmap.data.sample import shipped_jets
-from blindmap.deploy.recipe import find_source, load_recipe
 from blindmap.firmware.unrolled import UnrolledRtl
 from blindmap.graph import Graph
 from blindmap.networks.cached_training import trained
 from blindmap.networks.frameworks import keras
+from blindmap.sources.recipes import find_source, load_recipe
 from support.networks import assert_exact, tiny_trigger
 
 RECIPE = """

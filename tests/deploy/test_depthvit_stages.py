@@ -6,11 +6,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import blindmap
-from blindmap.deploy.recipe import find_source, load_recipe
 from blindmap.dqm.deploy.judging import DistinctPatches
 from blindmap.dqm.deploy.rtl_share import windows_within
 from blindmap.dqm.deploy.sample import simulated_sample
 from blindmap.dqm.member import Member
+from blindmap.sources.recipes import find_source, load_recipe
 
 FEW_WINDOWS = replace(load_recipe(find_source("depthvit_tiny")), windows=3)
 

@@ -11,8 +11,9 @@ import pytest
 
 import blindmap
 from blindmap import InputError, ToolError, cli
-from blindmap.deploy.agreement import StageComparison
-from blindmap.design import stages as design_module
+from blindmap.comparison.run import StageComparer
+from blindmap.runner import files as runner_files
+from blindmap.runner import runner
 from support.networks import assert_exact, tiny_trigger
 
 EVENTS = np.random.default_rng(0).normal(size=(300, 4)).astype(np.float32)
@@ -57,7 +58,7 @@ def test_any_array_gives_the_result_of_a_clean_one(design, stage):
 
 @pytest.mark.parametrize("stage", STAGES)
 def test_nan_is_refused_with_its_row(design, stage, monkeypatch):
-    monkeypatch.setattr(design_module, "CHUNK_VALUES", 400)
+    monkeypatch.setattr(runner, "CHUNK_VALUES", 400)
     events = EVENTS.copy()
     events[234, 2] = np.nan
     with pytest.raises(InputError, match="Row 234 holds NaN, in column 2"):
@@ -118,22 +119,22 @@ def test_a_changed_weight_in_the_c_simulation_is_traced_to_its_layer(design, exp
     try:
         file.write_text(re.sub(r"^[^,]+", "0.5", original))
         got = design.predict(EVENTS, "hls")
-        comparison = StageComparison(design)
+        comparer = StageComparer(design)
         for part in np.array_split(np.arange(len(EVENTS)), 2):
-            comparison.add("hls", EVENTS[part], got[part], expected[part])
+            comparer.add("hls", EVENTS[part], got[part], expected[part])
         file.unlink()
         with pytest.raises(ToolError, match="The C simulation failed"):
             design.predict(EVENTS, "hls")
     finally:
         file.write_text(original)
-    facts = comparison.stages["hls"]
+    facts = comparer.result.stages["hls"].to_json()
     first = facts["first_mismatch"]
     assert (first["layer"], first["event"]) == ("second", np.flatnonzero(got != expected)[0])
     assert facts["events"] == len(EVENTS) and facts["mismatches"] == (got != expected).sum()
 
 
 def test_predict_command_streams_a_file(design, expected, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(design_module, "CHUNK_VALUES", 512)
+    monkeypatch.setattr(runner_files, "BLOCK_VALUES", 256)
     monkeypatch.chdir(tmp_path)
     design.network.save(tmp_path / "tiny.keras")
     np.save("x.npy", np.asfortranarray(EVENTS))
@@ -147,7 +148,7 @@ def test_predict_command_streams_a_file(design, expected, tmp_path, capsys, monk
     for model, events, message in [
         ("tiny.keras", "bad.npy", "Row 299 holds NaN"),
         ("tiny.keras", "objects.npy", "never loaded"),
-        ("tiny.keras", "y.npy", "would replace the events"),
+        ("tiny.keras", "y.npy", "would replace the input"),
         ("tiny.keras", "absent.npy", "absent.npy"),
         ("cut.keras", "x.npy", "truncated"),
         ("x.npy", "x.npy", "is not a .keras, .h5"),

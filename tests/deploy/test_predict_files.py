@@ -11,11 +11,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import blindmap
-from blindmap import cli, predict_file
-from blindmap.cli.commands import predict as command
-from blindmap.design import stages
+from blindmap import cli
+from blindmap.data import event_files
 from blindmap.files.atomic import partial_path
 from blindmap.networks.frameworks import keras
+from blindmap.predict import predict_file
+from blindmap.runner import files, runner
+from blindmap.runner.score import ScoreRule
 from support.networks import tiny_trigger
 
 
@@ -78,12 +80,12 @@ def save_tables(x, stem, order=1):
 
 @pytest.mark.parametrize("is_derived", [False, True])
 def test_the_format_of_a_file_changes_neither_outputs_nor_warnings(folder, capsys, monkeypatch, is_derived):
-    monkeypatch.setattr(stages, "CHUNK_VALUES", 128)
-    monkeypatch.setattr(command, "FIRST_VALUES", 40)
+    monkeypatch.setattr(files, "BLOCK_VALUES", 64)
+    monkeypatch.setattr(event_files, "BLOCK_VALUES", 40)
     if is_derived:
         keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)]).save("m.keras")
     else:
-        monkeypatch.setattr(predict_file, "mapped_copy", None)
+        monkeypatch.setattr(event_files, "event_blocks", None)
     x = np.load("in/0.npy")
     x[-1] = 500
     np.save("x.npy", x)
@@ -115,25 +117,25 @@ def test_columns_are_matched_by_name_across_files_and_are_part_of_what_is_kept(f
 
 @pytest.mark.parametrize("failing", ["read", "write"])
 def test_a_failure_in_any_thread_leaves_no_output(folder, monkeypatch, failing):
-    def rule(_, outputs):
+    def rule(_rule, _events, outputs):
         if len(outputs) < 8:
             raise OSError("The last chunk was not written.")
         return outputs
 
-    rule.require_fit = lambda _: None
-    monkeypatch.setattr(stages, "CHUNK_VALUES", 128)
+    monkeypatch.setattr(ScoreRule, "__call__", rule)
+    monkeypatch.setattr(files, "BLOCK_VALUES", 64)
     pq.write_table(pa.table({"x": [[1.0] * 4] * 49 + [[1.0] * (3 if failing == "read" else 4)]}), "x.parquet")
     with pytest.raises((blindmap.InputError, OSError), match="row 49" if failing == "read" else "last chunk"):
-        predict_file.score_file(
-            blindmap.convert("m.keras"), folder / "x.parquet", folder / "y.npy", "emulator", 1, rule
+        predict_file(
+            blindmap.convert("m.keras"), "emulator", folder / "x.parquet", folder / "y.npy", 1, True, ()
         )
     assert not [*folder.glob("*y*.npy")]
 
 
 @pytest.mark.parametrize("loud", [500, -500])
 def test_one_event_that_clips_is_found_among_many(folder, capsys, monkeypatch, loud):
-    monkeypatch.setattr(stages, "CHUNK_VALUES", 1 << 14)
-    monkeypatch.setattr(predict_file, "_TILE_VALUES", 400)
+    monkeypatch.setattr(files, "BLOCK_VALUES", 1 << 13)
+    monkeypatch.setattr(runner, "_TILE_VALUES", 400)
     x = np.zeros((20_000, 4))
     x[12_345, 2] = loud
     np.save("x.npy", x)
@@ -166,10 +168,10 @@ def test_files_that_cannot_all_be_scored_are_refused_before_any_is(folder, capsy
     np.save("wide.npy", np.zeros((5, 9)))
     for words, cause in [
         (("none/*.npy", "--out", "out"), "No file matches"),
-        (("in/*.npy", "--out", "in"), "would replace the events"),
+        (("in/*.npy", "--out", "in"), "would replace the input"),
         (("in/*.npy", "--out", "y.npy"), "is a folder"),
         (("in/*.npy", "0.npy", "--out", "out"), "Two files are named 0.npy"),
-        (("in/*.npy", "wide.npy", "--out", "out"), "wide.npy: "),
+        (("in/*.npy", "wide.npy", "--out", "out"), "wide.npy gives 9"),
     ]:
         assert predict(*words) == 2
         assert cause in capsys.readouterr().err

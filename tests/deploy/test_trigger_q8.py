@@ -12,8 +12,8 @@ import blindmap
 from blindmap import InputError, cli, metrics
 from blindmap.data.panel import SCORED
 from blindmap.data.sample import load_sample
-from blindmap.deploy.recipe import find_source, load_recipe
 from blindmap.networks.frameworks import keras
+from blindmap.sources.recipes import find_source, load_recipe
 from support.networks import assert_exact
 
 ROOT = Path(__file__).parents[2]

@@ -15,15 +15,15 @@ import pytest
 
 import blindmap
 from blindmap import cli
-from blindmap.deploy.agreement import StageComparison
-from blindmap.deploy.recipe import DeployOptions, find_source, load_recipe
+from blindmap.comparison.run import StageComparer
+from blindmap.deployments.options import DeployOptions
 from blindmap.dqm.deploy import tables
 from blindmap.dqm.deploy.builds import build
 from blindmap.dqm.deploy.judging import DistinctPatches, GapDecisions, either, graded
 from blindmap.dqm.deploy.measures import detection_rows
 from blindmap.dqm.deploy.monitor import check_monitor
 from blindmap.dqm.deploy.sample import FACTORS, recorded_sample, simulated_sample
-from blindmap.dqm.deploy.stages import Stages
+from blindmap.dqm.deploy.window_judge import WindowJudge
 from blindmap.dqm.geometry import Detector
 from blindmap.dqm.member import Member
 from blindmap.dqm.runs import Run, save_run
@@ -33,6 +33,7 @@ from blindmap.dqm.training import train_member
 from blindmap.errors import InputError
 from blindmap.firmware import folded
 from blindmap.networks.depthvit.settings import Schedule
+from blindmap.sources.recipes import find_source, load_recipe
 
 TINY = load_recipe(find_source("depthvit_tiny"))
 
@@ -66,7 +67,7 @@ def stages(out, sample, tmp_path_factory):
     """The deployed network again, from the cache, in a folder that tests may damage."""
     recipe = replace(TINY, engine=folded.Engine(lanes=4))
     built = build(sample, "max", recipe, "depthvit_tiny", tmp_path_factory.mktemp("damaged"))
-    return Stages(built, sample, TINY.gap, 1)
+    return WindowJudge(built, sample, TINY.gap, 1)
 
 
 def test_every_stage_ran_and_agrees(summary):
@@ -142,7 +143,7 @@ def test_a_wrong_weight_in_the_hls_project_is_caught(stages, sample):
     first, rest = file.read_text().split(",", 1)
     file.write_text(f"{-0.25 if float(first) > 0 else 0.25},{rest}")
     stages.run("hls", sample.part(slice(1)))
-    assert "layer 'latent" in stages.comparison.failures[-1]
+    assert "layer 'latent" in stages.comparer.result.failures[-1]
 
 
 @pytest.mark.parametrize(
@@ -161,9 +162,9 @@ def test_a_wrong_load_image_is_caught(stages, sample, monkeypatch, broken, messa
         return real(replace(graph, nodes=tuple(nodes)), statistics, *rest)
 
     monkeypatch.setattr(folded, "MonitorRtl", wrong)
-    monkeypatch.setattr(stages, "comparison", StageComparison(stages.build.design))
+    monkeypatch.setattr(stages, "comparer", StageComparer(stages.build.design))
     failure = check_monitor(stages, sample, cocotb=False).failure
-    assert message in " ".join([failure or "", *stages.comparison.failures])
+    assert message in " ".join([failure or "", *stages.comparer.result.failures])
 
 
 def test_the_recipe_sets_the_engines_size(stages, sample, summary):

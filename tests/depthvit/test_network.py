@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from blindmap.design import graph_of
 from blindmap.dqm.geometry import hcal_endcap
 from blindmap.dqm.patches import NO_CHANNEL, Patches
 from blindmap.emulation import Emulator
@@ -14,6 +13,7 @@ from blindmap.networks.depthvit.layers import DepthwiseEmbedding
 from blindmap.networks.depthvit.model import attention, depthvit
 from blindmap.networks.depthvit.settings import Schedule, Sizes
 from blindmap.networks.network import as_network
+from blindmap.sources.model import graph_of
 
 SMALL = Sizes(patch=2, kernels=3, layers=1, latent=4, hidden=5)
 

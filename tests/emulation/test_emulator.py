@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from blindmap import InputError
-from blindmap.deploy.overflows import overflow_warnings
 from blindmap.emulation import Emulator, count_overflows, trace
 from blindmap.emulation.portable import PortableProgram
 from blindmap.emulation.steps import NARROW_PEAK
 from blindmap.graph import Format, Graph, Node, Rounding, ops
 from blindmap.graph.ranges import analyse
+from blindmap.questions.overflows import overflow_warnings
 from support import rationals
 from support.graphs import edge_events, random_graph
 

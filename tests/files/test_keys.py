@@ -13,8 +13,8 @@ import pytest
 from blindmap.battery.families import BUILT_IN
 from blindmap.battery.run import prepare
 from blindmap.battery.schedule import CellTasks
-from blindmap.deploy.recipe import DeployOptions
 from blindmap.deploy.run import inputs_key
+from blindmap.deployments.options import DeployOptions
 from blindmap.dqm.study.pairs import pair_key
 from blindmap.dqm.study.plan import simulated_plan
 from blindmap.files import Code, code, content_key, result_key

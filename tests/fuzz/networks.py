@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import blindmap
-from blindmap.deploy.agreement import FLOAT32_EXACT
+from blindmap.comparison.run import FLOAT32_EXACT
 from blindmap.graph.ranges import analyse
 from blindmap.hls.precision import output_error
 from fuzz import keras_layers, torch_layers, tree_models

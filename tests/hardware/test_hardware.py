@@ -26,8 +26,8 @@ from blindmap.hls.settings import Target
 from blindmap.synthesis import open_flow
 from blindmap.synthesis.deployed import Deployed
 from blindmap.synthesis.flow import synthesise
-from blindmap.synthesis.reports import Report
 from blindmap.synthesis.routing import Routed
+from blindmap.tool_reports import Report
 from blindmap.toolchain import csim, programs, verilator
 from support.projects import edit, integer_project
 

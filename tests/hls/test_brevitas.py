@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import blindmap
 from blindmap import InputError
-from blindmap.design import graph_of
+from blindmap.sources.model import graph_of
 from support.graphs import edge_events
 
 

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 import blindmap
 from blindmap import InputError
-from blindmap.design import graph_of
 from blindmap.hls.settings import HlsSettings, Target
 from blindmap.networks.frameworks import keras, qkeras
+from blindmap.sources.model import graph_of
 from support.graphs import edge_events
 from support.networks import assert_exact, dense, fixed, quantized_input, tiny_trigger
 

@@ -10,7 +10,6 @@ from onnx import helper, numpy_helper
 
 import blindmap
 from blindmap import InputError, cli
-from blindmap.design.kept import emulated
 from blindmap.networks.frameworks import keras
 from support.networks import dense, fixed, tiny_trigger
 
@@ -161,9 +160,9 @@ def test_three_files_of_one_written_model_give_one_result(files):
 @pytest.mark.parametrize("name", ["old_weights.h5", "old.hdf5"])
 def test_a_kept_graph_follows_the_weights_beside_a_description(files, name):
     weights, x = (files / "old_weights.h5").rename(files / name), np.ones((1, len(KERNEL)))
-    before = emulated(files / "old.json").predict(x)
+    before = blindmap.convert(files / "old.json", emulator_only=True).predict(x)
     with h5py.File(weights, "r+") as file:
         file["fc/fc/kernel:0"][...] = -np.asarray(KERNEL)
-    after = emulated(files / "old.json").predict(x)
+    after = blindmap.convert(files / "old.json", emulator_only=True).predict(x)
     assert np.array_equal(after, blindmap.convert(files / "old.json").predict(x, "quantized"))
     assert not np.array_equal(after, before)

@@ -1,17 +1,15 @@
-"""`python tests/released/record.py CHECKOUT OUT` records the blindmap that is imported, which is CHECKOUT's.
+"""`python tests/released/record.py OUT` records files that the imported blindmap stores.
 
 Run it once for each release, with that release and its tests/ on the path. All the data are simulated.
 """
 
 import contextlib
-import json
 import os
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
-import interface
 import numpy as np
 
 from blindmap import cli
@@ -24,10 +22,8 @@ def run(command, printed=os.devnull):
         assert cli.run(command.split()) == 0
 
 
-checkout, out = (Path(argument).absolute() for argument in sys.argv[1:])
+out = Path(sys.argv[1]).absolute()
 with tempfile.TemporaryDirectory() as work, contextlib.chdir(work):
-    Path("interface.json").write_text(json.dumps(interface.record(checkout), indent=0) + "\n")
-
     np.save("mask.npy", BOX_NUMBERS)
     save_maps(good_run(1, 150), "good.npy")
     save_maps(with_fault(good_run(2, 10), 7, 0, slice(5, 10)), "next.npy")

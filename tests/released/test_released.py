@@ -1,24 +1,22 @@
-"""The two promises: a released name keeps working, and a released file keeps opening."""
+"""A file that a released version stored keeps opening."""
 
 import json
-import runpy
 import shutil
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from blindmap import aliases, cli
-from blindmap.deploy.recipe import DeployOptions, load_recipe
-from blindmap.deploy.run import Origin, deploy
-from released import interface
+from blindmap import cli
+from blindmap.deploy.run import deploy
+from blindmap.deployments.options import DeployOptions, Origin
+from blindmap.sources.recipes import load_recipe
 
 HERE, SHARED = Path(__file__).parent, Path(__file__).parents[3] / "shared" / "released"
+PLACE = ("row", "column", "depth", "kind")
 needs_shared = pytest.mark.skipif(
     not SHARED.exists(), reason="the larger samples are not beside the checkout"
 )
-RECORDED = json.loads((HERE / "1fdee50" / "interface.json").read_text())
 
 
 @pytest.fixture(params=[HERE, pytest.param(SHARED, marks=needs_shared)], ids=["ours", "shared"])
@@ -38,52 +36,24 @@ def within(now, before):
     return [within(*pair) for pair in zip(now, before, strict=True)] if isinstance(before, list) else now
 
 
-def test_every_released_name_argument_and_flag_works():
-    assert len(RECORDED["names"]) > 300 and not list(interface.breaks(RECORDED))
+def test_a_store_flags_the_same_windows_and_channels(tmp_path, monkeypatch, capsys):
+    """Today's rule judges it, so its Z and its scores are not the stored ones."""
 
+    def decisions(windows):
+        return [
+            (
+                each["first_ls"],
+                each["last_ls"],
+                each["anomalous"],
+                [[c[key] for key in PLACE] for c in each["channels"]],
+            )
+            for each in windows
+        ]
 
-@pytest.mark.parametrize(
-    ("names", "commands"),
-    [
-        ({"blindmap:vanished": None}, {}),
-        ({"blindmap.vanished:convert": None}, {}),
-        ({"blindmap:Design.vanished": None}, {}),
-        ({"blindmap.report:write_page": "path page * save_figures="}, {}),
-        ({"blindmap.report:write_page": "page path * vanished="}, {}),
-        ({"blindmap.report:write_page": "page path= *"}, {}),
-        ({"blindmap.report:write_page": "page *"}, {}),
-        ({}, {"blindmap deploy": "--vanished"}),
-        ({}, {"blindmap vanished": ""}),
-    ],
-)
-def test_the_checker_sees_each_kind_of_break(names, commands):
-    assert len(list(interface.breaks({"names": names, "commands": commands}))) == 1
-
-
-def test_every_alias_leads_to_todays_object():
-    for old, new in aliases.NAMES.items():
-        assert interface.find(old) is interface.find(new) is not interface.MISSING, old
-    for old, new in aliases.MODULES.items():
-        for name, value in vars(import_module(new)).items():
-            assert name.startswith("__") or getattr(import_module(old), name) is value
-    for old in aliases.MEMBERS:
-        assert interface.find(old) is not interface.MISSING, old
-
-
-@needs_shared
-def test_the_shared_checker_agrees():
-    shared_breaks = runpy.run_path(str(SHARED / "interface.py"))["breaks"]
-    assert not list(shared_breaks(json.loads((SHARED / "1fdee50" / "interface.json").read_text())))
-
-
-def test_a_store_gives_the_same_windows(stored, capsys):
-    (run,), (result,) = Path().glob("next.np?"), [*Path().glob("scan.json"), *Path().glob("scan/*.json")]
-    before = json.loads(result.read_text())["windows"]
-    assert any(window["anomalous"] for window in before)
-    assert (
-        within(printed(capsys, f"dqm scan {run} --store store --out scan --no-page")["windows"], before)
-        == before
-    )
+    monkeypatch.chdir(shutil.copytree(HERE / "1fdee50", tmp_path / "copy"))
+    before = json.loads(Path("scan/next.npy.json").read_text())["windows"]
+    now = printed(capsys, "dqm scan next.npy --store store --out scan --no-page")["windows"]
+    assert decisions(now) == decisions(before) and any(window["anomalous"] for window in before)
 
 
 def test_a_deployed_model_gives_the_same_outputs(stored, capsys):

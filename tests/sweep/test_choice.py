@@ -7,7 +7,7 @@ from blindmap.metrics import Estimate, analyse
 from blindmap.networks.compression import Compression, integer_bits, pruning_masks
 from blindmap.sweep.choice import Budget, Point, pareto_front
 from blindmap.sweep.outcome import Choice, SweepOptions, SweepResult
-from blindmap.synthesis.reports import Report
+from blindmap.tool_reports import Report
 
 
 def point(lut, drift=0.0, latency=5, auc_loss=0.0, correlation=1.0):

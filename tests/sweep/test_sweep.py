@@ -8,15 +8,15 @@ from distributed import LocalCluster
 from blindmap import InputError, cli
 from blindmap.data.panel import make_panel
 from blindmap.data.sample import load_sample, split
-from blindmap.deploy.recipe import load_recipe
-from blindmap.design import graph_of
 from blindmap.emulation import Emulator
 from blindmap.graph import ops
 from blindmap.metrics import retention
 from blindmap.networks import compression
 from blindmap.networks.network import as_network
+from blindmap.sources.model import graph_of
+from blindmap.sources.recipes import load_recipe
 from blindmap.sweep import compressed
-from blindmap.synthesis.reports import Report
+from blindmap.tool_reports import Report
 
 KERAS = """
 from blindmap.deploy.trigger import Trigger
@@ -42,7 +42,7 @@ recipe = Trigger(network, lambda model, _: without_quantizers(model), score="squ
 """
 BREVITAS = """
 from dataclasses import replace
-from blindmap.deploy.recipe import find_source, load_recipe
+from blindmap.sources.recipes import find_source, load_recipe
 from blindmap.networks.brevitas_network import without_quantizers
 
 recipe = replace(load_recipe(find_source("ae_q8")), train=lambda model, x: without_quantizers(model))
@@ -136,7 +136,8 @@ def test_a_sweep_reads_and_scores_events_as_deploy_does(setting, monkeypatch, ca
         np.savez(path, **arrays)
     monkeypatch.setattr("blindmap.sweep.flow.run_tasks", in_this_process)
     monkeypatch.setattr(
-        "blindmap.synthesis.yosys.estimate", lambda *_: Report(kind="yosys", tool="Yosys", lut=1, ff=1, dsp=0)
+        "blindmap.sweep.flow.yosys_estimate",
+        lambda *_: Report(kind="yosys", tool="Yosys", lut=1, ff=1, dsp=0),
     )
     grid = ("--weight-bits", "2", "--activation-bits", "2", "--sparsity", "0.9")
     assert sweep(*grid, "--max-drift", "0.05", "--json", data=map(str, data)) == 0
@@ -147,7 +148,7 @@ def test_a_sweep_reads_and_scores_events_as_deploy_does(setting, monkeypatch, ca
     outputs = as_network(recipe.trained(events, Path("tiny's.py"))[0]).predict(events.rows)
     scores = np.square(outputs, dtype=float).sum(axis=1)
     background = scores[(events.classes == "background") & (events.splits == "calibration")]
-    assert chosen["name"] == "original" and events.standardized is None
+    assert chosen["name"] == "original" and events.scaling is None
     assert chosen["held_out"]["rows"][1]["threshold"] == retention(background, [0], 0.05).threshold
 
 

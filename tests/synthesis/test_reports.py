@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from blindmap import InputError, cli
-from blindmap.synthesis.reports import overview, read_report, read_reports
+from blindmap.tool_reports import overview, read_report, read_reports
 from synthesis import samples
 
 REAL = Path(__file__).parents[3] / "shared" / "data" / "reports"

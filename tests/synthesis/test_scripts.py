@@ -12,9 +12,9 @@ from blindmap.hls.exactness import Approximation
 from blindmap.hls.limits import unroll_warnings
 from blindmap.hls.settings import HlsSettings
 from blindmap.networks.network import as_network
-from blindmap.synthesis import vendor
+from blindmap.synthesis import vitis_vivado
 from blindmap.synthesis.deployed import Deployed
-from blindmap.synthesis.reports.outputs import COSIM_OUTPUTS
+from blindmap.tool_reports.outputs import COSIM_OUTPUTS
 from blindmap.toolchain import programs
 from blindmap.toolchain.verilator import Hdl
 from support.networks import dense, fixed, keras, quantized_input, tiny_trigger
@@ -50,8 +50,8 @@ def deployed(tmp_path_factory):
 
 @pytest.fixture
 def vitis(deployed, tmp_path, monkeypatch):
-    monkeypatch.setattr(vendor.Tool, "run", lambda *_: [])
-    vitis = vendor.Vitis(vendor.Tool([], tmp_path / "vitis", 60), deployed)
+    monkeypatch.setattr(vitis_vivado.Tool, "run", lambda *_: [])
+    vitis = vitis_vivado.Vitis(vitis_vivado.Tool([], tmp_path / "vitis", 60), deployed)
     vitis.synthesise()
     return vitis
 
@@ -91,7 +91,7 @@ def test_the_bench_prints_every_bit(vitis):
 @needs_tclsh
 def test_our_script_implements_the_rtl_under_its_constraints(deployed, tmp_path):
     hdl = Hdl(deployed.rtl.top, deployed.rtl.files, {"LANES": 12, "COLUMNS": 8})
-    vendor.write_vivado_project(hdl, "clk", deployed.target, tmp_path / "vivado")
+    vitis_vivado.write_vivado_project(hdl, "clk", deployed.target, tmp_path / "vivado")
     said = commands("implement.tcl", tmp_path / "vivado")
     assert {"read_verilog -sv nn_tiny.sv", "read_verilog nn_tiny_core.v"} <= set(said)
     assert "create_clock -name clk -period 5.000 get_ports" in said

@@ -8,11 +8,11 @@ import psutil
 import pytest
 
 from blindmap import InputError, cli
-from blindmap.deploy.recipe import DeployOptions
 from blindmap.deploy.run import deploy
+from blindmap.deployments.options import DeployOptions
 from blindmap.files import sole_use
 from blindmap.hls.settings import Target
-from blindmap.synthesis import vendor
+from blindmap.synthesis import vitis_vivado
 from blindmap.synthesis.deployed import Deployed
 
 RECIPE = "from synthesis.toy import Toy\nrecipe = Toy()\n"
@@ -137,7 +137,7 @@ def test_an_interrupt_keeps_the_finished_steps(out, stand_ins, monkeypatch):
     def interrupt(_self):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(vendor.Vitis, "cosimulate", interrupt)
+    monkeypatch.setattr(vitis_vivado.Vitis, "cosimulate", interrupt)
     assert synth("--only", "cosim") == 130
     assert (statuses(out)["hls"], statuses(out)["cosim"]) == ("passed", "unfinished")
     assert summary(out)["synthesis"]["passed"] is False
@@ -190,7 +190,7 @@ def test_refusals(out, capsys):
     (out / "rtl/engine.json").write_text(json.dumps({"top": "x; exec rm", "sources": ["toy.sv"]}))
     refused(1, "could not be run", "toy.py")
     with pytest.raises(InputError, match="only letters"):
-        vendor.write_vivado_project(Deployed.read(out).rtl, "clk", Target.named("vu9p"), out / "tcl")
+        vitis_vivado.write_vivado_project(Deployed.read(out).rtl, "clk", Target.named("vu9p"), out / "tcl")
     Path("toy.py").write_text(RECIPE.replace("Toy()", "Toy('rtl differs')"))
     refused(2, "engine.json was edited", "toy.py")
     refused(1, "rtl differs", "toy.py", "--force")

@@ -2,8 +2,8 @@
 
 import json
 
-from blindmap.deploy.outputs import clear_results
-from blindmap.deploy.recipe import Deployment
+from blindmap.deployments.outputs import clear_results
+from blindmap.deployments.result import Deployment
 from blindmap.files import atomic_folder, write_json
 from blindmap.report import Page, Section, Table, write_page
 

@@ -76,15 +76,21 @@ def test_a_generated_adder_graph_is_read(tmp_path):
     assert np.array_equal(blindmap.convert(project).predict(X), X @ [[1, 1], [2, 2], [0, 0], [0, -1]])
 
 
-def test_the_header_counts_and_a_text_file_that_differs_is_named(tmp_path, capsys):
+def test_a_text_file_that_differs_from_its_header_is_refused(tmp_path, capsys):
     project = integer_project(tmp_path / "p", WEIGHTS)
     edit(project / "firmware/weights/w2.txt", "1, -2", "7, -2")
     np.save(tmp_path / "x.npy", X.reshape(-1, 2, 2))
-    for stage in ("hls", "emulator"):
-        command = ["predict", str(project), str(tmp_path / "x.npy"), "--out", str(tmp_path / "y.npy")]
-        assert cli.run([*command, "--stage", stage]) == 0
-        assert np.array_equal(np.load(tmp_path / "y.npy"), X @ WEIGHTS)
+    predict = ["predict", str(project), str(tmp_path / "x.npy"), "--out", str(tmp_path / "y.npy")]
+    for command, status in [
+        (predict, 2),
+        ([*predict, "--stage", "hls"], 2),
+        (["deploy", str(project), "--out", str(tmp_path / "out")], 2),
+        (["export", str(project), "--to", "cmssw", "--out", str(tmp_path / "out")], 1),
+    ]:
+        assert cli.run(command) == status
         assert "w2 differs from w2.txt in 1 of 8 values" in capsys.readouterr().err
+    (project / "firmware/weights/w2.txt").unlink()
+    assert cli.run(predict) == 0 and np.array_equal(np.load(tmp_path / "y.npy"), X @ WEIGHTS)
 
 
 @pytest.mark.parametrize("where", ["call", "template"])

@@ -1,6 +1,6 @@
-"""Audit a written design: against its other stages, its recorded decisions, and its other versions.
+"""`blindmap audit`: a design against its other stages, its recorded decisions, and its other versions.
 
-`run` is the command. `designs` opens the folders, `events` the data, and `stages` compares. `inputs`,
-`recorded` and `versions` each add a part to what `report` writes. `many_files` hands files to
-`file_task`, and `gathering` makes a `census` of what that keeps.
+`run` takes the options apart. `designs` opens the sources, and `events` the data: `file_task` keeps what is
+needed of each file, and `gathering` joins that. `inputs`, `recorded`, `constructed`, `versions` and `answers`
+each add a part to what `report` writes.
 """

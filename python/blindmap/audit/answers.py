@@ -1,28 +1,42 @@
 """An audit's answers about rates, maps, blind spots and the menu, from each design's scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from blindmap.audit.census import Census
+import numpy as np
+
+from blindmap.audit.gathering import AuditEvents
 from blindmap.audit.part import AuditPart
-from blindmap.audit.stages import StageAudit
-from blindmap.deploy.questions import Questions, operating_points, threshold_table
+from blindmap.design import Design
+from blindmap.questions.rates import Questions, operating_points, threshold_table
 from blindmap.report import Section, tables
 from blindmap.report.findings import retention_findings, sample_advice
 from blindmap.report.retention import retention_sections
 from blindmap.report.review import review_tables
 
 
-def answer(questions: Questions, results: Sequence[StageAudit], census: Census, reference: str) -> AuditPart:
+def answer(
+    questions: Questions,
+    designs: Sequence[Design],
+    scores: Mapping[str, np.ndarray],
+    events: AuditEvents,
+    reference: str,
+) -> AuditPart:
     """Thresholds are set on all of the reference's events, since an audit trains nothing."""
-    scores = {result.audited.design.name: result.all_scores.astype(float, copy=False) for result in results}
-    columns, spans = census.columns, census.spans
-    analysis, points = questions.analyse(census.labels, scores, reference, columns, census.searched), {}
-    for result, (name, own) in zip(results, scores.items(), strict=True):
-        weights = columns[questions.weight][spans[reference]] if questions.weight else None
-        judged, audited = {each: own[census.labels.rows(each)] for each in analysis.partners}, result.audited
-        step, setting = audited.rule.step(audited.design.graph), (own[spans[reference]], weights)
-        points[name] = operating_points(
-            analysis, name, step, audited.thresholds, setting, judged, questions.input_rate
+    scores = {name: each.astype(float, copy=False) for name, each in scores.items()}
+    analysis = questions.analyse(events.labels, scores, reference, events.columns, events.searched)
+    setting, points = events.spans[reference], {}
+    weights = events.columns[questions.weight][setting] if questions.weight else None
+    for design in designs:
+        own = scores[design.name]
+        judged = {each: own[events.labels.rows(each)] for each in analysis.partners}
+        points[design.name] = operating_points(
+            analysis,
+            design.name,
+            design.score_step,
+            design.thresholds,
+            (own[setting], weights),
+            judged,
+            questions.input_rate,
         )
     loads = [threshold_table(each, f"Thresholds to load in {name}") for name, each in points.items() if each]
     return AuditPart(

@@ -10,11 +10,11 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from blindmap.audit.part import AuditPart, counted
-from blindmap.audit.stages import StageAudit
+from blindmap.comparison.run import made_events
 from blindmap.data.level1 import LEVEL1_INPUT_NAMES
 from blindmap.data.level1.words import GEV_STEP, WORDS
+from blindmap.design import Design
 from blindmap.emulation import count_overflows
-from blindmap.emulation.events import random_events
 from blindmap.errors import CheckFailed
 from blindmap.graph import Graph, Overflow, ops
 from blindmap.graph.ranges import Accumulation, analyse
@@ -64,28 +64,30 @@ def wrapping_layers(graph: Graph) -> list[str]:
 
 
 def construct_events(
-    result: StageAudit, threshold: int, names: Sequence[str], threads: int, more: np.ndarray | None = None
+    design: Design,
+    seeds: np.ndarray,
+    names: Sequence[str],
+    is_level1: bool,
+    stages: Sequence[str],
+    threads: int,
 ) -> AuditPart:
-    """It starts from the events that the stages ran, and any `more`."""
-    design, rule = result.audited.design, result.audited.rule
-    graph, step = design.graph, rule.step(design.graph)
+    """At the design's loosest threshold, from those `seeds` that fire. Examples are run again in `stages`."""
+    graph, runner, threshold = design.graph, design.runner, min(design.thresholds)
 
     def codes(rows: np.ndarray, stage: str = "emulator") -> np.ndarray:
-        return np.rint(rule(rows, design.predict(rows, stage, threads)) / step).astype(np.int64)
+        return design.codes(design.scorer(stage, threads).scores(rows))
 
-    is_level1 = names is LEVEL1_INPUT_NAMES
-    top = _ceilings(graph, is_level1)
+    limits, energies = _limits(design, is_level1)
     # Level-1 events must stay valid, so there they all come from the sample.
-    seeds = result.rows if more is None else np.vstack([result.rows, more])
-    seeds = seeds if is_level1 else np.vstack([seeds, random_events(graph, 2000)])
-    seeds = seeds[(np.abs(seeds) <= np.where(top > 0, top, np.inf)).all(axis=1)]
+    seeds = seeds.astype(np.float64) if is_level1 else np.vstack([seeds, made_events(design, 2000)])
+    seeds = seeds[(~energies | ((seeds >= limits[0]) & (seeds <= limits[1]))).all(axis=1)]
     seeds = seeds[codes(seeds) >= threshold] if len(seeds) else seeds
     rng, size, tried, dropped = np.random.default_rng(0), BATCH_EVENTS, 0, 0
     pairs = np.zeros((0, 2, graph.input_size))
     affordable = min(SEARCHED_EVENTS, MOST_PRODUCTS // (graph.products + 1))
     for _ in range(max(affordable // size, 1) if len(seeds) else 0):
         before = seeds[rng.integers(len(seeds), size=size)]
-        after = _raised(before, top, rng, is_level1)
+        after = _raised(before, limits, energies, rng, is_level1)
         lost = np.flatnonzero(codes(after) < threshold)
         tried, dropped = tried + size, dropped + len(lost)
         pairs = np.unique(np.concatenate([pairs, np.stack([before[lost], after[lost]], axis=1)]), axis=0)
@@ -93,43 +95,41 @@ def construct_events(
 
     examples: list[ConstructedEvent] = []
     for pair in pairs:
-        kind, layer = _cause(graph, pair)
+        kind, layer = _cause(graph, runner.network_rows(pair))
         if sum(each.kind == kind for each in examples) < SHOWN_OF_A_KIND:
             was, now = codes(pair).tolist()
             examples.append(ConstructedEvent(kind, layer, _change(pair, names), was, now, pair[1].tolist()))
-    stages = [stage for stage in ("hls", "rtl") if result.stages.get(stage, {}).get("events")]
-    for stage in stages * bool(examples):
-        if codes(np.array([each.inputs for each in examples]), stage).tolist() != [
-            each.code for each in examples
-        ]:
+    for stage in stages if examples else ():
+        again = codes(np.array([each.inputs for each in examples]), stage)
+        if again.tolist() != [each.code for each in examples]:
             raise CheckFailed(f"{design.name}: {stage} differs from the emulator on a constructed event.")
     return _part(design.name, threshold, (tried, dropped), examples, stages, wrapping_layers(graph))
 
 
-def _ceilings(graph: Graph, is_level1: bool) -> np.ndarray:
-    """The most that each input may be raised to. 0 for one that is no energy."""
-    held = np.concatenate(
-        [np.full(port.size, port.format.max_code * port.format.step) for port in graph.inputs]
-    )
+def _limits(design: Design, is_level1: bool) -> tuple[np.ndarray, np.ndarray]:
+    """(2, inputs): the least and the most that each input may be raised to; and which inputs are energies."""
     if not is_level1:
-        return held
+        ports = design.graph.inputs
+        held = np.concatenate([np.full(port.size, port.format.max_code * port.format.step) for port in ports])
+        return design.runner.users_rows(np.stack([-held, held])), held > 0
     kinds = [name.split("_")[0].rstrip("0123456789").replace("met", "sums") for name in LEVEL1_INPUT_NAMES]
-    most = [WORDS[kind].fields["pt"].limits[1] * GEV_STEP for kind in kinds]
-    return np.where([name.endswith("_pt") for name in LEVEL1_INPUT_NAMES], most, 0)
+    most = np.array([WORDS[kind].fields["pt"].limits[1] * GEV_STEP for kind in kinds])
+    return np.stack([-most, most]), np.char.endswith(LEVEL1_INPUT_NAMES, "_pt")
 
 
-def _raised(before: np.ndarray, top: np.ndarray, rng: np.random.Generator, is_level1: bool) -> np.ndarray:
+def _raised(
+    before: np.ndarray, limits: np.ndarray, energies: np.ndarray, rng: np.random.Generator, is_level1: bool
+) -> np.ndarray:
     """At least twice as large. Of Level-1 objects only a leading one rises alone, so they stay in order."""
-    energies = np.flatnonzero(top)
     alone = [
         n
-        for n in energies
+        for n in np.flatnonzero(energies)
         if not is_level1 or LEVEL1_INPUT_NAMES[n].split("_")[0] in ("met", "eg0", "mu0", "jet0")
     ]
     chosen = rng.choice(np.array([*alone, -1]), (len(before), 1))
-    rises = ((chosen == np.arange(len(top))) | (chosen < 0)) & (top > 0)
+    rises = ((chosen == np.arange(len(energies))) | (chosen < 0)) & energies
     factors = np.rint(2 ** rng.uniform(1, 6, (len(before), 1)))
-    return np.where(rises, np.clip(before * factors, -top, top), before)
+    return np.where(rises, np.clip(before * factors, limits[0], limits[1]), before)
 
 
 def _cause(graph: Graph, pair: np.ndarray) -> tuple[str, str | None]:
@@ -144,9 +144,8 @@ def _cause(graph: Graph, pair: np.ndarray) -> tuple[str, str | None]:
 def _change(pair: np.ndarray, names: Sequence[str]) -> str:
     moved = np.flatnonzero(pair[0] != pair[1])
     most = moved[np.abs(pair[1] - pair[0])[moved].argmax()]
-    return f"{names[most]} from {pair[0, most]:g} to {pair[1, most]:g}" + f", and {len(moved) - 1} more" * (
-        len(moved) > 1
-    )
+    said = f"{names[most]} from {pair[0, most]:g} to {pair[1, most]:g}"
+    return f"{said}, and {len(moved) - 1} more" if len(moved) > 1 else said
 
 
 def _part(
@@ -154,7 +153,7 @@ def _part(
     threshold: int,
     counts: tuple[int, int],
     examples: list[ConstructedEvent],
-    stages: list[str],
+    stages: Sequence[str],
     wrapping: list[str],
 ) -> AuditPart:
     tried, dropped = counts
@@ -162,7 +161,7 @@ def _part(
     said += f"{name} drops {dropped:,} at {threshold}."
     if examples:
         first = min(examples, key=lambda each: list(KINDS).index(each.kind))
-        cause = KINDS[first.kind] + f" in {first.layer!r}" * bool(first.layer)
+        cause = f"{KINDS[first.kind]} in {first.layer!r}" if first.layer else KINDS[first.kind]
         said += (
             f" For example, raising {first.change} takes the code from {first.code_before} to {first.code}, "
             f"through {cause}; confirmed in {' and '.join(stages)}."
@@ -177,17 +176,18 @@ def _part(
     table = Table(
         f"Constructed events that {name} drops", ("raised", "code before", "after", "through", "layer"), rows
     )
+    tables = [table] if rows else []
     summary = {
         "threshold": threshold,
         "tried": tried,
         "dropped": dropped,
-        "confirmed_in": stages,
+        "confirmed_in": list(stages),
         "may_wrap": wrapping,
     }
     return AuditPart(
         {"constructed": summary | {"examples": list(map(asdict, examples))}},
         [f"{said} {proof}"],
         [],
-        [Section(f"Constructed events: {name}", [METHOD, *[table] * bool(rows), proof])],
-        [table] * bool(rows),
+        [Section(f"Constructed events: {name}", [METHOD, *tables, proof])],
+        tables,
     )

@@ -1,146 +1,150 @@
-"""What a worker does with one file of an audit: score it, and keep only what the statistics need."""
+"""What is kept of one file of an audit: its scores and columns, and the inputs of the slow stages' share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from blindmap.audit.events import AuditEvents, read_features, read_level1_files, standardized
-from blindmap.data.arrays import map_array
-from blindmap.data.inputs.file import NumpyInputs
+from blindmap.audit.recorded import as_read
+from blindmap.audit.versions import level1_columns
+from blindmap.data.arrays import require_small
+from blindmap.data.event_files import EventFile, open_events
+from blindmap.data.kinds import Kind
 from blindmap.data.level1 import Level1Events
-from blindmap.data.read_ahead import read_ahead
-from blindmap.data.readers import read_file
+from blindmap.data.network_inputs import Inputs
 from blindmap.data.sample import Sample
-from blindmap.deploy.agreement import spread
-from blindmap.deploy.questions import Questions
-from blindmap.design import Design
-from blindmap.discriminant import ScoreRule
+from blindmap.emulation.events import spread
 from blindmap.errors import InputError
-from blindmap.files.keys import file_stamp
-from blindmap.tasks import Result
+from blindmap.questions.columns import input_columns, kinematics, named_columns
+from blindmap.questions.rates import Questions
+from blindmap.runner.files import Scorer, blocks
 
 BLOCK_VALUES = 1 << 20
 HIGHEST_EVENTS = 16
-Block = tuple[AuditEvents, np.ndarray]
-"""Some of a file's events, and their inputs."""
-
-
-@dataclass(frozen=True)
-class Scorer:
-    """One design, as little of it as a worker needs."""
-
-    design: Design
-    stage: str
-    rule: ScoreRule
-    scaling: Mapping[str, Any] | None
-    reads_float32: bool
-    readings: tuple[str, ...]
-
-    def __call__(self, inputs: np.ndarray, threads: int, first_row: int) -> np.ndarray:
-        rows = standardized(inputs, self.scaling)
-        read = rows.astype(np.float32, copy=False) if self.reads_float32 else rows
-        scores = self.rule(rows, self.design.score(read, self.stage, threads, first_row))
-        with np.errstate(over="ignore"):
-            short = scores.astype(np.float32)
-        return short if np.array_equal(short, scores) else scores
+Kept = dict[str, Any]
+"""Arrays run over the file's events, class after class."""
 
 
 @dataclass(frozen=True)
 class FileReading:
     """How each file is read, and what is kept of it."""
 
-    kind: str
-    """"level1", "inputs" for arrays of the network's own, or "features"."""
-    size: int
-    limit: int | None
-    menu_names: Path | None
-    share: int
-    """The most events whose inputs are kept, for the slow stages."""
-    keeps_words: bool
-    questions: Questions | None
+    inputs: tuple[Inputs, ...]
+    """Of the designs, which must all read a file alike."""
+    limit: int | None = None
+    menu_names: Path | None = None
+    share: int | None = None
+    """The most events whose inputs are kept, for the slow stages. None keeps them all."""
+    keeps_words: bool = False
+    questions: Questions | None = None
     """None if no columns are needed."""
-    bits: tuple[str, ...]
-    keeps_all_bits: bool
+    bits: tuple[str, ...] = ()
+    keeps_all_bits: bool = False
 
 
-def score_file(
-    scorers: Sequence[Scorer], reading: FileReading, file: Path, stamp: list[int], threads: int
-) -> Result:
-    """Arrays run over the file's events, class after class. Bad input gives only `refused`, with why."""
-    try:
-        result = _scored(scorers, reading, file, threads)
-        if file_stamp(file) != stamp:
-            raise InputError("It changed during the audit, or a worker has another file at that path.")
-    except InputError as error:
-        return {"refused": str(error) if file.name in str(error) else f"{file}: {error}"}
-    return result
+def keep_file(
+    asked: tuple[Sequence[tuple[Scorer, Sequence[str]]], FileReading], path: Path, columns: Any
+) -> Kept:
+    """`asked` has each scorer with its readings of pT, and `columns` chooses a table's inputs."""
+    scorers, reading = asked
+
+    def opened(inputs: Inputs) -> Any:
+        return open_events(path, inputs, columns, reading.limit, reading.menu_names)
+
+    with opened(reading.inputs[0]) as file:
+        for inputs in reading.inputs[1:]:
+            with opened(inputs) as other:
+                if not all(map(np.array_equal, *(each.read_columns(slice(100)) for each in (file, other)))):
+                    raise InputError(f"The designs read the events of {path} differently. Audit them apart.")
+        return keep_events(file, reading, scorers)
 
 
-def _scored(scorers: Sequence[Scorer], reading: FileReading, file: Path, threads: int) -> Result:
+def keep_events(
+    file: EventFile, reading: FileReading, scorers: Sequence[tuple[Scorer, Sequence[str]]] = ()
+) -> Kept:
+    inputs, contents, count = reading.inputs[0], file.contents, len(file)
+    level1 = contents.level1 if contents else {}
+    if not count:
+        raise InputError(f"{file.path} holds no events.")
+    if reading.share is None:
+        try:
+            require_small(file.path, count * sum(each.nbytes for each in file.read_columns(slice(1))))
+        except InputError as error:
+            raise InputError(f"{error} So does an audit with --workers.") from error
+    share, kind = spread(count, reading.share or count), contents.kind if contents else Kind.FEATURES
+    origin = file.origin + (", as the design reads them" if kind is Kind.JETS else "")
+    kept: Kept = {"origin": origin, "sizes": file.sizes, "share": share, "kind": kind}
+    known, of_inputs = dict[str, np.ndarray](), dict[str, int]()
+    if reading.questions:
+        of_inputs = input_columns(reading.questions.columns, inputs)
+        known, kept["searched"] = _columns(file, reading.questions, of_inputs, inputs)
+
     parts: dict[str, list[np.ndarray]] = {}
-    events, blocks = _opened(file, reading)
-    share, first = spread(sum(events.sizes.values()), reading.share), 0
-    result: Result = {"origin": events.origin, "sizes": events.sizes, "share": share}
-    result["is_level1"] = bool(events.level1)
-    result["has_bits"] = any(each.has_bits for each in events.level1.values())
-    result["kind"] = events.sample and str(events.sample.kind)
-    for block, inputs in read_ahead(blocks):
-        if inputs.shape[1] != reading.size:
-            name = scorers[0].design.name
-            raise InputError(f"{name} takes {reading.size:,} numbers an event, not {inputs.shape[1]:,}.")
-        chosen = share[slice(*np.searchsorted(share, [first, first + len(inputs)]))] - first
-        kept = {"rows": inputs[chosen]}
-        if reading.keeps_words:
-            kept |= {f"words {kind}": words for kind, words in (block.words(chosen) or {}).items()}
-        for number, scorer in enumerate(scorers):
-            for pt in scorer.readings:
-                read = inputs if pt == "half" else block.inputs(pt)
-                kept[f"scores {number} {pt}"] = scorer(read, threads, first)
-            highest = _highest(kept[f"scores {number} half"], chosen)
-            kept[f"highest {number}"] = inputs[highest]
-            kept[f"highest scores {number}"] = kept[f"scores {number} half"][highest]
-        if reading.questions:
-            rows = standardized(inputs, scorers[0].scaling)
-            columns, result["searched"] = block.columns(rows, reading.questions, [file])
-            result["columns"] = list(columns)
-            kept |= {f"column {n}": values.copy() for n, values in enumerate(columns.values())}
-        for name, values in kept.items():
+    for first, rows in blocks(file, inputs.size, values=BLOCK_VALUES):
+        chosen = share[slice(*np.searchsorted(share, [first, first + len(rows)]))] - first
+        found = {
+            "rows": rows[chosen],
+            **{f"input {name}": rows[:, at].copy() for name, at in of_inputs.items()},
+        }
+        for number, (scorer, readings) in enumerate(scorers):
+            for pt in readings:
+                found[f"scores {number} {pt}"] = _shortest(scorer.scores(as_read(rows, pt), first))
+            highest = _highest(scores := found[f"scores {number} half"], chosen)
+            found |= {f"highest {number}": rows[highest], f"highest scores {number}": scores[highest]}
+        for name, values in found.items():
             parts.setdefault(name, []).append(values)
-        first += len(inputs)
-    result |= {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+
+    known |= {name: np.concatenate(parts.pop(f"input {name}")) for name in of_inputs}
+    kept |= {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+    kept |= {"columns": list(known), **{f"column {n}": values for n, values in enumerate(known.values())}}
     for number in range(len(scorers)):
-        order = np.argsort(result.pop(f"highest scores {number}"), kind="stable")[-HIGHEST_EVENTS:]
-        result[f"highest {number}"] = result[f"highest {number}"][order]
-    if reading.bits or reading.keeps_all_bits:
-        result |= _decisions(list(events.level1.values()), reading)
-    return result
+        order = np.argsort(kept.pop(f"highest scores {number}"), kind="stable")[-HIGHEST_EVENTS:]
+        kept[f"highest {number}"] = kept[f"highest {number}"][order]
+    if reading.keeps_words:
+        groups = [each.words() for each in level1.values()]
+        if not groups:
+            raise InputError(
+                "The RTL reads the Global Trigger's words, so all the data must be Level-1 events."
+            )
+        kept |= {
+            f"words {kind}": np.concatenate([each[kind] for each in groups])[share] for kind in groups[0]
+        }
+    return kept | _decisions(list(level1.values()), reading)
 
 
-def _opened(file: Path, reading: FileReading) -> tuple[AuditEvents, Iterator[Block]]:
-    """The file's events, and the same in blocks. Only an array of inputs is never in memory whole."""
-    if reading.kind == "inputs":
-        mapped = map_array(file)[: reading.limit]
-        return AuditEvents(file.name, {file.stem: mapped}), _array_blocks(file, len(mapped), reading.size)
-    if reading.kind == "level1":
-        events = read_level1_files([file], reading.menu_names, reading.limit)
-    else:
-        found = read_file(file, reading.limit)
-        sources = {name: np.column_stack([np.zeros_like(at), at]) for name, at in (found.rows or {}).items()}
-        events = read_features(Sample(found.classes, found.kind, found.origin, False, sources), reading.size)
-    if not sum(events.sizes.values()):
-        raise InputError("It holds no events.")
-    return events, iter([(events, events.inputs())])
+def _columns(
+    file: EventFile, questions: Questions, of_inputs: Mapping[str, int], inputs: Inputs
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """The kinematics and whatever the questions name, but for inputs; and the names of the kinematics."""
+    contents, known, more = file.contents, dict[str, np.ndarray](), dict[str, np.ndarray]()
+    rows = (
+        np.concatenate(list(contents.rows.values())) if contents and contents.rows else np.arange(len(file))
+    )
+    if contents and contents.level1:
+        known, bits = level1_columns(contents.level1)
+        groups = list(contents.level1.values())
+        more = {
+            name: np.concatenate([x.columns[name] for x in groups])
+            for name in groups[0].columns.keys() - bits
+        }
+        more |= bits | {name: np.concatenate([each.bit(name) for each in groups]) for name in questions.menu}
+    elif contents:
+        classes = np.repeat(list(file.sizes), list(file.sizes.values()))
+        numbers = np.concatenate([np.arange(size) for size in file.sizes.values()])
+        known = kinematics(Sample(contents.classes, contents.kind, file.origin), classes, numbers)
+    wanted, where = [name for name in questions.columns if name not in of_inputs], np.c_[0 * rows, rows]
+    return known | named_columns(wanted, known | more, inputs, [file.path], where, questions.weight), list(
+        known
+    )
 
 
-def _array_blocks(file: Path, events: int, size: int) -> Iterator[Block]:
-    inputs, most = NumpyInputs(file), max(1, BLOCK_VALUES // size)
-    for first in range(0, events, most):
-        # A copy, so that it is this thread that waits for the disk.
-        rows = inputs.read(slice(first, min(first + most, events))).copy().reshape(-1, size)
-        yield AuditEvents(file.name, {file.stem: rows}), rows
+def _shortest(scores: np.ndarray) -> np.ndarray:
+    """As float32, if that is exact."""
+    with np.errstate(over="ignore"):
+        short = scores.astype(np.float32)
+    return short if np.array_equal(short, scores) else scores
 
 
 def _highest(scores: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -150,13 +154,13 @@ def _highest(scores: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     return np.setdiff1d(tops, chosen)
 
 
-def _decisions(classes: Sequence[Level1Events], reading: FileReading) -> Result:
-    result: Result = {"level1": []}
+def _decisions(classes: Sequence[Level1Events], reading: FileReading) -> Kept:
+    kept: Kept = {"level1": []}
     for number, events in enumerate(classes):
         named = [events.bit_name(bit) for bit in reading.bits if events.has_bits]
         bits = [name for name in events.bits if reading.keeps_all_bits or name in named]
         facts = {"where": events.where, "menu": dict(events.menu), "numbered": events.numbered}
-        result["level1"].append(facts | {"named": named, "bits": bits})
-        result[f"bx {number}"] = events.bx
-        result |= {f"bit {number} {n}": events.bits[name] for n, name in enumerate(bits)}
-    return result
+        kept["level1"].append(facts | {"named": named, "bits": bits})
+        kept[f"bx {number}"] = events.bx
+        kept |= {f"bit {number} {n}": events.bits[name] for n, name in enumerate(bits)}
+    return kept

@@ -1,22 +1,34 @@
-"""Put together what was kept of each file, class by class."""
+"""All of an audit's events: what was kept of each file, put together class by class."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 
-from blindmap.audit.census import Census, FileScores
-from blindmap.audit.events import NO_BITS_TO_NAME, AuditEvents
-from blindmap.audit.file_task import Scorer
-from blindmap.audit.options import AuditOptions
+from blindmap.audit.file_task import Kept
+from blindmap.data.kinds import Kind
 from blindmap.data.level1 import Level1Events
-from blindmap.deploy.agreement import spread
+from blindmap.emulation.events import spread
 from blindmap.errors import InputError
-from blindmap.tasks import Result
+from blindmap.labels import Labels
 
 MAX_FILES_NAMED = 10
+
+
+@dataclass(frozen=True)
+class FileScores:
+    """One design's scores of every event of many files."""
+
+    stage: str
+    """The one that gave them."""
+    readings: Mapping[str, np.ndarray]
+    """(events,) for each reading of pT. They are float32 where that is exact."""
+    highest: np.ndarray
+    """The inputs of each file's highest-scoring events that are not in the slow stages' share."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +36,7 @@ class _Piece:
     """One class of one file."""
 
     file: Path
-    result: Result
+    kept: Kept
     number: int
     name: str
     span: slice
@@ -36,33 +48,58 @@ class _Piece:
     @property
     def shared(self) -> slice:
         """Its part of the file's share."""
-        return slice(*np.searchsorted(self.result["share"], [self.span.start, self.span.stop]))
+        return slice(*np.searchsorted(self.kept["share"], [self.span.start, self.span.stop]))
 
 
 @dataclass(frozen=True)
-class SharedEvents(AuditEvents):
-    """The events that the slow stages run."""
+class AuditEvents:
+    """Events are numbered through the classes, in order."""
 
-    held: np.ndarray = field(kw_only=True)
-    """Each one's number among all the events."""
-    held_words: Mapping[str, np.ndarray] = field(kw_only=True)
-    pieces: Sequence[tuple[int, str]] = field(kw_only=True)
-    """The first event of each class of each file, and what it is called."""
-    is_level1: bool = field(kw_only=True)
+    origin: str
+    pieces: Mapping[str, Sequence[tuple[str, int]]]
+    """For each class: what each of its files is called, and how many of its events that has."""
+    rows: np.ndarray
+    """(events, inputs): those that the slow stages run."""
+    held: np.ndarray
+    """The number of each of those."""
+    words: Mapping[str, np.ndarray]
+    """The same as the Global Trigger's words, if RTL reads those."""
+    level1: Mapping[str, Level1Events]
+    """For the recorded bits. They have no objects."""
+    columns: Mapping[str, np.ndarray]
+    searched: Sequence[str]
+    """The kinematics, among `columns`."""
+    scored: Mapping[str, FileScores]
+    """By design. Empty if all events are held."""
 
-    @property
-    def are_level1(self) -> bool:
-        return self.is_level1
+    def __len__(self) -> int:
+        return sum(self.sizes.values())
 
-    def among_all(self, chosen: np.ndarray) -> np.ndarray:
-        return self.held[chosen]
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        return {name: sum(size for _, size in pieces) for name, pieces in self.pieces.items()}
 
-    def words(self, chosen: np.ndarray) -> dict[str, np.ndarray] | None:
-        return {kind: words[chosen] for kind, words in self.held_words.items()} or None
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """Each class's events."""
+        ends = accumulate(self.sizes.values())
+        return {name: slice(end - n, end) for (name, n), end in zip(self.sizes.items(), ends, strict=True)}
+
+    @cached_property
+    def labels(self) -> Labels:
+        """Each event's class."""
+        codes = np.arange(len(self.sizes), dtype=np.min_scalar_type(len(self.sizes)))
+        return Labels.from_codes(np.repeat(codes, list(self.sizes.values())), list(self.sizes))
 
     def place(self, event: int) -> str:
-        first, name = next(each for each in reversed(self.pieces) if each[0] <= self.held[event])
-        return f"event {self.held[event] - first} of {name}"
+        """Where to find an event."""
+        name, span = next(each for each in self.spans.items() if event < each[1].stop)
+        number, pieces = event - span.start, self.pieces[name]
+        if len(pieces) == 1:
+            return self.level1[name].place(number) if self.level1 else f"event {number} of {name}"
+        ends = list(accumulate(size for _, size in pieces))
+        (called, size), end = next(each for each in zip(pieces, ends, strict=True) if number < each[1])
+        return f"event {number - end + size} of {called}"
 
 
 def is_small(array: str) -> bool:
@@ -71,82 +108,92 @@ def is_small(array: str) -> bool:
 
 
 def gather(
-    results: Sequence[Result],
+    files: Mapping[Path, Kept],
     read: Callable[[Path, str], np.ndarray],
-    options: AuditOptions,
-    scorers: Mapping[str, Scorer],
-    share: int,
-) -> tuple[AuditEvents, Census]:
-    """`results` are by file, and `read` gives a file's large array. At most `share` events are held."""
-    is_level1 = results[0]["is_level1"]
-    if options.menu_names and not any(result["has_bits"] for result in results):
-        raise InputError(NO_BITS_TO_NAME)
-    classes = _by_class(results, options, is_level1)
+    globbed: Mapping[Path, str],
+    scorers: Mapping[str, tuple[str, Sequence[str]]],
+    share: int | None,
+) -> AuditEvents:
+    """`read` gives a file's large array, and `globbed` the class of a file that a glob matched.
+
+    `scorers` has each design's stage and readings of pT. At most `share` events are held.
+    """
+    kinds = {kept["kind"] for kept in files.values()}
+    if len(kinds) > 1 and kinds != {Kind.LEVEL1, Kind.FEATURES}:
+        raise InputError(f"The data files hold different kinds of event: {', '.join(sorted(kinds))}.")
+    is_level1, first_file = kinds == {Kind.LEVEL1}, next(iter(files.values()))
+    classes = _by_class(files, globbed, is_level1)
     pieces = [piece for group in classes.values() for piece in group]
     firsts = np.cumsum([0, *map(len, pieces)])[:-1].tolist()
     held = np.concatenate(
-        [p.result["share"][p.shared] - p.span.start + first for p, first in zip(pieces, firsts, strict=True)]
+        [p.kept["share"][p.shared] - p.span.start + first for p, first in zip(pieces, firsts, strict=True)]
     )
-    chosen = spread(len(held), share)
+    chosen = spread(len(held), share) if share else slice(None)
 
     def of_share(name: str) -> np.ndarray:
-        return np.concatenate([piece.result[name][piece.shared] for piece in pieces])[chosen]
+        return np.concatenate([piece.kept[name][piece.shared] for piece in pieces])[chosen]
 
-    def of_all(name: str) -> np.ndarray:
-        whole = np.zeros(sum(map(len, pieces)), read(pieces[0].file, name).dtype)
+    def of_all(name: Callable[[Kept], str]) -> np.ndarray:
+        whole = np.zeros(sum(map(len, pieces)), read(pieces[0].file, name(pieces[0].kept)).dtype)
         for piece, first in zip(pieces, firsts, strict=True):
-            part = read(piece.file, name)[piece.span]
+            part = read(piece.file, name(piece.kept))[piece.span]
             whole = whole.astype(np.result_type(whole, part), copy=False)
             whole[first : first + len(piece)] = part
         return whole
 
-    origin, rows = _origin(results, classes, options), of_share("rows")
-    events = SharedEvents(
-        origin,
-        {"share": rows},
-        held=held[chosen],
-        held_words={key.split()[1]: of_share(key) for key in results[0] if key.startswith("words ")},
-        pieces=[
-            (first, f"{p.name} in {p.file}" if p.name != p.file.stem else str(p.file))
-            for p, first in zip(pieces, firsts, strict=True)
-        ],
-        is_level1=is_level1,
+    def column(name: str) -> np.ndarray:
+        return of_all(lambda kept: f"column {kept['columns'].index(name)}")
+
+    def scores(number: int, pt: str) -> np.ndarray:
+        return of_all(lambda _: f"scores {number} {pt}")
+
+    names = [
+        name for name in first_file["columns"] if all(name in kept["columns"] for kept in files.values())
+    ]
+    return AuditEvents(
+        _origin(files, classes),
+        {
+            name: [(f"{p.name} in {p.file}" if p.name != p.file.stem else str(p.file), len(p)) for p in group]
+            for name, group in classes.items()
+        },
+        of_share("rows"),
+        held[chosen],
+        {key.split()[1]: of_share(key) for key in first_file if key.startswith("words ")},
+        {name: _decisions(name, group) for name, group in classes.items() if is_level1},
+        {name: column(name) for name in names},
+        [name for name in first_file.get("searched", ()) if name in names],
+        {
+            name: FileScores(
+                stage,
+                {pt: scores(number, pt) for pt in readings},
+                np.concatenate([kept[f"highest {number}"] for kept in files.values()]),
+            )
+            for number, (name, (stage, readings)) in enumerate(scorers.items())
+        },
     )
-    scored = {
-        name: FileScores(
-            scorer.stage,
-            {pt: of_all(f"scores {number} {pt}") for pt in scorer.readings},
-            np.concatenate([result[f"highest {number}"] for result in results]),
-        )
-        for number, (name, scorer) in enumerate(scorers.items())
-    }
-    level1 = {name: _decisions(name, group) for name, group in classes.items() if results[0].get("level1")}
-    columns = {name: of_all(f"column {n}") for n, name in enumerate(results[0].get("columns", ()))}
-    sizes = {name: sum(map(len, group)) for name, group in classes.items()}
-    return events, Census(origin, sizes, level1, columns, results[0].get("searched", []), scored)
 
 
-def _by_class(results: Sequence[Result], options: AuditOptions, is_level1: bool) -> dict[str, list[_Piece]]:
+def _by_class(
+    files: Mapping[Path, Kept], globbed: Mapping[Path, str], is_level1: bool
+) -> dict[str, list[_Piece]]:
     classes: dict[str, list[_Piece]] = {}
-    for file, result in zip(options.data, results, strict=True):
-        first, glob = 0, options.globbed.get(file)
-        for number, (name, size) in enumerate(result["sizes"].items()):
-            joins = glob if glob and list(result["sizes"]) == [file.stem] else name
+    for file, kept in files.items():
+        first, glob = 0, globbed.get(file)
+        for number, (name, size) in enumerate(kept["sizes"].items()):
+            joins = glob if glob and list(kept["sizes"]) == [file.stem] else name
             if is_level1 and not glob and name in classes:
                 joins = f"{name} in {file}"
-            classes.setdefault(joins, []).append(
-                _Piece(file, result, number, name, slice(first, first + size))
-            )
+            classes.setdefault(joins, []).append(_Piece(file, kept, number, name, slice(first, first + size)))
             first += size
     return classes
 
 
-def _origin(results: Sequence[Result], classes: Mapping[str, Sequence[_Piece]], options: AuditOptions) -> str:
-    origins = list(dict.fromkeys(result["origin"] for result in results))
-    are_names = origins == list(dict.fromkeys(file.name for file in options.data))
+def _origin(files: Mapping[Path, Kept], classes: Mapping[str, Sequence[_Piece]]) -> str:
+    origins = list(dict.fromkeys(kept["origin"] for kept in files.values()))
+    are_names = origins == list(dict.fromkeys(file.name for file in files))
     said = (", " if are_names else "; ").join(origins)
     if len(origins) > MAX_FILES_NAMED:
-        said = f"{origins[0]}; and {len(results) - 1:,} more files"
+        said = f"{origins[0]}; and {len(files) - 1:,} more files"
     joined = Counter({name: len(group) for name, group in classes.items() if len(group) > 1})
     return said + "".join(
         f"; class {name} joins {n:,} files" for name, n in joined.most_common(MAX_FILES_NAMED)
@@ -155,7 +202,7 @@ def _origin(results: Sequence[Result], classes: Mapping[str, Sequence[_Piece]], 
 
 def _decisions(name: str, pieces: Sequence[_Piece]) -> Level1Events:
     """A class's recorded bits, without its objects."""
-    facts = [piece.result["level1"][piece.number] for piece in pieces]
+    facts = [piece.kept["level1"][piece.number] for piece in pieces]
     kinds = [(each["numbered"], bool(each["menu"]), each["named"]) for each in facts]
     for piece in (piece for piece, kind in zip(pieces, kinds, strict=True) if kind != kinds[0]):
         raise InputError(
@@ -167,9 +214,9 @@ def _decisions(name: str, pieces: Sequence[_Piece]) -> Level1Events:
         for n, bit in enumerate(each["bits"]):
             if bit not in bits:
                 bits[bit] = np.zeros(size, bool)
-            bits[bit][first : first + len(piece)] = piece.result.pop(f"bit {piece.number} {n}")
+            bits[bit][first : first + len(piece)] = piece.kept.pop(f"bit {piece.number} {n}")
         first += len(piece)
-    bx = np.concatenate([piece.result[f"bx {piece.number}"] for piece in pieces])
+    bx = np.concatenate([piece.kept[f"bx {piece.number}"] for piece in pieces])
     where = facts[0]["where"] if len(pieces) == 1 else f"the {len(pieces):,} files of {name}"
     menu = {bit: number for each in facts for bit, number in each["menu"].items()}
     return Level1Events({}, bx, where, where, bits, menu, facts[0]["numbered"])

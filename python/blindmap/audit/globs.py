@@ -4,8 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from blindmap.errors import InputError
-from blindmap.files.globs import MAX_FILES, is_glob, matching
+from blindmap.files.globs import is_glob, matching, require_few_files
 from blindmap.labels import folded
 
 
@@ -20,8 +19,7 @@ def expand(patterns: Sequence[Path]) -> tuple[tuple[Path, ...], dict[Path, str]]
         if is_glob(pattern):
             name = names[pattern]
             classes |= dict.fromkeys(found, name if name and taken.count(folded(name)) == 1 else str(pattern))
-    if len(files) > MAX_FILES:
-        raise InputError(f"There are {len(files):,} files of events, and one audit takes {MAX_FILES:,}.")
+    require_few_files(len(files))
     return tuple(files), classes
 
 

@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from blindmap.comparison.run import AUDITED_STAGES, require_rtl_events
 from blindmap.data.level1.words import ALGORITHM_BITS
-from blindmap.deploy.questions import Questions
-from blindmap.deploy.stage_choice import require_rtl_events
 from blindmap.errors import InputError
+from blindmap.questions.rates import Questions
 
-AUDITED_STAGES = ("hls", "quantized", "emulator", "rtl", "netlist", "vendor")
 NOT_GIVEN = "none"
 
 
@@ -78,8 +77,8 @@ class AuditOptions:
     def each(self, option: str) -> list[str | None]:
         """The option's value for each folder."""
         given, count = [str(each) for each in getattr(self, option)], len(self.folders)
-        if count == 1 and option in ("threshold", "recorded"):
-            given = [",".join(given)] * bool(given)
+        if given and count == 1 and option in ("threshold", "recorded"):
+            given = [",".join(given)]
         if len(given) not in (0, 1, count) or (option == "vendor" and len(given) not in (0, count)):
             raise InputError(
                 f"--{option} is given {len(given)} times for {count} folders. Give it once for each, in "

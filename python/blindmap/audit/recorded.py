@@ -49,6 +49,11 @@ class BitComparison:
     differing: list[DifferingEvent]
 
 
+def as_read(rows: np.ndarray, reading: str) -> np.ndarray:
+    """Level-1 inputs under one of READINGS. Their angles are whole numbers already."""
+    return rows if reading == "half" else np.floor(rows)
+
+
 def compare_recorded(
     design: str,
     readings: Mapping[str, np.ndarray],

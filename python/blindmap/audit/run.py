@@ -1,41 +1,37 @@
-"""One audit, from its options to its files."""
+"""One audit, from its options to its files. Only this module sees all the options."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from blindmap.audit import events as event_sources
 from blindmap.audit.answers import answer
-from blindmap.audit.census import Census
-from blindmap.audit.constructed import construct_events
-from blindmap.audit.deployed import scaling_of
-from blindmap.audit.designs import Audited, open_designs
-from blindmap.audit.events import AuditEvents, load_events, standardized
+from blindmap.audit.designs import distinct_names, stages_to_run
+from blindmap.audit.file_task import FileReading
+from blindmap.audit.gathering import AuditEvents
 from blindmap.audit.globs import expand
-from blindmap.audit.inputs import inspect_inputs
-from blindmap.audit.many_files import score_files
-from blindmap.audit.options import AuditOptions
-from blindmap.audit.part import AuditPart, short_names
-from blindmap.audit.recorded import READINGS, compare_recorded
-from blindmap.audit.report import RESULTS, Audit, stages_part, write_audit
-from blindmap.audit.stages import StageAudit, audit_stages
-from blindmap.audit.versions import Version, compare_versions, level1_bits
-from blindmap.audit.versions_changes import share
-from blindmap.data.sample import REFERENCE_NAMES
-from blindmap.deploy.questions import Questions, require_classes
-from blindmap.discriminant import CHOICES
+from blindmap.audit.options import NOT_GIVEN, AuditOptions
+from blindmap.audit.part import short_names
+from blindmap.audit.parts import design_parts, over_all_events, version_changes
+from blindmap.audit.recorded import READINGS
+from blindmap.audit.report import RESULTS, Audit, write_audit
+from blindmap.comparison.result import Comparison
+from blindmap.comparison.run import compare_with_cpp
+from blindmap.data.event_files import event_blocks
+from blindmap.data.sample import reference_class
+from blindmap.deployments.folder import edited_files, inner_deployments, is_deployment
+from blindmap.design import Design
 from blindmap.emulation.events import require_numbers
 from blindmap.errors import InputError
-from blindmap.files import Outputs, forcing, require_cache, sole_use
-from blindmap.labels import find
-from blindmap.report import Section, Table
-from blindmap.report.wording import percent
+from blindmap.files import Outputs, forcing, require_cache, require_not_input, sole_use
+from blindmap.labels import listing
+from blindmap.questions.rates import Questions, require_classes
+from blindmap.sources.opening import convert
+from blindmap.tasks import Store
 from blindmap.toolchain.process import DEFAULT_THREADS
 
 Paths = str | Path | Iterable[str | Path]
-_RECORDED_NAMES = ("data", "zerobias", "minbias", "dijet")
+STORE_NAME = "scored"
 
 
 def audit_folders(
@@ -43,9 +39,10 @@ def audit_folders(
 ) -> Audit:
     """Do what `blindmap audit` does. If stages differ, the result's `failure` says where.
 
-    The folders' C++ and RTL are compiled, so their code runs. `options` are the command's. `vendor`,
-    `config`, `threshold` and `recorded` are one value, or a list with one for each folder. `data` may
-    hold globs, and `workers` or `scheduler` spreads its files over processes.
+    `folders` may also be saved models, or recipes of trained ones. Their C++ and RTL are compiled, so their
+    code runs. `options` are the command's. `vendor`, `config`, `threshold` and `recorded` are one value, or a
+    list with one for each folder. `data` may hold globs, and `workers` or `scheduler` spreads its files over
+    processes.
     """
     for name in ("vendor", "config", "threshold", "recorded", "stage"):
         options[name] = [",".join(map(str, _listed(each))) for each in _listed(options.get(name))]
@@ -53,134 +50,189 @@ def audit_folders(
     given, patterns = (tuple(map(Path, _listed(each))) for each in (folders, data))
     files, options["globbed"] = expand(patterns)
     options = {"threads": DEFAULT_THREADS, "menu_names": menu and Path(menu)} | options
-    return audit(AuditOptions(given, Path(out), files, **options), force)
+    with forcing(force):
+        return _audit(AuditOptions(given, Path(out), files, **options))
 
 
 def _listed(value: Any) -> list[Any]:
     return [] if value is None else [value] if isinstance(value, str | Path | int | float) else list(value)
 
 
-def audit(options: AuditOptions, force: bool = False) -> Audit:
-    """Check what can be checked quickly, then run every stage. `force` replaces results edited by hand."""
-    with forcing(force):
-        outputs = Outputs(options.out, RESULTS, "audit")
-        outputs.check()
-        require_cache()
-        designs = open_designs(options)
-        versions = sum(each.is_version for each in designs)
-        is_compared = versions > 1 or options.questions.are_asked
-        for each in designs:
-            _require_score(each, options, is_compared)
-        with sole_use(options.out):
-            events, census = (score_files if options.goes_by_file else _load)(options, designs, is_compared)
-            require_classes(options.questions, len(census.sizes))
-            reference = _reference(census, options.reference) if is_compared else None
-            for each in designs:
-                _require_fit(each, events, census)
-            with outputs.replacing():
-                results = [audit_stages(each, events, census, options) for each in designs]
-                parts = [_parts(result, events, census, options) for result in results]
-                compared = [result for result in results if result.audited.is_version]
-                changes = _changes(compared, census, reference) if reference and versions > 1 else None
-                answers = None
-                if reference and options.questions.are_asked:
-                    answers = answer(options.questions, compared, census, reference)
-                return write_audit(options.out, results, parts, changes, answers, census)
+def _audit(options: AuditOptions) -> Audit:
+    """Check what can be checked quickly, then run every stage."""
+    outputs = Outputs(options.out, RESULTS, "audit")
+    outputs.check()
+    require_not_input(outputs.present(), [*options.data, options.menu_names])
+    require_cache()
+    designs = _open(options)
+    versions = [designs[source] for source in options.folders]
+    bits = {design.name: each for design, each in zip(versions, options.bits, strict=True) if each}
+    stages, lacking = _stages(designs.values(), options)
+    is_compared, questions = len(versions) > 1 or options.questions.are_asked, options.questions
+    if is_compared:
+        for design in versions:
+            design.score_step  # noqa: B018  Rates need a score that has codes.
+        questions = questions.weighted_as(options.data)
+    is_weighted = len(versions) > 1 and bool(questions.weight)
+
+    with sole_use(options.out):
+        events = _events(list(designs.values()), stages, bits, questions, is_compared, options)
+        require_classes(options.questions, len(events.sizes))
+        reference = _reference(events, options.reference) if is_compared else ""
+        _require_fit(designs.values(), events, bits, bool(options.menu_names))
+        with outputs.replacing():
+            comparisons = {
+                design.name: _compare(
+                    design, source, events, stages[design.name], lacking[design.name], options
+                )
+                for source, design in designs.items()
+            }
+            parts = [
+                design_parts(
+                    design, comparisons[design.name], events, bits.get(design.name, ()), options.threads
+                )
+                for design in designs.values()
+            ]
+            scores = {each.name: comparisons[each.name].firmware_scores for each in versions}
+            opening = {}
+            if len(versions) > 1:
+                opening["changes"] = version_changes(versions, scores, events, reference, bits, is_weighted)
+            if options.questions.are_asked or (is_weighted and len(events.sizes) > 1):
+                opening["answers"] = answer(questions, versions, scores, events, reference)
+            return write_audit(options.out, list(designs.values()), comparisons, parts, events, **opening)
 
 
-def _load(options: AuditOptions, designs: Sequence[Audited], _: bool) -> tuple[AuditEvents, Census]:
-    events = load_events(options, designs)
-    columns = events.columns(events.rows(designs[0].design), options.questions, options.data)
-    return events, Census(events.origin, events.sizes, events.level1, *columns)
-
-
-def _require_score(audited: Audited, options: AuditOptions, is_compared: bool) -> None:
-    design, graph = audited.design, audited.design.graph
-    if is_compared or audited.thresholds:
-        if graph.output_size > 1 and not (options.score or getattr(design, "summary", {}).get("score")):
-            raise InputError(f"{design.name} has {graph.output_size} outputs. Give --score: {CHOICES}.")
-        audited.rule.step(graph)
-
-
-def _require_fit(audited: Audited, events: AuditEvents, census: Census) -> None:
-    require_numbers(events.rows(audited.design), audited.design.graph)
-    recorded = [each for each in census.level1.values() if each.has_bits]
-    if audited.bits and not recorded:
-        raise InputError("--recorded is given, and the data have no recorded trigger bits.")
-    for each in recorded:
-        for bit in audited.bits:
-            each.bit_name(bit)
-
-
-def _reference(census: Census, wanted: str | None) -> str:
-    """The class whose rate counts: the one asked for, or one that is named as ordinary events are."""
-    short = short_names(census.sizes)
-    if wanted:
-        names = {alias: name for name, alias in short.items()} | {name: name for name in short}
-        return names[find(wanted, names, "class")]
-    for word in (*REFERENCE_NAMES, *_RECORDED_NAMES):
-        if len(named := [name for name in short if word in short[name].casefold()]) == 1:
-            return named[0]
-    if len(short) > 1:
-        raise InputError(f"Which class sets the rate? Give --reference with one of: {', '.join(short)}.")
-    return next(iter(short))
-
-
-def _codes(audited: Audited, scores: np.ndarray) -> np.ndarray:
-    return np.rint(scores / audited.rule.step(audited.design.graph)).astype(np.int64)
-
-
-def _parts(result: StageAudit, events: AuditEvents, census: Census, options: AuditOptions) -> list[AuditPart]:
-    audited, design, parts = result.audited, result.audited.design, [stages_part(result)]
-    scored = census.scored.get(design.name)
-    if audited.bits:
-        readings = {"half": result.all_scores, **(scored.readings if scored else {})}
-        for reading in READINGS.keys() - readings.keys():
-            rows = events.rows(design, reading)
-            readings[reading] = audited.rule(rows, design.predict(rows, "hls", options.threads))
-        codes = {reading: _codes(audited, scores) for reading, scores in readings.items()}
-        pairs = list(zip(audited.thresholds, audited.bits, strict=True))
-        part = compare_recorded(design.name, codes, pairs, census.level1)
-        parts.append(replace(part, summary={"recorded": part.summary}))
-    if audited.thresholds:
-        parts.append(_kept(result, census))
-    if not design.hls.unread:
-        parts.append(inspect_inputs(design.name, design.graph, result.rows, events.input_names(design)))
-        if audited.thresholds and not result.failures:
-            more = standardized(scored.highest, scaling_of(design)) if scored else None
-            names = events.input_names(design)
-            parts.append(construct_events(result, min(audited.thresholds), names, options.threads, more))
-    return parts
-
-
-def _kept(result: StageAudit, census: Census) -> AuditPart:
-    audited, short = result.audited, short_names(census.sizes)
-    name, step, scores = audited.design.name, audited.rule.step(audited.design.graph), result.all_scores
-    # Against a Python float, float32 scores would be compared in float32.
-    counts = [
-        (
-            threshold,
-            each,
-            int(np.count_nonzero(scores[span] >= np.float64((threshold - 0.5) * step))),
-            census.sizes[each],
+def _open(options: AuditOptions) -> dict[Path, Design]:
+    """A monitor's second network is audited too, though it is no version of the first."""
+    if len({folder.resolve() for folder in options.folders}) < len(options.folders):
+        raise InputError("A folder is given twice.")
+    vendors = [each or (NOT_GIVEN if options.vendor else None) for each in options.each("vendor")]
+    events = (lambda inputs: event_blocks(options.data, inputs)) if options.data else None
+    designs = {}
+    for source, config, vendor, thresholds in zip(
+        options.folders, options.each("config"), vendors, options.thresholds, strict=True
+    ):
+        if options.out.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"An audit writes nothing into {source}. Choose an --out that lies outside it.")
+        if not source.exists():
+            raise InputError(f"There is no folder {source}.")
+        vendor = None if vendor == NOT_GIVEN and source.is_file() else vendor
+        shared: dict[str, Any] = {"score": options.score, "rtl": options.rtl, "as_it_is": True}
+        designs[source] = convert(
+            source, config=config, vendor=vendor, thresholds=thresholds, events=events, **shared
         )
-        for threshold in audited.thresholds
-        for each, span in census.spans.items()
-    ]
-    rows = [(t, f"{t * step:g}", short[c], f"{k:,} of {n:,}", percent(share(k, n))) for t, c, k, n in counts]
-    table = Table(f"Events that {name} keeps", ("Threshold", "As a score", "Class", "Kept", "Share"), rows)
-    kept = [dict(zip(("threshold", "class", "kept", "events"), row, strict=True)) for row in counts]
-    sections = [Section(f"Thresholds: {name}", [table])]
-    return AuditPart({"score_step": step, "thresholds": kept}, [], [], sections, [table] * (not audited.bits))
+        designs |= {inner: convert(inner, config=config, **shared) for inner in inner_deployments(source)}
+    for design, name in zip(designs.values(), distinct_names(list(designs)), strict=True):
+        design.name = name
+    return designs
 
 
-def _changes(results: Sequence[StageAudit], census: Census, reference: str) -> AuditPart:
-    versions = [
-        Version(r.audited.design.name, _codes(r.audited, r.all_scores), r.audited.thresholds) for r in results
-    ]
-    kinematics = {name: census.columns[name] for name in census.searched if census.level1}
-    bits = level1_bits(census.level1)
-    recorded = [each for each in census.level1.values() if each.has_bits]
-    own = [each.bit_name(bit) for result in results for bit in result.audited.bits for each in recorded]
-    are_vectors = any(each.numbered for each in recorded)
-    return compare_versions(versions, census.labels, reference, kinematics, bits, own, are_vectors)
+def _stages(
+    designs: Iterable[Design], options: AuditOptions
+) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+    """By design: the stages that run, and those that this install cannot run."""
+    of_rtl = options.rtl or options.rtl_events or options.vendor_events or any(options.each("vendor"))
+    stages, lacking = {}, {}
+    for design in designs:
+        if options.rtl:
+            design.require_stage("rtl")
+        stages[design.name], lacking[design.name] = stages_to_run(
+            design, options.stage, bool(options.stage or of_rtl)
+        )
+    running = {stage for each in stages.values() for stage in each}
+    if options.vendor_events and "vendor" not in running:
+        raise InputError("--vendor-events is given, and there is no vendor's RTL. Name it with --vendor.")
+    if options.rtl_events and not {"rtl", "netlist"} & running:
+        raise InputError("--rtl-events is given, and there is no rtl stage to run.")
+    return stages, lacking
+
+
+def _events(
+    designs: Sequence[Design],
+    stages: Mapping[str, Sequence[str]],
+    bits: Mapping[str, Sequence[str]],
+    questions: Questions,
+    is_compared: bool,
+    options: AuditOptions,
+) -> AuditEvents:
+    size = designs[0].inputs.size
+    if other := next((design for design in designs if design.inputs.size != size), None):
+        raise InputError(f"{other.name} takes {other.inputs.size:,} numbers an event, not {size:,}.")
+    if len({file.resolve() for file in options.data}) < len(options.data):
+        raise InputError("A data file is given twice.")
+    needs_words = any(
+        "vendor" in stages[x.name] and x.stage("vendor").rtl.reads_global_trigger for x in designs
+    )
+    reading = FileReading(
+        tuple(dict.fromkeys(x.inputs.as_level1() if needs_words else x.inputs for x in designs)),
+        options.events,
+        options.menu_names and options.menu_names.absolute(),
+        keeps_words=needs_words,
+        questions=questions if is_compared or not options.goes_by_file else None,
+        bits=tuple(bit for each in bits.values() for bit in each),
+        keeps_all_bits=len(options.folders) > 1,
+    )
+    if not options.data:
+        return event_sources.own_events(designs[0], reading)
+    if not options.goes_by_file:
+        return event_sources.held_events(options.data, reading)
+
+    scorers, threads = {}, 1 if options.workers or options.scheduler else options.threads
+    for design in designs:
+        stage = "emulator" if "emulator" in stages[design.name] else "hls"
+        if stage == "hls" and options.hls_events:
+            raise InputError(
+                f"{design.name} has no emulator stage, so its C++ scores every event. Leave out --hls-events."
+            )
+        scorers[design.name] = (
+            design.scorer(stage, threads),
+            list(READINGS) if design.name in bits else ["half"],
+        )
+    share = options.hls_events or max(
+        event_sources.default_share(size), options.rtl_events or 1, options.vendor_events or 1
+    )
+    store = Store(options.out / STORE_NAME)
+    return event_sources.scored_events(
+        options.data, options.globbed, reading, scorers, share, store, options.workers or 0, options.scheduler
+    )
+
+
+def _require_fit(
+    designs: Iterable[Design], events: AuditEvents, bits: Mapping[str, Sequence[str]], names_bits: bool
+) -> None:
+    if (bits or names_bits) and not any(each.has_bits for each in events.level1.values()):
+        raise InputError("--recorded and --menu-names need Level-1 events with recorded bits. Give --data.")
+    for design in designs:
+        require_numbers(events.rows, design.graph)
+
+
+def _reference(events: AuditEvents, wanted: str | None) -> str:
+    """The class whose rate counts. A test vector also goes by its short name."""
+    names = {alias: name for name, alias in short_names(events.sizes).items()}
+    return wanted if wanted and wanted in events.sizes else names[reference_class(names, wanted)]
+
+
+def _compare(
+    design: Design,
+    source: Path,
+    events: AuditEvents,
+    stages: Sequence[str],
+    lacking: Sequence[str],
+    options: AuditOptions,
+) -> Comparison:
+    shares = {"rtl": options.rtl_events, "netlist": options.rtl_events, "vendor": options.vendor_events}
+    needs_rtl = bool(options.stage or options.rtl or options.rtl_events)
+    comparison = compare_with_cpp(
+        design, events.rows, stages, options.threads, shares, events.words, needs_rtl
+    )
+    if is_deployment(source) and (edited := edited_files(source)):
+        said = f"Changed since the deployment: {listing(edited)}."
+        (comparison.faults if comparison.failures else comparison.notes).append(said)
+    unavailable = ("emulator",) if options.stage else ("emulator", "rtl")
+    comparison.notes += dict.fromkeys(design.absent[stage] for stage in unavailable if stage in design.absent)
+    if lacking:
+        comparison.notes.append(
+            f"Skipped by the light install, and so not checked: {', '.join(lacking)}. "
+            "Install it all: make setup."
+        )
+    return over_all_events(comparison, events, events.scored.get(design.name))

@@ -14,6 +14,7 @@ from blindmap.data.sample import Sample, load_sample, shipped_jets, split
 from blindmap.errors import InputError
 from blindmap.files import cache_entry, content_key
 from blindmap.labels import find, folded
+from blindmap.questions.columns import require_unweighted
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,11 +53,12 @@ def load_classes(checked: CheckedPlan, workers: int = 1) -> dict[str, EventClass
             _require([*paired, *plan.known, *plan.panel], [*found, *later])
         sample = _sample(source, checked.folder, workers)
         _require(list(source.rename), list(map(folded, sample.classes)))
+        kind = Kind.FEATURES if sample.kind is Kind.LEVEL1 else sample.kind
         for given, events in sample.classes.items():
             name = source.rename.get(folded(given), folded(given))
             if name in found:
                 raise InputError(f"Two data entries hold a class {name!r}. Give one of them a `rename`.")
-            found[name] = EventClass(name, sample.kind, events, sample.origin, name in paired)
+            found[name] = EventClass(name, kind, events, sample.origin, name in paired)
     wanted = list(dict.fromkeys([*paired, *plan.known, *plan.panel]))
     _require(wanted, list(found))
     classes = {name: found[name] for name in wanted}
@@ -77,7 +79,10 @@ def _sample(source: DataEntry, folder: Path, workers: int) -> Sample:
             generate(path, source.generate, source.events, source.seed, workers)
             sample = load_sample([path])
         return Sample(sample.classes, sample.kind, sample.origin.removeprefix(f"{path.name}: "))
-    return load_sample([data_file(source, folder) or shipped_jets(str(source.shipped))], source.events)
+    path = data_file(source, folder) or shipped_jets(str(source.shipped))
+    if source.file and not source.weight:
+        require_unweighted([path], 'its data entry weight = "none"')
+    return load_sample([path], source.events)
 
 
 def data_file(source: DataEntry, folder: Path) -> Path | None:

@@ -51,6 +51,8 @@ class DataEntry(Strict):
     """Of each class: how many to generate, or the most to take."""
     seed: Seed = 0
     rename: dict[Name, Name] = Field(default_factory=dict)
+    weight: Literal["none"] | None = Field(None, exclude=True)
+    """Counts events alike, though their file has weights. It changes no result, so it is not in the hash."""
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
-from functools import partial, wraps
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -89,8 +89,8 @@ def deploy(
     """Every event's scores in the quantized network, the emulator and the slow stages that `checks` names."""
     from blindmap.battery.dense_network import DenseNetwork
     from blindmap.battery.hardware import compress
-    from blindmap.deploy.agreement import StageComparison
-    from blindmap.design import convert
+    from blindmap.comparison.run import compare_stages
+    from blindmap.sources.opening import convert
 
     assert setting.bits
     inputs, judged = viewer.training(view, seed).distillation_events(), viewer.panels(view).judged
@@ -99,17 +99,15 @@ def deploy(
         DenseNetwork.from_arrays(trained), events, setting.bits, setting.pruning or 0, steps, seed
     )
     design, rows = convert(model, write=bool(checks)), np.concatenate(list(judged.values()))
-
-    def predict(stage: str, x: np.ndarray) -> np.ndarray:
-        return design.predict(x, stage).ravel()
-
-    comparison = StageComparison(design, "quantized")
-    result = _scores("quantized", partial(predict, "quantized"), judged)
-    for stage in ("emulator", *checks):
-        result |= _scores(stage, partial(predict, stage), judged)
-        expected, got = (np.concatenate(list(scores_of(result, s).values())) for s in ("quantized", stage))
-        comparison.add(stage, rows, got, expected)
-    return result | {"agreement": comparison.stages}
+    comparison = compare_stages(design, rows, ["quantized", "emulator", *checks], "quantized")
+    if failure := next(filter(None, (each.failure for each in comparison.stages.values())), None):
+        raise CheckFailed(failure)
+    ends, result = np.cumsum(list(map(len, judged.values())))[:-1], Result()
+    for stage, scores in comparison.whole_scores.items():
+        result |= _scores(stage, np.ravel, dict(zip(judged, np.split(scores, ends), strict=True)))
+    return result | {
+        "agreement": {stage: comparison.stages[stage].to_json() for stage in comparison.compared}
+    }
 
 
 @_alone

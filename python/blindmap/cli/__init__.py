@@ -20,7 +20,7 @@ INTERRUPTED = 130
 HEAVY = (
     *("brevitas", "cocotb", "cocotb_tools", "conifer", "dask", "distributed", "hdf5plugin"),
     *("keras", "onnx", "ot", "qkeras", "qonnx", "rattler", "serial", "tensorflow", "torch"),
-    *("xgboost", "zuko"),
+    *("cryptography", "pyslang", "xgboost", "zuko"),
 )
 _REMEDIES = {
     **dict.fromkeys(

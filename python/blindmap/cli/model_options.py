@@ -33,7 +33,8 @@ ApproximateOption = Annotated[
 ]
 ThreadsOption = Annotated[int, typer.Option(min=1, max=256, help="Cores to use.")]
 ConfigOption = Annotated[
-    Path | None, typer.Option(metavar="TOML", help="For a written project: in place of its blindmap.toml.")
+    Path | None,
+    typer.Option(metavar="TOML", help="Its scaling, score and so on, in place of a blindmap.toml."),
 ]
 RUNS_CODE = "A folder is compiled, so its code runs."
 

@@ -30,7 +30,7 @@ def print_line(text: str = "") -> None:
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     lines = [[str(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width * bool(name) for name, width in zip(header, widths, strict=True)])
+    lines.insert(1, ["-" * width if name else "" for name, width in zip(header, widths, strict=True)])
     print_line(f"\n{title}")
     for line in lines:
         print_line("  ".join(map(str.ljust, line, widths)).rstrip())

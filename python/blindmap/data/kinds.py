@@ -8,3 +8,4 @@ class Kind(StrEnum):
     OBJECTS = "trigger objects"  # (19, 4), as in `objects`
     MAPS = "calorimeter maps"  # (18, 14)
     FEATURES = "plain features"  # (features,)
+    LEVEL1 = "Level-1 events"  # (57,), in hardware units

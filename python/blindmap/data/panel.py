@@ -1,13 +1,14 @@
 """A sample as one network's inputs: the events to train on, and those to score."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from blindmap.data.jets import leading_constituents
 from blindmap.data.kinds import Kind
+from blindmap.data.network_inputs import Inputs, JetFeatures, network_features
 from blindmap.data.sample import Sample, split
+from blindmap.data.scaling import Scaling
 
 SCORED = ("calibration", "evaluation")
 
@@ -15,64 +16,65 @@ SCORED = ("calibration", "evaluation")
 @dataclass(frozen=True)
 class Panel:
     reference: str
-    training: np.ndarray
+    inputs: Inputs
+    """What each row holds."""
+    scaling: Scaling | None
+    """For a network that is trained on standardized features."""
+    raw_training: np.ndarray
     """Of the reference class only."""
-    rows: np.ndarray
+    raw_rows: np.ndarray
     """The calibration and evaluation events of every class. The next three have an entry for each."""
     classes: np.ndarray
     splits: np.ndarray
     events: np.ndarray
     """An event's number within its class, in the order of the data files."""
-    standardized: dict[str, list[float]] | None
-    """The `mean` and `scale` in (x - mean) / scale, if that was applied."""
     teacher_rows: np.ndarray | None = None
     """What a teacher reads of each training event, if that is more than the network does."""
+
+    @property
+    def training(self) -> np.ndarray:
+        """`raw_training` as the network sees them."""
+        return self.scaling.apply(self.raw_training) if self.scaling else self.raw_training
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """`raw_rows` as the network sees them."""
+        return self.scaling.apply(self.raw_rows) if self.scaling else self.raw_rows
 
 
 def make_panel(
     sample: Sample,
     reference: str,
-    jet_features: int | Callable[[np.ndarray], np.ndarray],
+    jet_features: int | JetFeatures,
     training: bool = True,
     standardize: bool = True,
     scored: tuple[str, ...] = SCORED,
 ) -> Panel:
     """`jet_features` is a count of constituents, or a function of jets.
 
-    For a network still to be trained, all but jets are standardized on its training events.
+    For a network still to be trained, all but jets get a scaling from its training events.
     """
-    features = {
-        name: feature_rows(events, sample.kind, jet_features) for name, events in sample.classes.items()
-    }
+    shaped = {name: network_features(x, sample.kind, jet_features) for name, x in sample.classes.items()}
+    features = {name: x.reshape(len(x), -1) for name, x in shaped.items()}
     # Our own jets keep their training share apart always, since a saved model may have learned from it.
     parts = {name: split(name, len(x), training or sample.shipped) for name, x in features.items()}
-    standardized = None
-    if training and standardize and not sample.are_jets:
-        learned = features[reference][parts[reference]["training"]].astype(np.float64)
-        mean, spread = learned.mean(axis=0), learned.std(axis=0)
-        scale = np.where(spread > 0, spread, 1)
-        features = {name: ((x - mean) / scale).astype(np.float32) for name, x in features.items()}
-        standardized = {"mean": mean.tolist(), "scale": scale.tolist()}
+    learned = features[reference][parts[reference]["training"]]
+    is_scaled = training and standardize and not sample.are_jets
+
+    function = jet_features if callable(jet_features) and sample.are_jets else None
+    shape = sample.shape or shaped[reference].shape[1:] or (1,)
+    inputs = Inputs(shape, sample.names, kind=sample.kind, jet_features=function)
+
     groups = [(name, part, parts[name][part]) for name in features for part in scored]
     names, splits, numbers = zip(*groups, strict=True)
     sizes = [len(chosen) for chosen in numbers]
     return Panel(
         reference,
-        features[reference][parts[reference]["training"]],
+        inputs.as_level1() if sample.kind is Kind.LEVEL1 else inputs,
+        Scaling.standardizing(learned) if is_scaled else None,
+        learned,
         np.concatenate([features[name][chosen] for name, _, chosen in groups]),
         np.repeat(names, sizes),
         np.repeat(splits, sizes),
         np.concatenate(numbers),
-        standardized,
     )
-
-
-def feature_rows(
-    events: np.ndarray, kind: Kind, jet_features: int | Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
-    if kind is Kind.JETS and callable(jet_features):
-        return np.asarray(jet_features(events), np.float32).reshape(len(events), -1)
-    if kind is Kind.JETS and isinstance(jet_features, int):
-        return leading_constituents(events, jet_features)
-    # An object's class follows from its place, so triggers read only pT, eta and phi.
-    return (events[..., :3] if kind is Kind.OBJECTS else events).reshape(len(events), -1)

@@ -1,22 +1,23 @@
 """Events by class, from the shipped jets or from users' files, and their split."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import resources
-from math import prod
 from pathlib import Path
 
 import numpy as np
 
-from blindmap.data.arrays import map_array, require_small
+from blindmap.data.event_files import read_events
 from blindmap.data.kinds import Kind
-from blindmap.data.readers import read_file, require_file
-from blindmap.data.readers.source import Contents, require_few
+from blindmap.data.network_inputs import Inputs
+from blindmap.data.readers.source import Contents, joined_shape, require_few
 from blindmap.errors import InputError
 from blindmap.files import content_key
+from blindmap.labels import folded, listing
 
 MIN_EVENTS = 5
 REFERENCE_NAMES = ("qcd", "background", "bkg", "reference", "label_0")
+RECORDED_NAMES = ("data", "zerobias", "minbias", "dijet")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class Sample:
     shipped: bool = False
     sources: Mapping[str, np.ndarray] = field(default_factory=dict)
     """(events, 2) for each class: the number of an event's file, and its row there."""
+    shape: tuple[int, ...] = ()
+    """Of one event of plain features, before it was flattened."""
+    names: tuple[str, ...] = ()
+    """Of plain features that are a table's columns."""
 
     @property
     def are_jets(self) -> bool:
@@ -34,30 +39,43 @@ class Sample:
 
     def reference(self, wanted: str | None) -> str:
         """The ordinary class: the one asked for, or the one with a usual name for it."""
-        known = {name.strip().lower(): name for name in self.classes}
-        for name in [wanted.strip().lower()] if wanted else REFERENCE_NAMES:
-            if name in known:
-                return wanted if wanted and wanted in self.classes else known[name]
-        if not wanted and len(self.classes) == 1:
-            return next(iter(self.classes))
-        problem = f"There is no class {wanted!r}." if wanted else "Which class is the ordinary one?"
-        raise InputError(f"{problem} Give --reference with one of: {', '.join(self.classes)}.")
+        return reference_class(self.classes, wanted)
+
+
+def reference_class(classes: Iterable[str], wanted: str | None) -> str:
+    """The class that is asked for, the only one, or the only one whose whole name is a usual one."""
+    names = list(classes)
+    if wanted in names or (not wanted and len(names) == 1):
+        return wanted or names[0]
+    for usual in [(folded(wanted),)] if wanted else (REFERENCE_NAMES, RECORDED_NAMES):
+        if len(matches := [name for name in names if folded(name) in usual]) == 1:
+            return matches[0]
+        if matches:
+            break
+    problem = f"There is no class {wanted!r}." if wanted else "Which class is the ordinary one?"
+    raise InputError(f"{problem} Give --reference with one of: {', '.join(names)}.")
 
 
 def shipped_jets(name: str = "qcd_top") -> Path:
     return Path(str(resources.files(__package__) / "samples" / f"{name}.npz"))
 
 
-def load_sample(paths: Sequence[Path], limit: int | None = None, size: int | None = None) -> Sample:
+def load_sample(paths: Sequence[Path], limit: int | None = None, inputs: Inputs | None = None) -> Sample:
     """Classes of one name in several files are joined. `limit` is the most events of a class from a file.
 
-    An .npy whose events have `size` numbers holds a network's own inputs, whatever else its shape could mean.
+    With `inputs` the files are read for that design. Without, they are for training, and all is float32.
     """
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("A data file is given twice, which would put the same events in several splits.")
-    files = [_own_inputs(path, limit, size) or read_file(path, limit) for path in paths or [shipped_jets()]]
-    if len(kinds := sorted({file.kind for file in files})) > 1:
+    files = [read_events(path, inputs, limit) for path in paths or [shipped_jets()]]
+    kinds = sorted({file.kind for file in files})
+    if kinds == [Kind.LEVEL1, Kind.FEATURES]:
+        del kinds[1]
+    if len(kinds) > 1:
         raise InputError(f"Some data files hold {kinds[0]} and others {kinds[1]}. Give one kind.")
+    shapes = {str(path): file.shape for path, file in zip(paths, files, strict=False) if file.shape}
+    shape = joined_shape(shapes, "The data") if shapes else ()
+    names = next((file.names for file in files if file.names), ())
     parts: dict[str, list[np.ndarray]] = {}
     sources: dict[str, np.ndarray] = {}
     for number, file in enumerate(files):
@@ -65,35 +83,28 @@ def load_sample(paths: Sequence[Path], limit: int | None = None, size: int | Non
             rows = file.rows[name] if file.rows else np.arange(len(events))
             where = np.column_stack([np.full(len(rows), number), rows])
             sources[name] = np.vstack([sources.get(name, where[:0]), where])
-            parts.setdefault(name, []).append(events)
-    widths = {name: events.shape[1] for name, group in parts.items() for events in group}
-    width = max(events.shape[1] for group in parts.values() for events in group)
-    if kinds == [Kind.FEATURES] and any(e.shape[1] != width for group in parts.values() for e in group):
-        raise InputError(f"Every array needs the same number of features an event, unlike {widths}.")
-    classes = {name: _joined(group, width) for name, group in parts.items()}
+            events = events[:, _column_order(file, names)] if file.names else events
+            parts.setdefault(name, []).append(events if inputs else events.astype(np.float32, copy=False))
+    widths = {events.shape[1] for group in parts.values() for events in group}
+    if kinds != [Kind.JETS] and len(widths) > 1:
+        raise InputError(f"Every array needs the same number of features an event, unlike {sorted(widths)}.")
+    classes = {name: _joined(group, max(widths)) for name, group in parts.items()}
     require_few(len(classes), "The data")
     for name, events in classes.items():
         if len(events) < MIN_EVENTS:
             raise InputError(
                 f"Class {name!r} has {len(events)} events; splitting needs at least {MIN_EVENTS}."
             )
-    return Sample(classes, kinds[0], "; ".join(file.origin for file in files), not paths, sources)
+    origin = "; ".join(file.origin for file in files)
+    return Sample(classes, kinds[0], origin, not paths, sources, shape, names)
 
 
-def _own_inputs(path: Path, limit: int | None, size: int | None) -> Contents | None:
-    if size is None or path.suffix.lower() != ".npy":
-        return None
-    require_file(path)
-    events = map_array(path)[:limit] if map_array(path).ndim > 2 else None
-    if (
-        events is None
-        or prod(events.shape[1:]) != size
-        or events.dtype.kind not in "biuf"
-        or events.shape[2:] == (3,)
-    ):
-        return None
-    require_small(path, events.nbytes)
-    return Contents({path.stem: events.reshape(-1, size).astype(np.float32)}, Kind.FEATURES, path.name)
+def _column_order(file: Contents, names: Sequence[str]) -> list[int]:
+    if set(file.names) != set(names):
+        raise InputError(
+            f"{file.origin} has the columns {listing(file.names)}, and another {listing(names)}."
+        )
+    return [file.names.index(name) for name in names]
 
 
 def split(name: str, events: int, training: bool = True) -> dict[str, np.ndarray]:

@@ -1,1 +1,1 @@
-"""`blindmap deploy`: run a recipe's model through every stage, compare them, and report."""
+"""`blindmap deploy`: train a recipe's model, write its firmware, compare every stage, and report."""

@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from blindmap.design import graph_of
 from blindmap.dqm.faults import live_channels
 from blindmap.dqm.geometry import Detector
 from blindmap.dqm.member import Member
@@ -15,6 +14,7 @@ from blindmap.errors import InputError
 from blindmap.networks.depthvit.model import depthvit
 from blindmap.networks.depthvit.settings import PIXELS, Schedule, Sizes
 from blindmap.networks.depthvit.training import POSITIONS, Examples, Weights, train, with_weights
+from blindmap.sources.model import graph_of
 
 MIN_MAPS = 2
 # The default schedule draws about this many maps' worth of patches, so more would only take memory.

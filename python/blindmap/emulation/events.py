@@ -1,4 +1,4 @@
-"""Checks on the events that users hand to any stage."""
+"""Events for any stage: checks on those that users give, and making and choosing some."""
 
 from typing import Any
 
@@ -73,3 +73,13 @@ def random_events(graph: Graph, events: int, seed: int = 0) -> np.ndarray:
         values = np.where(rng.random(shape) < 2 * filled, values, 0)
         columns.append(np.where(to.signed & (rng.random((events, 1)) < 0.5), values, np.abs(values)))
     return np.hstack(columns).astype(np.float32).astype(np.float64)
+
+
+def differing_events(expected: np.ndarray, got: np.ndarray) -> np.ndarray:
+    """The numbers of the rows in which any value differs."""
+    return np.flatnonzero((expected != got).any(axis=1))
+
+
+def spread(events: int, wanted: int) -> np.ndarray:
+    """Row numbers from all over the sample, so that every class is among them."""
+    return np.linspace(0, events - 1, min(events, wanted)).round().astype(int)

@@ -68,7 +68,7 @@ class NativePlan:
         outputs = np.concatenate([held[name] for name in graph.output_names])
         self.header = Header(
             workspace_rows=height,
-            scratch_rows=2 * max(step.terms for step in self.steps) + MAX_DEPTH * bool(self._forests) + 2,
+            scratch_rows=2 * max(step.terms for step in self.steps) + (MAX_DEPTH if self._forests else 0) + 2,
             inputs=graph.input_size,
             outputs=graph.output_size,
             steps=len(steps),

@@ -116,5 +116,9 @@ def cast_to(fraction: int, to: Format, given: Span | None = None, wide: bool = T
             parts, nudge = CastPart.AS_FLOAT | CastPart.FROM_FLOAT, _FLOAT_ZERO
     if limit == CastPart.CLIP:
         least, most = least + nudge, most + nudge
-    parts |= limit | CastPart.NUDGE * bool(nudge) | CastPart.IF_NEGATIVE * bool(if_negative)
+    parts |= limit
+    if nudge:
+        parts |= CastPart.NUDGE
+    if if_negative:
+        parts |= CastPart.IF_NEGATIVE
     return NativeCast(parts, abs(fraction - to.fraction), nudge, if_negative, least, most)

@@ -5,10 +5,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from blindmap.deploy.agreement import differing_events
+from blindmap.emulation.events import differing_events
 from blindmap.errors import CheckFailed, InputError
 from blindmap.export.source import ExportSource, text
-from blindmap.written import WrittenProject, read_project
+from blindmap.written.project import WrittenProject, read_project
 from blindmap.written.storage import ArrayType
 
 EVENTS = 2000

@@ -15,8 +15,8 @@ EVENTS = 2000
 def write(source: ExportSource, out: Path) -> dict[str, Any]:
     latency, design, graph = int(source.unrolled("patterns").latency_cycles), source.design, source.graph
     rows = source.events(EVENTS)
-    results = design.predict(rows, "hls").reshape(len(rows), -1) / graph.decode(np.ones(graph.output_size))
-    (out / STIMULUS).write_text(to_hex(design.encode(rows), graph.inputs))
+    results = design.stage("hls").run(rows) / graph.decode(np.ones(graph.output_size))
+    (out / STIMULUS).write_text(to_hex(design.emulator.encode(rows), graph.inputs))
     (out / EXPECTED).write_text(to_hex(results.astype(np.int64), graph.outputs))
     bench = text(
         "bench.sv.j2",

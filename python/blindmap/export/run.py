@@ -1,21 +1,21 @@
 """One export: written aside, audited, and only then put in its place."""
 
 import re
-import tempfile
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from blindmap.audit.deployed import is_deployment
-from blindmap.audit.designs import open_design
-from blindmap.audit.run import audit_folders
-from blindmap.deploy.run import Origin
+from blindmap.comparison.run import compare_as_it_is
+from blindmap.deployments.folder import inner_deployments
+from blindmap.deployments.options import Origin
 from blindmap.errors import CheckFailed, InputError
 from blindmap.export.source import ExportSource
 from blindmap.files import Outputs, atomic_folder, forcing, require_ours, write_json
 from blindmap.firmware.packaged import EXPORT_FORMAT, EXPORT_NAME, KINDS
 from blindmap.hls.settings import identifier
 from blindmap.progress import log, step
+from blindmap.settings import DESIGN_NAME, NO_VENDOR
+from blindmap.sources.opening import convert
 
 
 def export_design(
@@ -50,19 +50,29 @@ def export_design(
         Outputs(out).check()
         if (origin := Origin.read(folder)) and origin.failure:
             raise CheckFailed(f"The design's stages disagree, so it is not exported.\n{origin.failure}")
-        design = open_design(folder, None, "none", None)
+        if not folder.is_dir():
+            raise InputError(f"There is no folder {folder}.")
+        design = convert(folder, vendor=NO_VENDOR, as_it_is=True)
+        if stale := design.hls.stale_weights:
+            raise CheckFailed(f"The design's files disagree, so it is not exported.\n{stale[0]}")
         source = ExportSource(
             design, name or f"nn_{identifier(origin.options.name) if origin else stem}".rstrip("_")
         )
-        for inner in sorted(filter(is_deployment, folder.glob("[!.]*/"))):
+        for inner in inner_deployments(folder):
             log.warning("%s holds a second network. Export it too, under another --name.", inner)
-        with atomic_folder(out) as partial, tempfile.TemporaryDirectory(prefix="blindmap-") as scratch:
+        with atomic_folder(out) as partial:
             with step(f"Writing {source.name} as {to}"):
                 written = import_module(f"{__package__}.{to.replace('-', '_')}").write(source, partial)
             manifest = {"format": EXPORT_FORMAT, "kind": to, "name": source.name, **written}
             write_json(partial / EXPORT_NAME, manifest)
-            audit = audit_folders(partial, scratch, threads=1)
-            if audit.failure or not audit.summary["agree"]:
-                reason = "\n".join(audit.summary["designs"][0]["failures"] or audit.warnings)
+            write_json(partial / DESIGN_NAME, design.stored().model_dump(mode="json"))
+            exported = convert(partial, as_it_is=True)
+            comparison = compare_as_it_is(exported)
+            if not comparison.agree:
+                reason = "\n".join(comparison.failures or exported.absent.values())
                 raise CheckFailed(f"The export fails its audit, so it was not written.\n{reason}")
-    return manifest | {"out": str(out), "stages": audit.summary["designs"][0]["stages"]}
+    if design.scaling:
+        log.warning(
+            "The exported firmware takes scaled inputs. %s has the means and scales.", out / DESIGN_NAME
+        )
+    return manifest | {"out": str(out), "stages": comparison.stages_json()}

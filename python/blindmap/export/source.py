@@ -1,6 +1,5 @@
 """The design that is exported, and the parts that several kinds of export share."""
 
-import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from blindmap.design import WrittenDesign
+from blindmap.design import Design
 from blindmap.emulation.events import random_events
 from blindmap.errors import InputError
 from blindmap.firmware.interface import GRAPH_NAME, read_rtl
@@ -20,20 +19,23 @@ from blindmap.firmware.unrolled import UnrolledRtl
 from blindmap.graph import Graph
 from blindmap.graph.store import save_graph
 from blindmap.hls import vectors
-from blindmap.written import WrittenProject
+from blindmap.written.project import WrittenProject
 
 _TIMESCALE = "`timescale 1ns / 1ps\n"
 
 
 @dataclass(frozen=True)
 class ExportSource:
-    design: WrittenDesign
+    design: Design
     name: str
     """The top unit's, and the prefix of every other."""
 
     @property
+    def is_unrolled(self) -> bool:
+        return self.design.stage("rtl").style == "unrolled"
+
+    @property
     def rtl_folder(self) -> Path:
-        self.design.require_stage("rtl")
         return self.design.rtl.folder
 
     @property
@@ -49,6 +51,7 @@ class ExportSource:
         return rtl
 
     def events(self, count: int) -> np.ndarray:
+        """As the network takes them, after any scaling."""
         project = self.design.hls
         known = (
             None if project.is_wrapped else vectors.read_inputs(project.folder, self.design.graph.input_size)
@@ -59,7 +62,7 @@ class ExportSource:
         """The RTL as it lies, and `more`, with every unit renamed."""
         hdl = read_rtl(self.rtl_folder)
         files = {file.name: file.read_text(encoding="utf-8") for file in hdl.files} | (more or {})
-        former = hdl.top if self.design.rtl_style == "unrolled" else "folded"
+        former = hdl.top if self.is_unrolled else "folded"
         # Some simulators refuse a design in which only some files state a time scale.
         return {
             name: text if "`timescale" in text else _TIMESCALE + text
@@ -77,11 +80,6 @@ class ExportSource:
         else:
             shutil.copytree(project.folder, folder, ignore=shutil.ignore_patterns(".*", "*_prj"))
         save_graph(self.graph, folder / GRAPH_NAME)
-
-    def manifest(self) -> dict[str, Any]:
-        """design.json or engine.json."""
-        name = "design.json" if self.design.rtl_style == "unrolled" else "engine.json"
-        return json.loads((self.rtl_folder / name).read_bytes())
 
 
 def write_hdl(out: Path, files: dict[str, str]) -> list[str]:

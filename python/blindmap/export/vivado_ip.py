@@ -10,20 +10,21 @@ from blindmap.export.source import ExportSource, text, write_hdl
 from blindmap.firmware.folded import Statistics
 from blindmap.firmware.folded.records import VerdictRecord
 from blindmap.firmware.folded.rtl import IMAGE_NAME, STATISTICS_NAME
+from blindmap.firmware.interface import read_rtl
 from blindmap.firmware.unrolled.packing import port_bits
 from blindmap.hls.settings import Target
 from blindmap.toolchain.yosys import require_plain
 
 
 def write(source: ExportSource, out: Path) -> dict[str, Any]:
-    name, graph, manifest = source.name, source.graph, source.manifest()
+    name, graph, parameters = source.name, source.graph, read_rtl(source.rtl_folder).parameters
     values: dict[str, Any] = {"name": name, "inputs": graph.inputs, "outputs": graph.outputs, "window": 0}
     streams = [("s_axis", 32), ("m_axis", 32)]
-    if is_folded := source.design.rtl_style == "folded":
+    if is_folded := not source.is_unrolled:
         files = source.verilog()
-        require_plain(*manifest["parameters"], *manifest["parameters"].values())
+        require_plain(*parameters, *parameters.values())
         streams += [("s_axis_load", 64), ("m_axis_verdict", 128)]
-        values |= {"parameters": manifest["parameters"], "events": manifest["parameters"]["LANES"]}
+        values |= {"parameters": parameters, "events": parameters["LANES"]}
         shutil.copyfile(source.rtl_folder / IMAGE_NAME, out / IMAGE_NAME)
         if (source.rtl_folder / STATISTICS_NAME).is_file():
             statistics = Statistics.load(Path(shutil.copy(source.rtl_folder / STATISTICS_NAME, out)))
@@ -33,7 +34,7 @@ def write(source: ExportSource, out: Path) -> dict[str, Any]:
         shared = (bundled.folder("firmware") / f"stream_{each}.sv" for each in ("fifo", "adapter"))
         files = source.verilog({file.name: file.read_text(encoding="utf-8") for file in shared})
         values |= {"input_bits": port_bits(graph.inputs), "output_bits": port_bits(graph.outputs)}
-        values["latency"] = int(manifest["registers"])
+        values["latency"] = source.unrolled("vivado-ip").latency_cycles
     values |= {"folded": is_folded, "streams": streams}
     paths = write_hdl(out, files | {f"{name}_ip.v": text("ip.v.j2", **values)})
 

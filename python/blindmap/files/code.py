@@ -17,8 +17,6 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from blindmap.aliases import current_name
-
 _PACKAGE = Path(__file__).parents[1]
 _WHOLE = "*"
 # These compute through a library that the code need not import.
@@ -113,7 +111,6 @@ class _Search:
         return sorted(self._texts)
 
     def _import(self, module: str, name: str, package: Path | None = None) -> None:
-        module, name = current_name(module, name)
         parts = module.split(".") if module else []
         if module.startswith(self._without) or not (folder := package or self._home(parts[0])):
             return
@@ -149,7 +146,9 @@ class _Search:
 
 
 def _source(module: Path) -> Path | None:
-    return next(filter(Path.is_file, (module / "__init__.py", module.with_name(f"{module.name}.py"))), None)
+    """A package that imports lazily lists its imports in a stub."""
+    files = module / "__init__.pyi", module / "__init__.py", module.with_name(f"{module.name}.py")
+    return next(filter(Path.is_file, files), None)
 
 
 @cache

@@ -21,3 +21,8 @@ def matching(pattern: Path) -> list[Path]:
     if not (files := sorted(root.glob(str(pattern.relative_to(root))))):
         raise InputError(f"No file matches {pattern}.")
     return files
+
+
+def require_few_files(count: int) -> None:
+    if count > MAX_FILES:
+        raise InputError(f"There are {count:,} files of events, and one run takes {MAX_FILES:,}.")

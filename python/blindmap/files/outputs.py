@@ -92,6 +92,13 @@ class Outputs:
         manifest = self._read()
         return sorted({*manifest.files, *manifest.unknown})
 
+    def present(self) -> list[Path]:
+        """The files that replacing the results would remove."""
+        found = []
+        for _, path in self._paths(self._read()):
+            found += Outputs(path).present() if path.is_dir() else [path]
+        return [path for path in found if path.exists()]
+
     def edited(self) -> list[str]:
         """Our files that were changed after we wrote them. Under `forcing`, none counts."""
         digests = {} if _forced.get() else self._read().files

@@ -61,6 +61,7 @@ class UnrolledManifest(RtlManifest):
     fabric: str = ""
     register_inputs: bool = False
     registers: int
+    expected_period_ns: float | None = None
     probes: list[str]
 
 

@@ -11,6 +11,7 @@ import pydantic
 
 from blindmap import bundled
 from blindmap.errors import CheckFailed, InputError
+from blindmap.files import read_stored
 from blindmap.firmware.folded import Statistics, Verdicts
 from blindmap.firmware.folded.decision import modelled_verdicts
 from blindmap.firmware.folded.rtl import STATISTICS_NAME
@@ -44,10 +45,7 @@ class ExportManifest(pydantic.BaseModel):
     def read(cls, folder: Path) -> "ExportManifest | None":
         if not (folder / EXPORT_NAME).is_file():
             return None
-        try:
-            manifest = cls.model_validate_json((folder / EXPORT_NAME).read_bytes())
-        except pydantic.ValidationError as error:
-            raise InputError(f"{folder / EXPORT_NAME} is damaged, or of a newer format.") from error
+        manifest = read_stored(folder / EXPORT_NAME, cls, "Export the design again.")
         for file in manifest.paths(folder):
             if not file.is_file():
                 raise InputError(f"The export has lost {file}. Export the design again.")

@@ -16,7 +16,8 @@ _KINDS = {op: op.__name__ for op in ops.Op.__subclasses__()} | {ops.LookupTable:
 _OPS = {kind: op for op, kind in _KINDS.items()}
 
 
-def save_graph(graph: Graph, path: Path) -> None:
+def save_graph(graph: Graph, path: Path, facts: Any = None) -> None:
+    """`facts` is any JSON to keep with it."""
     arrays: dict[str, Any] = {}
     nodes = []
     for position, node in enumerate(graph.nodes):
@@ -25,13 +26,18 @@ def save_graph(graph: Graph, path: Path) -> None:
             if field.type is np.ndarray:
                 arrays[f"{position}.{field.name}"] = described["op"].pop(field.name)
         nodes.append(described)
-    save_described(path, {"format": GRAPH_FORMAT, "nodes": nodes, "outputs": graph.output_names}, arrays)
+    description = {"format": GRAPH_FORMAT, "nodes": nodes, "outputs": graph.output_names}
+    save_described(path, description | ({"facts": facts} if facts else {}), arrays)
 
 
 def load_graph(path: Path) -> Graph:
+    return load_graph_and_facts(path)[0]
+
+
+def load_graph_and_facts(path: Path) -> tuple[Graph, Any]:
     with open_described(path, "a fixed-point graph", GRAPH_FORMAT) as (description, archive):
         nodes = tuple(_node(node, position, archive) for position, node in enumerate(description["nodes"]))
-        return Graph(nodes, tuple(description["outputs"]))
+        return Graph(nodes, tuple(description["outputs"])), description.get("facts")
 
 
 def _node(described: dict[str, Any], position: int, archive: Any) -> Node:

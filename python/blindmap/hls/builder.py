@@ -188,7 +188,7 @@ class Builder:
 
     def _copied(self, x: Tensor, index: np.ndarray) -> Tensor:
         targets = np.flatnonzero(index >= 0)
-        groups = [(None, targets, index.ravel()[targets])] * bool(targets.size)
+        groups = [(None, targets, index.ravel()[targets])] if targets.size else []
         entry = {"class_name": "ElementMap", "groups": groups, "target_shape": list(index.shape)}
         return replace(x, **_place(self.add(entry, index.shape, x)))
 

@@ -6,10 +6,9 @@ from math import prod
 import numpy as np
 from hls4ml.model import ModelGraph
 
-from blindmap.errors import InputError
 from blindmap.hls.exactness import DEFAULT_PRECISION, Approximation, Departure
 from blindmap.hls.layer_list import LayerList, build_model_graph
-from blindmap.hls.precision import fewest_bits, sample_events
+from blindmap.hls.precision import fewest_bits
 from blindmap.hls.settings import HlsSettings
 from blindmap.networks.network import Network
 from blindmap.quiet import quietly
@@ -35,17 +34,14 @@ def to_layer_list(network: Network, settings: HlsSettings, approximation: Approx
         (name, role): to for role in ("weight", "bias") for name, to in settings.precisions(role).items()
     }
     named = settings.precisions("result") | dict(approximation.named)
-    given, approximation = (
-        approximation.events,
-        replace(approximation, named=named, constants=constants, events=None),
-    )
+    approximation = replace(approximation, named=named, constants=constants)
     with quietly():
         first = read(network.model, approximation)
         layers, error = first, None
-        is_derived = (
-            given is not None and not approximation.precision and (first.departures or first.free_inputs)
-        )
-        events = sample_events(given) if given is not None and is_derived else None
+        events = None
+        if not approximation.precision and (first.departures or first.free_inputs):
+            ports = (each for each in first.layers if each["name"] in first.inputs)
+            events = approximation.sample(sum(prod(each.get("input_shape", [0])) for each in ports))
 
         def build(bits: int) -> tuple[LayerList, np.ndarray]:
             made = read(network.model, replace(approximation, bits=bits, events=events), first.free_inputs)
@@ -53,24 +49,14 @@ def to_layer_list(network: Network, settings: HlsSettings, approximation: Approx
             return made, made.seen
 
         if events is not None:
-            if events.shape[1] != (
-                size := sum(
-                    prod(each.get("input_shape", [0]))
-                    for each in first.layers
-                    if each["name"] in first.inputs
-                )
-            ):
-                raise InputError(
-                    f"The model takes {size:,} features an event, and the data give {events.shape[1]:,}."
-                )
             layers, error = fewest_bits(
                 build, network.predict(events.astype(np.float32)), approximation.budget
             )
         elif first.free_inputs:
             layers = build(approximation.bits)[0]
-    basis = "derived by range analysis" + f", taking inputs to fit {DEFAULT_PRECISION}" * bool(
-        first.free_inputs
-    )
+    basis = "derived by range analysis"
+    if first.free_inputs:
+        basis += f", taking inputs to fit {DEFAULT_PRECISION}"
     basis = "as given" if approximation.precision else basis if error is None else "derived from the events"
     narrowed = (
         Departure(name, f"sums are cast to {to}, as asked")

@@ -21,7 +21,9 @@ class ElementMap(Layer):
         zeros = np.setdiff1d(np.arange(size), [i for _, targets, _ in groups for i in targets])
         lines = [f"template <class data_T, class res_T> void {self.name}(data_T *data, res_T *res) {{"]
         lines += ["    #pragma HLS INLINE"]
-        for n, (to, targets, sources) in enumerate([*groups, *[(None, zeros, None)] * bool(zeros.size)]):
+        if zeros.size:
+            groups = [*groups, (None, zeros, None)]
+        for n, (to, targets, sources) in enumerate(groups):
             value = "0" if sources is None else f"{to or ''}(data[from{n}[i]])"
             tables = {f"to{n}": targets} | ({} if sources is None else {f"from{n}": sources})
             for name, places in tables.items():

@@ -62,7 +62,8 @@ def attention(
     value = call.get("value") or query
     unread = [name for name in ("query_mask", "value_mask", "key_mask") if call.get(name) is not None]
     unread += [name for name in ("_use_gate", "_sliding_window") if getattr(layer, name, None)]
-    unread += ["more than one axis of tokens"] * (len(query.shape) != 2)
+    if len(query.shape) != 2:
+        unread.append("more than one axis of tokens")
     if unread:
         raise net.refuse(f"has {unread[0].strip('_')}, which is not supported")
     q, k, v = map(
@@ -87,4 +88,4 @@ def attention(
         # In these cases Keras gives zeros for a token that may see nothing, and otherwise the mean of all.
         shares = net.merge("multiply", shares, net.quantize(mask, composite.FLAG))
     output = part(layer._output_dense, composite.einsum(net, "hqk,khd->qhd", shares, v))
-    return [output, *[shares] * bool(call.get("return_attention_scores"))]
+    return [output, shares] if call.get("return_attention_scores") else [output]

@@ -12,11 +12,13 @@ PROJECT_LIMIT = 300_000
 
 def size_warnings(products: int) -> list[str]:
     """For a project that holds every layer side by side, with so many products an event."""
+    if products <= PROJECT_LIMIT:
+        return []
     return [
         f"The hls4ml project has {products:,} products an event, which is far too large for Vitis HLS: it "
         "serves as the C++ reference only. For firmware use the folded engine: `blindmap export FOLDER --to "
         "vivado-ip`, or `blindmap synth FOLDER --only yosys --only implement`."
-    ] * (products > PROJECT_LIMIT)
+    ]
 
 
 def unroll_warnings(model: Any) -> list[str]:

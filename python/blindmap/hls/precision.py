@@ -47,8 +47,10 @@ class ChosenPrecision:
 
     def __str__(self) -> str:
         shown = [f"{name} {str(to).partition(',AP')[0]}>" for name, to in list(self.formats.items())[:12]]
-        shown += [f"{len(self.formats) - 12:,} more"] * (len(self.formats) > 12)
-        shown += [f"unquantized weights up to {self.constant_bits} bits"] * bool(self.constant_bits)
+        if len(self.formats) > 12:
+            shown.append(f"{len(self.formats) - 12:,} more")
+        if self.constant_bits:
+            shown.append(f"unquantized weights up to {self.constant_bits} bits")
         error = "" if self.error is None else f" 95% of outputs are within {self.error:.2g} of their spread."
         return f"Precision {self.basis}: {', '.join(shown)}.{error}"
 
@@ -65,22 +67,24 @@ def parse_precisions(given: Precisions) -> tuple[Format | None, dict[str, Format
     return named.pop("", None), named
 
 
-def sample_events(rows: np.ndarray) -> np.ndarray:
-    """(events, inputs) float64: some from all over `rows`, and those in which an input is most extreme."""
-    if not len(rows) or rows.dtype.kind not in "biuf":
-        raise InputError("Precision is derived from events, so they must be real numbers, and at least one.")
-    size, found = max(1, (1 << 22) // rows[0].size), np.zeros((0, rows[0].size))
-    for first in range(0, len(rows), size):
-        block = np.vstack(
-            [found, np.asarray(rows[first : first + size], np.float64).reshape(-1, found.shape[1])]
-        )
-        block = block[np.isfinite(block).all(axis=1)]
-        loudest = np.argsort(-np.abs(block).max(axis=0, initial=0))[: SAMPLED_EVENTS // 4]
-        found = block[np.unique(np.abs(block[:, loudest]).argmax(axis=0))] if len(block) else found
-    some = np.asarray(rows[:: -(-len(rows) // SAMPLED_EVENTS)], np.float64).reshape(-1, found.shape[1])
-    if not len(found):
+def sample_events(count: int, blocks: Iterable[np.ndarray]) -> np.ndarray:
+    """(events, inputs) float64: some from all over, and those in which an input is most extreme.
+
+    `blocks` are (events, inputs), and hold `count` events in all. Where they are cut makes no difference.
+    """
+    stride, seen = -(-count // SAMPLED_EVENTS), 0
+    some, found = list[np.ndarray](), list[np.ndarray]()
+    for rows in blocks:
+        some.append(np.array(rows[-seen % stride :: stride], np.float64))
+        seen += len(rows)
+        block = np.vstack([*found, np.asarray(rows, np.float64)])
+        if len(block := block[np.isfinite(block).all(axis=1)]):
+            loudest = np.argsort(-np.abs(block).max(axis=0))[: SAMPLED_EVENTS // 4]
+            found = [block[np.unique(np.abs(block[:, loudest]).argmax(axis=0))]]
+    if not found:
         raise InputError("Every event holds a NaN or an infinity.")
-    return np.vstack([some[np.isfinite(some).all(axis=1)], found]).astype(np.float32).astype(np.float64)
+    events = np.vstack([*some, *found])
+    return events[np.isfinite(events).all(axis=1)].astype(np.float32).astype(np.float64)
 
 
 def integer_bits(magnitude: float) -> int:

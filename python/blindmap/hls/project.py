@@ -13,7 +13,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,9 +33,32 @@ class CarriesFiles(ABC):
     """Pickled, a project carries its files, and not the ModelGraph, which hls4ml cannot pickle."""
 
     folder: Path
+    is_wrapped, stale_weights = False, ()
+    unread: str | None = None
 
     @abstractmethod
     def write(self) -> None: ...
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that set what it computes."""
+        return sorted(file for file in (self.folder / "firmware").rglob("*") if file.is_file())
+
+    def place_of(self, layer: str) -> str:
+        return "firmware/parameters.h"
+
+    def write_test_vectors(self, inputs: np.ndarray, outputs: np.ndarray) -> None:
+        """For the project's C++ bench, which Vitis runs in C simulation and co-simulation."""
+        vectors.write(self.folder, inputs, outputs)
+
+    def copy_to(self, folder: Path) -> Self:
+        """Copies all but synthesis results."""
+        with atomic_folder(folder) as partial:
+            ignore = shutil.ignore_patterns(".*", "*_prj")
+            shutil.copytree(self.folder, partial, ignore=ignore, dirs_exist_ok=True)
+        copied = object.__new__(type(self))
+        vars(copied).update(vars(self), folder=folder.absolute())
+        return copied
 
     def __getstate__(self) -> dict[str, Any]:
         if not self.folder.exists():
@@ -69,10 +92,6 @@ class HlsProject(CarriesFiles):
             saved = Outputs(self.folder, ["hls4ml_config.yml", "keras_model.keras"])
             with self._writing_to(self.folder), saved.amending():
                 self.model.config.backend.writer.write_yml(self.model)
-
-    def write_test_vectors(self, inputs: np.ndarray, outputs: np.ndarray) -> None:
-        """For the project's C++ bench, which Vitis runs in C simulation and co-simulation."""
-        vectors.write(self.folder, inputs, outputs)
 
     def predict(self, rows: np.ndarray, threads: int = 1) -> np.ndarray:
         return self._simulate(rows, [], threads)

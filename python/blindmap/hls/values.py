@@ -146,7 +146,8 @@ def _merged(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
 def _by_event(equation: str, tensors: int) -> str:
     given, _, result = equation.partition("->")
     return (
-        ",".join("..." * (n < tensors) + each for n, each in enumerate(given.split(","))) + f"->...{result}"
+        ",".join((f"...{each}" if n < tensors else each) for n, each in enumerate(given.split(",")))
+        + f"->...{result}"
     )
 
 

@@ -13,6 +13,8 @@ import numpy as np
 from blindmap.errors import InputError
 
 MAX_MODEL_BYTES = 256 << 20
+CONVERTERS = ("hls4ml", "keras", "tensorflow", "qkeras-v3", "hgq2", "onnx", "qonnx", "conifer", "numpy")
+"""The libraries on whose versions a saved model's graph and outputs depend."""
 
 
 class Network(Protocol):
@@ -43,11 +45,21 @@ class Network(Protocol):
 class SavedNetwork:
     """A network as the bytes of its file, which can be pickled. Its framework loads on first use."""
 
-    def __init__(self, network: Network) -> None:
-        self.name, self.suffix = network.name, network.suffix
-        with self._file() as file:
+    def __init__(self, name: str, suffix: str, saved: bytes) -> None:
+        self.name, self.suffix, self._bytes = name, suffix, saved
+
+    @classmethod
+    def of(cls, network: Network) -> "SavedNetwork":
+        saved = cls(network.name, network.suffix, b"")
+        with saved._file() as file:
             network.save(file)
-            self._bytes = file.read_bytes()
+            saved._bytes = file.read_bytes()
+        return saved
+
+    @classmethod
+    def read(cls, file: Path) -> "SavedNetwork":
+        require_model_file(file)
+        return cls(file.stem, file.suffix, file.read_bytes())
 
     def save(self, path: Path) -> None:
         path.write_bytes(self._bytes)

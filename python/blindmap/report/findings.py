@@ -32,7 +32,7 @@ def retention_findings(analysis: Analysis) -> list[str]:
 def describe_sample(analysis: Analysis) -> str:
     judged = joined([f"{analysis.evaluation_events[name]:,} {named(name)}" for name in analysis.partners])
     weighted = "weighted " * analysis.weighted
-    seeds = f" Each figure is the mean over {len(analysis.seeds)} seeds." * (len(analysis.seeds) > 1)
+    seeds = f" Each figure is the mean over {len(analysis.seeds)} seeds." if len(analysis.seeds) > 1 else ""
     return (
         f"Thresholds are set on {analysis.calibration_events:,} "
         f"{weighted}{named(analysis.reference)} events, and "

@@ -5,11 +5,12 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from blindmap.data.panel import Panel
-from blindmap.design import Design, convert
+from blindmap.design import Design
 from blindmap.firmware.unrolled.logic import build_logic
 from blindmap.firmware.unrolled.pipeline import cut
 from blindmap.graph import ops
 from blindmap.networks.compression import Compression
+from blindmap.sources.opening import convert
 from blindmap.sweep.recipe import compressed, trigger_recipe
 from blindmap.tasks import Result
 
@@ -27,16 +28,8 @@ class Candidate:
         recipe, source = trigger_recipe(self.model)
         if self.compression:
             recipe = compressed(self.model, **asdict(self.compression), seed=self.seed)
-        model, snapshot = recipe.trained(panel, source)
-        design = convert(
-            model,
-            settings=recipe.hls_settings,
-            input_shape=panel.rows.shape[1:],
-            float_model=snapshot,
-            write=False,
-        )
-        rule = recipe.score_rule(design.graph)
-        return design, {s: rule(panel.rows, design.predict(panel.rows, s)) for s in ("float", "emulator")}
+        design = convert(recipe.fit(panel, source), write=False)
+        return design, {stage: design.scores(panel.raw_rows, stage) for stage in ("float", "emulator")}
 
     def recipe_text(self) -> str:
         """A recipe file that makes it again."""

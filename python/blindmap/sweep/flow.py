@@ -8,19 +8,21 @@ import numpy as np
 from blindmap import metrics
 from blindmap.data.panel import Panel
 from blindmap.data.sample import load_sample
-from blindmap.deploy.recipe import shipped_names
 from blindmap.errors import CheckFailed, InputError
-from blindmap.files import Code, Outputs, require_ours, result_key, sole_use, write_text
+from blindmap.files import Code, Outputs, require_not_input, require_ours, result_key, sole_use, write_text
 from blindmap.firmware.unrolled import UnrolledRtl
 from blindmap.hls.settings import Target
+from blindmap.networks.recipe_files import known_files
 from blindmap.progress import step
+from blindmap.questions.columns import require_unweighted
+from blindmap.sources.recipes import shipped_names
 from blindmap.sweep.candidate import Candidate, measure
 from blindmap.sweep.choice import Point
 from blindmap.sweep.outcome import Choice, SweepOptions, SweepResult
 from blindmap.sweep.recipe import require_set_widths, trigger_recipe
 from blindmap.sweep.report import write_report
-from blindmap.synthesis import yosys
 from blindmap.tasks import Shared, Store, Task, run_tasks
+from blindmap.tool_reports.estimate import yosys_estimate
 
 MAX_POINTS = 1000
 _RESULTS = ("summary.json", "report.html", "report_figures", "chosen.py", "confirmation")
@@ -33,6 +35,7 @@ def run_sweep(options: SweepOptions) -> SweepResult:
     outputs = Outputs(options.out, _RESULTS, "sweep")
     require_ours(options.out)
     outputs.check()
+    require_not_input(outputs.present(), options.data)
     recipe, source = trigger_recipe(options.model)
     if source.resolve().parent == options.out.resolve():
         raise InputError(f"The sweep would replace its own recipe, {source}. Choose another --out.")
@@ -46,6 +49,8 @@ def run_sweep(options: SweepOptions) -> SweepResult:
     # The choice sees the training share of every class, and none of the events on which it is reported.
     choosing = recipe.panel(sample, reference, scored=("training",))
     require_set_widths(recipe.network(choosing.rows.shape[1]), source.stem)
+    if not options.is_unweighted:
+        require_unweighted(options.data, "--weight none")
     # An alpha that the sample cannot serve is refused now, and not after the training.
     metrics.retention(np.arange(len(choosing.training)), [0], options.alpha)
 
@@ -67,7 +72,7 @@ def _measure(
     options: SweepOptions, source: Path, panel: Panel, target: Target
 ) -> tuple[list[Point], dict[str, str]]:
     store, shared = Store(options.out / "kept"), Shared(panel)
-    basis = result_key(Code(source, measure), panel.rows, panel.training, target)
+    basis = result_key(Code(source, measure), known_files(source), panel.rows, panel.training, target)
     tasks = {
         each: Task(
             f"{basis} {each!r} {options.seed}",
@@ -103,4 +108,4 @@ def _confirm(point: Point, candidate: Candidate, options: SweepOptions, panel: P
     with step(f"Confirming {point.name} with Yosys"), Outputs(folder).collecting():
         rtl = UnrolledRtl(design.graph, folder / "rtl", "nn_chosen", design.target.clock_mhz)
         rtl.write()
-        return Choice(point, analysis, yosys.estimate(rtl.hdl(), design.target, folder))
+        return Choice(point, analysis, yosys_estimate(rtl.hdl(), design.target, folder))

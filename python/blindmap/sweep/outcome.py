@@ -12,7 +12,7 @@ from blindmap.networks.compression import Compression
 from blindmap.report import Table, tables
 from blindmap.report.wording import number, percent
 from blindmap.sweep.choice import Budget, Point, pareto_front
-from blindmap.synthesis.reports import Report
+from blindmap.tool_reports import Report
 
 SWEEP_FORMAT = 1
 
@@ -31,6 +31,8 @@ class SweepOptions:
     seed: int = 0
     workers: int = 1
     scheduler: str | None = None
+    is_unweighted: bool = False
+    """Whether the events count alike even if their files have weights."""
 
 
 @dataclass(frozen=True)

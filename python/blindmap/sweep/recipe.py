@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from blindmap.data.panel import Panel
-from blindmap.deploy.recipe import find_source, load_recipe
-from blindmap.deploy.trigger import Trigger
 from blindmap.errors import InputError
 from blindmap.networks.cached_training import recipe_code, trained
 from blindmap.networks.compression import Compression, Distillation
 from blindmap.networks.network import as_network, is_from
+from blindmap.sources.recipes import Trigger, find_source, load_recipe
 
 TUNING_STEPS, LEARNING_RATE = 3000, 4e-3
 
@@ -68,7 +67,7 @@ def trigger_recipe(model: str) -> tuple[Trigger, Path]:
             "from. Give a recipe: see models/vae_q8.py."
         )
     recipe = load_recipe(source)
-    if not isinstance(recipe, Trigger) or recipe.rtl != "unrolled":
+    if not isinstance(recipe, Trigger) or recipe.rtl == "folded":
         raise InputError(
             f"{source.stem} is not a trigger with unrolled RTL. The folded engine has one size, whatever it "
             "runs, so there is no cost to sweep."

@@ -1,5 +1,5 @@
 """What a design costs in silicon.
 
 `flow.synthesise` runs Yosys, nextpnr for an ECP5, and Vitis HLS and Vivado where they are on PATH, on a
-deployment's folder. `reports.read_reports` reads what such tools wrote, whoever ran them.
+deployment's folder.
 """

@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from blindmap.files import require_format
 from blindmap.synthesis.pins import INSTANCE
 
 UNNAMED = "the ports, or unnamed logic"
@@ -29,6 +30,7 @@ def critical_path(report: Path, netlist: Path, layers: Path) -> list[PathPart]:
     steps = max(clocked, key=lambda path: sum(step["delay"] for step in path))
     aliases = _aliases(netlist)
     stored = json.loads(layers.read_bytes()) if layers.is_file() else None
+    require_format(layers, stored["format"] if stored else 1)
 
     def place_of(step: dict[str, Any]) -> str | None:
         names = aliases.get(step["net"], [step["net"]])

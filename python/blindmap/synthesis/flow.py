@@ -3,20 +3,20 @@
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from blindmap.deploy.outputs import retire_reports
+from blindmap.deployments.outputs import retire_reports
 from blindmap.errors import CheckFailed, InputError, MissingToolError
 from blindmap.files import Outputs, atomic_folder, sole_use, write_text
 from blindmap.firmware.unrolled.netlist import IN_DEPLOYMENT, Netlist
 from blindmap.hls.limits import size_warnings
 from blindmap.progress import log, step
-from blindmap.synthesis import vendor
+from blindmap.synthesis import vitis_vivado
 from blindmap.synthesis.deployed import Deployed
 from blindmap.synthesis.netlist import compare_netlist
 from blindmap.synthesis.open_flow import OpenFlow, require_possible, why_impossible
-from blindmap.synthesis.reports import Report
-from blindmap.synthesis.reports.files import FAILURE_MARK
 from blindmap.synthesis.results import Step, Synthesis
 from blindmap.synthesis.routing import Routed
+from blindmap.tool_reports import Report
+from blindmap.tool_reports.files import FAILURE_MARK
 from blindmap.toolchain.yosys import NETLIST, UNKNOWN_FABRIC
 
 CHOICES = ("yosys", "netlist", "route", "hls", "cosim", "implement")
@@ -39,9 +39,9 @@ Plan = list[tuple[Step, Callable[[], list[Report]]]]
 def require_tools(only: Collection[str]) -> None:
     """A step that is asked for by name must be able to run."""
     advice = "Source the vendor's settings64.sh first."
-    if {"hls", "cosim"} & set(only) and not vendor.find_vitis():
+    if {"hls", "cosim"} & set(only) and not vitis_vivado.find_vitis():
         raise MissingToolError(f"{_NO_VITIS} {advice}")
-    if "implement" in only and not vendor.find_vivado():
+    if "implement" in only and not vitis_vivado.find_vivado():
         raise MissingToolError(f"{_NO_VIVADO} {advice}")
 
 
@@ -97,7 +97,7 @@ def _synthesise_once(
             synthesis.publish()
             with atomic_folder(work) as fresh:
                 if not is_ecp5:
-                    vendor.write_vivado_project(design.rtl, "clk", design.target, fresh / "vivado_rtl")
+                    vitis_vivado.write_vivado_project(design.rtl, "clk", design.target, fresh / "vivado_rtl")
             retire_reports(work)
             for each, action in plan:
                 if each.status == "skipped":
@@ -142,12 +142,12 @@ def _open_plan(flow: OpenFlow, chosen: set[str]) -> Plan:
 
 def _vendor_plan(design: Deployed, chosen: set[str], timeout: float) -> Plan:
     work = design.folder / "synth"
-    vitis_command, vivado_command = vendor.find_vitis() or [], vendor.find_vivado() or []
-    vitis = vendor.Vitis(vendor.Tool(vitis_command, work / "vitis", timeout), design)
+    vitis_command, vivado_command = vitis_vivado.find_vitis() or [], vitis_vivado.find_vivado() or []
+    vitis = vitis_vivado.Vitis(vitis_vivado.Tool(vitis_command, work / "vitis", timeout), design)
 
     def implement_hls() -> list[Report]:
-        vendor.write_vivado_project(vitis.verilog(), "ap_clk", design.target, work / "vivado_hls")
-        return vendor.implement(vendor.Tool(vivado_command, work / "vivado_hls", timeout))
+        vitis_vivado.write_vivado_project(vitis.verilog(), "ap_clk", design.target, work / "vivado_hls")
+        return vitis_vivado.implement(vitis_vivado.Tool(vivado_command, work / "vivado_hls", timeout))
 
     def why_skipped(*choices: str, vitis: bool = False, vivado: bool = False) -> str | None:
         if vitis and not design.hls_top:
@@ -166,7 +166,7 @@ def _vendor_plan(design: Deployed, chosen: set[str], timeout: float) -> Plan:
                 "Vivado on blindmap's RTL",
                 reason=why_skipped("implement", vivado=True),
             ),
-            lambda: vendor.implement(vendor.Tool(vivado_command, work / "vivado_rtl", timeout)),
+            lambda: vitis_vivado.implement(vitis_vivado.Tool(vivado_command, work / "vivado_rtl", timeout)),
         ),
         (
             Step("hls", "hls", "Vitis HLS C synthesis", reason=why_skipped("hls", "cosim", vitis=True)),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from blindmap.deploy.agreement import differing_events
+from blindmap.emulation.events import differing_events
 from blindmap.firmware.stored import open_rtl
 from blindmap.firmware.unrolled.netlist import Netlist
 from blindmap.synthesis.deployed import Deployed

@@ -2,20 +2,20 @@
 
 from pathlib import Path
 
-from blindmap.design.board import design_id
 from blindmap.errors import CheckFailed, InputError
 from blindmap.firmware import board
 from blindmap.firmware.interface import read_rtl
 from blindmap.firmware.unrolled.netlist import IN_DEPLOYMENT, UNROLLED_ONLY, Netlist
 from blindmap.hls.settings import Target
-from blindmap.synthesis import yosys
+from blindmap.stages.board import design_id
 from blindmap.synthesis.deployed import Deployed
 from blindmap.synthesis.netlist import compare_netlist
 from blindmap.synthesis.pins import under
-from blindmap.synthesis.reports import Report
 from blindmap.synthesis.results import Synthesis
 from blindmap.synthesis.retarget import cut_clock_mhz, needs_retargeting, retarget
 from blindmap.synthesis.routing import implement, route
+from blindmap.tool_reports import Report
+from blindmap.tool_reports.estimate import yosys_estimate
 from blindmap.toolchain.nextpnr import BITSTREAM
 from blindmap.toolchain.yosys import CELLS, UNKNOWN_FABRIC, mapped
 
@@ -53,7 +53,7 @@ class OpenFlow:
         return []
 
     def estimate(self) -> list[Report]:
-        return [yosys.estimate(read_rtl(self.rtl), self.design.target, self.work / "yosys", self.timeout)]
+        return [yosys_estimate(read_rtl(self.rtl), self.design.target, self.work / "yosys", self.timeout)]
 
     def netlist(self) -> list[Report]:
         design = self.design

@@ -4,12 +4,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from blindmap.deploy.claim import publish, read_summary
+from blindmap.deployments.folder import read_summary
+from blindmap.deployments.summary import publish
 from blindmap.hls.settings import Target
 from blindmap.report import Page, Section, Table
-from blindmap.synthesis.reports import Report
-from blindmap.synthesis.reports.overview import report_tables
 from blindmap.synthesis.routing import Routed
+from blindmap.tool_reports import Report
+from blindmap.tool_reports.overview import report_tables
 
 SYNTHESIS_FORMAT = 1
 DESIGNS = {"rtl": "blindmap's RTL", "hls": "the HLS project", "board": "the board design"}

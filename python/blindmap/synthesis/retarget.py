@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from blindmap.deploy.agreement import differing_events
-from blindmap.deploy.claim import changed_files, read_summary
+from blindmap.deployments.folder import edited_files
+from blindmap.emulation.events import differing_events
 from blindmap.errors import CheckFailed
 from blindmap.files import OWNER_MARK, write_json
 from blindmap.firmware.stored import open_rtl
@@ -32,7 +32,7 @@ def needs_retargeting(design: Deployed) -> bool:
         is_for_it = made.fabric == "ecp5" and isclose(made.clock_mhz, design.target.clock_mhz)
     else:
         is_for_it = design.rtl.parameters.get("MULTIPLIER_BITS") in (None, ECP5_MULTIPLIER_BITS)
-    changed = changed_files(design.folder, read_summary(design.folder))
+    changed = edited_files(design.folder)
     if not is_for_it and any(name.startswith("rtl/") for name in changed):
         log.warning("rtl/ was edited, so it is routed as it is, and not made again for an ECP5.")
         return False

@@ -1,19 +1,19 @@
 """Place and route on an ECP5, and what it shows."""
 
-import json
 import shutil
 from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
 
-from blindmap.deploy.claim import read_summary
-from blindmap.firmware.interface import read_rtl
+from blindmap.deployments.folder import read_summary
+from blindmap.files import read_stored
+from blindmap.firmware.interface import UnrolledManifest, read_rtl
 from blindmap.firmware.unrolled.rtl import LAYERS_NAME
 from blindmap.hls.settings import Target
 from blindmap.synthesis.critical_path import PathPart, critical_path
 from blindmap.synthesis.deployed import Deployed
 from blindmap.synthesis.pins import on_shift_pins
-from blindmap.synthesis.reports import Report, read_report
+from blindmap.tool_reports import Report, read_report
 from blindmap.toolchain import nextpnr, yosys
 
 
@@ -47,8 +47,8 @@ def route(design: Deployed, rtl: Path, folder: Path, seed: int, timeout: float) 
     report = implement(netlist, None, target, folder, seed, timeout)
     assert report.fmax_mhz
     if design.is_unrolled:
-        manifest = json.loads((rtl / "design.json").read_bytes())
-        cycles, period = manifest["registers"], manifest.get("expected_period_ns")
+        manifest = read_stored(rtl / "design.json", UnrolledManifest)
+        cycles, period = manifest.registers, manifest.expected_period_ns
     else:
         cycles, period = read_summary(design.folder)["stages"].get("rtl", {}).get("latency_cycles"), None
     return report, Routed(

@@ -9,7 +9,6 @@ import numpy as np
 from blindmap import bundled
 from blindmap.files import atomic_folder, result_key, write_json
 from blindmap.graph import Graph
-from blindmap.hls import vectors
 from blindmap.hls.project import CarriesFiles
 from blindmap.hls.settings import Target, identifier
 from blindmap.quiet import quietly
@@ -39,11 +38,7 @@ def is_conifer(folder: Path) -> bool:
 class ConiferProject(CarriesFiles):
     """Without `trees`, it is the project that lies in `folder` already. `graph` gives its ports."""
 
-    is_wrapped, stale_weights, unread = (
-        False,
-        list[str](),
-        "conifer's C++ is run, and is not read into the graph.",
-    )
+    unread = "conifer's C++ is run, and is not read into the graph."
 
     def __init__(
         self,
@@ -56,10 +51,6 @@ class ConiferProject(CarriesFiles):
         self.folder, self.graph, self._trees, self._target = folder.absolute(), graph, trees, target
         written = (file.stem for file in folder.glob("firmware/nn_*.cpp"))
         self.name = f"nn_{identifier(name)}".rstrip("_") if trees else identifier(next(written, "nn"))
-
-    @property
-    def files(self) -> list[Path]:
-        return sorted((self.folder / "firmware").glob("*"))
 
     def write(self) -> None:
         from conifer.model import make_model
@@ -75,9 +66,6 @@ class ConiferProject(CarriesFiles):
             write_json(
                 partial / f"{self.name}.json", saved | {"config": saved["config"] | {"output_dir": "."}}
             )
-
-    def write_test_vectors(self, inputs: np.ndarray, outputs: np.ndarray) -> None:
-        vectors.write(self.folder, inputs, outputs)
 
     def predict(self, rows: np.ndarray, threads: int = 1) -> np.ndarray:
         main = _MAIN.format(name=self.name)
@@ -107,6 +95,3 @@ class ConiferProject(CarriesFiles):
 
     def trace(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         return {"score": self.predict(rows)}
-
-    def place_of(self, layer: str) -> str:
-        return "firmware/parameters.h"

@@ -14,7 +14,6 @@ from blindmap.hls.precision import (
     ChosenPrecision,
     fewest_bits,
     integer_bits,
-    sample_events,
 )
 from blindmap.hls.values import rounded_to
 from blindmap.trees.ensemble import LEAF, TreeEnsemble
@@ -101,15 +100,8 @@ def round_trees(source: TreeModel, approximation: Approximation) -> tuple[Rounde
     given = dict(source.formats) | everywhere | given
     if "input" in approximation.named or approximation.precision:
         given["threshold"] = approximation.named.get("threshold", given["input"])
-    events = (
-        ensemble.events_near_cuts(PROBED_EVENTS)
-        if approximation.events is None
-        else sample_events(approximation.events)
-    )
-    if events.shape[1] != ensemble.features:
-        raise InputError(
-            f"The model takes {ensemble.features} features an event, and the data give {events.shape[1]}."
-        )
+    sample = approximation.sample(ensemble.features)
+    events = ensemble.events_near_cuts(PROBED_EVENTS) if sample is None else sample
     every, expected = ensemble.every_tree, source.predict(events.astype(np.float32))
     used = np.unique(np.concatenate([tree.feature[tree.left != LEAF] for tree in every]))
     spreads = events[:, used].std(axis=0)
@@ -133,7 +125,7 @@ def round_trees(source: TreeModel, approximation: Approximation) -> tuple[Rounde
         return rounded, rounded.predict(events)
 
     rounded, error = fewest_bits(build, expected, approximation.budget)
-    basis = "derived from the thresholds" if approximation.events is None else "derived from the events"
+    basis = "derived from the thresholds" if sample is None else "derived from the events"
     formats = {"input": rounded.input, "threshold": rounded.threshold, "score": rounded.score}
     return rounded, ChosenPrecision(
         formats, 0, "as given" if {"input", "score"} <= given.keys() else basis, error

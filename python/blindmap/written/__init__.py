@@ -4,9 +4,3 @@
 C++ with symbols in place of numbers (`scalars`), and `calls` hands hls4ml's own layers to the graph's
 readers. `project` joins these to the compiled C++ (`simulation`), which is the truth for all of it.
 """
-
-from blindmap.written.layout import find_projects
-from blindmap.written.project import WrittenProject, read_project
-from blindmap.written.settings import ProjectSettings
-
-__all__ = ["ProjectSettings", "WrittenProject", "find_projects", "read_project"]

@@ -165,7 +165,8 @@ def _pooling(layer: CalledLayer, data: Any, result: Any) -> None:
     window *= 1 if is_global or is_flat else layer["pool_height"]
     of, name = given.format, "ap_" if given.format.signed else "ap_u"
     overloads = [f"{name}int<W>"] if given.kind is TypeKind.AP_INT else [f"{name}fixed<W,I,Q,O>"]
-    overloads += [f"{name}fixed<W,I>"] * ((of.rounding, of.overflow) == (Rounding.TRN, Overflow.WRAP))
+    if (of.rounding, of.overflow) == (Rounding.TRN, Overflow.WRAP):
+        overloads.append(f"{name}fixed<W,I>")
     is_widened = any(layer.template_says(f"avg({each}", "avg") for each in overloads)
     wider = replace(of, integer=of.integer + is_widened * (window - 1).bit_length())
     layer.stated |= {"accum_t": replace(given, format=wider), "mean_t": given}

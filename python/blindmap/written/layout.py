@@ -7,8 +7,8 @@ from pathlib import Path
 from blindmap import bundled
 from blindmap.errors import InputError
 from blindmap.labels import listing
+from blindmap.settings import ProjectSettings
 from blindmap.toolchain import csim
-from blindmap.written.settings import ProjectSettings
 
 MAX_DEPTH = 3
 

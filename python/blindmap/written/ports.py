@@ -7,12 +7,12 @@ from typing import Any
 
 from blindmap.errors import InputError
 from blindmap.labels import listing
+from blindmap.settings import ProjectSettings
 from blindmap.written.expressions import as_number
 from blindmap.written.interpreter import Interpreter
 from blindmap.written.meanings import Function
 from blindmap.written.scalars import NumberType
 from blindmap.written.scopes import Declaration, Scope, declared_name, last_name, parameters_of
-from blindmap.written.settings import ProjectSettings
 from blindmap.written.source import Syntax, UnreadableCpp, descendants, field, text_of
 from blindmap.written.storage import ArrayType, StreamType
 

@@ -18,6 +18,7 @@ from blindmap.graph import Format, Graph, Node, Overflow, ops
 from blindmap.graph.casting import cast_reals
 from blindmap.hls import vectors
 from blindmap.progress import step
+from blindmap.settings import SETTINGS_NAME, ProjectSettings
 from blindmap.toolchain import csim
 from blindmap.toolchain.batches import run_batches
 from blindmap.written import reading, simulation
@@ -25,7 +26,6 @@ from blindmap.written.interpreter import Interpreter, LayerOutput
 from blindmap.written.layout import ProjectLayout, find_projects
 from blindmap.written.ports import NetworkFunction, Wrapper, unknown_length
 from blindmap.written.scalars import NumberType, TypeKind
-from blindmap.written.settings import SETTINGS_NAME, ProjectSettings
 from blindmap.written.source import FLAGS, CppSource, UnreadableCpp, field
 from blindmap.written.storage import Array, PairType
 
@@ -78,11 +78,6 @@ class WrittenProject:
     def is_wrapped(self) -> bool:
         """Whether events enter through a CMSSW wrapper."""
         return self._wrapper is not None
-
-    @property
-    def limitation(self) -> str:
-        """What follows from `unread`, as a sentence or two."""
-        return f"{self.unread} So only the C++ itself can run (the hls stage), not the emulator or our RTL."
 
     def check_reading(self) -> None:
         """Run the C++ and the graph on random events. If any layer differs, the project is `unread`.
@@ -209,7 +204,7 @@ class WrittenProject:
     def _simulate(self, rows: np.ndarray, observed: list[LayerOutput], threads: int) -> np.ndarray:
         program = self._program(len(rows))
         return run_batches(
-            lambda given, written: [program, given, written, *["layers"] * bool(observed)],
+            lambda given, written: [program, given, written, *(["layers"] if observed else [])],
             rows.astype(np.float64),
             self._result_size + sum(each.node.size for each in observed),
             "The C simulation",

@@ -9,12 +9,12 @@ import numpy as np
 
 from blindmap.errors import InputError
 from blindmap.graph import Format, Graph, Node, Overflow, Rounding, ops
+from blindmap.settings import StatedWrapper
 from blindmap.written import scalars
 from blindmap.written.interpreter import Interpreter, reduced
 from blindmap.written.meanings import Function
 from blindmap.written.ports import NetworkFunction, Wrapper
 from blindmap.written.scalars import DOUBLE, Element, NumberType, Scalar, TypeKind
-from blindmap.written.settings import StatedWrapper
 from blindmap.written.source import UnreadableCpp, field
 from blindmap.written.storage import (
     Array,

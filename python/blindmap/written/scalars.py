@@ -74,7 +74,9 @@ class Scalar:
     def fraction(self) -> int:
         """The fraction bits that it needs."""
         needs = [each.format.fraction + bits_after_point(times) for each, times in self.terms.items()]
-        return max(needs + [bits_after_point(self.offset)] * bool(self.offset), default=0)
+        if self.offset:
+            needs.append(bits_after_point(self.offset))
+        return max(needs, default=0)
 
     @property
     def exact_format(self) -> Format:

@@ -17,6 +17,9 @@ from blindmap.cli.question_options import (
 )
 from blindmap.toolchain.process import DEFAULT_THREADS
 
+# An .h5 after the first argument is taken for data.
+MODEL_SUFFIXES = (".keras", ".onnx", ".json", ".ubj", ".py")
+
 
 class AuditedStage(StrEnum):
     hls = "hls"
@@ -33,7 +36,8 @@ def _for_each(metavar: str, text: str) -> typer.models.OptionInfo:
 
 def audit(
     folders: Annotated[
-        list[Path], typer.Argument(help="hls4ml projects or deployments. Several are versions, oldest first.")
+        list[Path],
+        typer.Argument(help="Projects, deployments, exports or models. Several are versions, oldest first."),
     ],
     data: Annotated[
         list[Path] | None,
@@ -92,7 +96,9 @@ def audit(
 
     # In `--data A B`, B arrives as an argument.
     more_data = [
-        each for each in folders[1:] if data and not each.is_dir() and (each.suffix or is_glob(each))
+        each
+        for each in folders[1:]
+        if data and not each.is_dir() and (each.suffix or is_glob(each)) and each.suffix not in MODEL_SUFFIXES
     ]
     result = audit_folders(
         [each for each in folders if each not in more_data],

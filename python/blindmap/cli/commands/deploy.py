@@ -32,7 +32,7 @@ from blindmap.toolchain.process import DEFAULT_THREADS
 def deploy(
     model: Annotated[
         str,
-        typer.Argument(help=f"A name in models/, a recipe, a saved model, or an hls4ml project. {RUNS_CODE}"),
+        typer.Argument(help=f"A name in models/, a recipe, a saved model, or a folder of C++. {RUNS_CODE}"),
     ],
     more_data: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
     data: Annotated[

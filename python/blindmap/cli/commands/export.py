@@ -26,14 +26,16 @@ def export(
     force: ForceOption = False,
 ) -> None:
     """Hand a design over as Vivado IP, VHDL, test patterns or a CMSSW emulator, and audit the result."""
-    from blindmap.deploy.agreement import stage_table
+    from blindmap.comparison.result import StageResult
+    from blindmap.comparison.views import stage_table
     from blindmap.export.run import export_design
 
     exported = export_design(folder, to.value, out, name=name, force=force)
     if json:
         print_json(exported)
     else:
-        print_blocks(stage_table(exported["stages"]), f"\nWrote {exported['top']} to {exported['out']}")
+        stages = {name: StageResult(**facts) for name, facts in exported["stages"].items()}
+        print_blocks(stage_table(stages, "hls"), f"\nWrote {exported['top']} to {exported['out']}")
 
 
 def register(app: typer.Typer) -> None:

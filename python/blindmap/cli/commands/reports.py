@@ -11,8 +11,8 @@ def reports(
     json: JsonOption = False,
 ) -> None:
     """Read Vitis HLS, Vivado and Yosys reports. Exits 1 if one shows a failure."""
-    from blindmap.synthesis.reports import overview, read_reports
-    from blindmap.synthesis.reports.overview import report_tables
+    from blindmap.tool_reports import overview, read_reports
+    from blindmap.tool_reports.overview import report_tables
 
     found = read_reports(path)
     document = overview(found)

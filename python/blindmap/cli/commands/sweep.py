@@ -1,7 +1,7 @@
 import itertools
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -47,6 +47,9 @@ def sweep(
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler, in place of --workers.")] = None,
     json: JsonOption = False,
     force: ForceOption = False,
+    weight: Annotated[
+        Literal["none"] | None, typer.Option(help="Count events alike, though their files have weights.")
+    ] = None,
 ) -> None:
     """Narrow and prune a trigger, and name the cheapest design that keeps what its float model keeps."""
     from blindmap.files import forcing
@@ -73,6 +76,7 @@ def sweep(
         seed=seed,
         workers=workers,
         scheduler=scheduler,
+        is_unweighted=bool(weight),
     )
     with forcing(force):
         outcome = run_sweep(options)

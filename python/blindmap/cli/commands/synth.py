@@ -48,9 +48,10 @@ def synth(
     ] = None,
 ) -> None:
     """Map a design with Yosys, route it on an ECP5, and run Vitis HLS and Vivado if they are on PATH."""
+    from blindmap.deploy.run import current_deployment
     from blindmap.files import forcing
     from blindmap.hls.settings import Target
-    from blindmap.synthesis.deployed import deployment_of
+    from blindmap.synthesis.deployed import checked_deployment
     from blindmap.synthesis.flow import require_tools, synthesise
     from blindmap.synthesis.results import CAVEAT
 
@@ -60,7 +61,7 @@ def synth(
     steps, other = [name.value for name in only or ()], Target.named(target) if target else None
     require_tools(steps)
     with forcing(force):
-        design = deployment_of(model, out)
+        design = checked_deployment(current_deployment(model, out))
         design = replace(design, target=other or design.target)
         synthesis = synthesise(design, steps, timeout, seed, bool(board))
 

@@ -1,7 +1,7 @@
 """Level-1 events of one class, and the views of them that networks, firmware and plots take."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,13 +9,14 @@ import numpy as np
 
 from blindmap.data.level1.words import ALGORITHM_BITS, GEV_STEP, OBJECT_WORDS, SUM_WORD, SUMS, column_places
 from blindmap.errors import InputError
-from blindmap.labels import find
+from blindmap.labels import find, listing
 
 NO_CROSSING = -1
 INPUT_SLOTS = {"eg": 4, "mu": 4, "jet": 10}
 _INPUT_OBJECTS = ("met", *(f"{kind}{slot}" for kind, slots in INPUT_SLOTS.items() for slot in range(slots)))
 LEVEL1_INPUT_NAMES = tuple(f"{each}_{name}" for each in _INPUT_OBJECTS for name in ("pt", "eta", "phi"))
 """The 57 columns of `Level1Events.rows`."""
+LEVEL1_INPUT_UNITS = ("GeV", "hardware steps", "hardware steps") * len(_INPUT_OBJECTS)
 # The jets that the calorimeter trigger sums into HT.
 HT_JET_GEV, HT_JET_ETA = 30, 2.4
 
@@ -32,6 +33,14 @@ def input_rows(columns: Mapping[str, np.ndarray]) -> np.ndarray:
     rows = np.stack([every[name] for name in LEVEL1_INPUT_NAMES], axis=1, dtype=np.float64)
     rows[:, ::3] *= GEV_STEP
     return rows
+
+
+def require_collections(missing: Sequence[str], where: object) -> None:
+    """A network would take an absent collection for an event without such objects."""
+    if missing:
+        raise InputError(
+            f"{where} lacks the Level-1 collection {listing(missing)}, which is among a network's 57 inputs."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +61,8 @@ class Level1Events:
     """Every named bit, set or not, with its number if that is known."""
     numbered: bool = False
     """Whether all 512 bits were recorded by number, as in a test vector."""
+    missing: tuple[str, ...] = ()
+    """The collections that networks read and the file lacks, such as L1Mu. Their slots are empty."""
 
     def __len__(self) -> int:
         return len(self.bx)
@@ -123,6 +134,7 @@ class Level1Events:
         """
         if pt not in ("half", "whole"):
             raise InputError(f"pT is read in 'half' or 'whole' GeV, not {pt!r}.")
+        require_collections(self.missing, self.where)
         rows = input_rows(self.columns)
         return rows if pt == "half" else np.floor(rows)
 

@@ -83,7 +83,8 @@ def read_branches(branches: Branches) -> Level1Events:
     for caveat in caveats:
         log.warning("%s: %s.", path.name, caveat)
     origin = "; ".join([f"{path.name}: the Level-1 objects of a NanoAOD", *caveats])
-    return Level1Events(raw, bx, origin, path.name, bits, dict.fromkeys(decisions))
+    missing = tuple(names[0] for kind, names in _COLLECTIONS.items() if kind not in (*collections, "tau"))
+    return Level1Events(raw, bx, origin, path.name, bits, dict.fromkeys(decisions), missing=missing)
 
 
 def _caveats(branches: Branches, collections: dict[str, str]) -> list[str]:

@@ -1,15 +1,23 @@
 """Level-1 events as parquet: the columns that people read, beside the raw words that firmware takes."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from blindmap.data.arrays import require_small
-from blindmap.data.level1.events import LEVEL1_INPUT_NAMES, Level1Events, bit_number, input_rows
+from blindmap.data.level1.events import (
+    LEVEL1_INPUT_NAMES,
+    Level1Events,
+    bit_number,
+    input_rows,
+    require_collections,
+)
 from blindmap.data.level1.words import WORDS, column_places, empty_words
 from blindmap.data.readers.source import require_few
 from blindmap.errors import InputError
@@ -31,6 +39,7 @@ def write_level1(classes: Mapping[str, Level1Events], path: Path, class_column: 
             columns[f"{kind}_words"] = pa.FixedSizeListArray.from_arrays(words.ravel(), words.shape[1])
         tables.append(pa.table(columns))
     about = {"origin": first.origin, "menu": dict(first.menu), "numbered": first.numbered}
+    about["missing"] = first.missing
     metadata = {"blindmap.format": str(EVENTS_FORMAT), "blindmap.level1": json.dumps(about)}
     with atomic_path(path) as partial, partial.open("wb") as file:
         pq.write_table(pa.concat_tables(tables).replace_schema_metadata(metadata), file)
@@ -46,6 +55,13 @@ def require_format(path: Path, schema: pa.Schema) -> None:
     """Refuse the events of a later blindmap."""
     if (version := (schema.metadata or {}).get(b"blindmap.format", b"1").decode()) != str(EVENTS_FORMAT):
         raise InputError(f"{path} has events format {version}; upgrade blindmap to read it.")
+
+
+def require_whole(path: Path) -> None:
+    """Refuse events whose source lacked a collection that networks read."""
+    with path.open("rb") as file:
+        metadata = pq.read_schema(file).metadata or {}
+    require_collections(_missing(json.loads(metadata.get(b"blindmap.level1", b"{}"))), path)
 
 
 def stored_inputs(path: Path, table: pa.Table, first_row: int) -> np.ndarray:
@@ -87,8 +103,15 @@ def read_stored(path: Path) -> dict[str, Level1Events]:
             {bit: fired[rows] for bit, fired in bits.items() if fired[rows].any()},
             menu,
             numbered,
+            _missing(about),
         )
     return classes
+
+
+def _missing(about: Mapping[str, Any]) -> tuple[str, ...]:
+    """A file without the key says it in its origin."""
+    said = re.findall(r"it has no (L1Mu|L1EG|L1Jet|L1EtSum),", about.get("origin", ""))
+    return tuple(about.get("missing", said))
 
 
 def _words(path: Path, table: pa.Table) -> dict[str, np.ndarray]:

@@ -32,18 +32,24 @@ HLS4ML_LABELS = slice(53, 58)
 
 @contextmanager
 def open_source(path: Path) -> Iterator[Source]:
-    layouts = {
-        "table": _top_tagging,
-        "df": _olympics,
-        "jetConstituentList": _hls4ml_jets,
-        "Particles": _objects,
-        "CaloRegions": _regions,
-    }
     with open_whole(path) as file:
-        key = next((key for key in layouts if key in file), None)
+        key = next((key for key in _LAYOUTS if key in file), None)
         if key is None:
-            raise InputError(f"{path} holds {listing(file) or 'nothing'}, and none of {listing(layouts)}.")
-        yield layouts[key](path, file)
+            raise InputError(f"{path} holds {listing(file) or 'nothing'}, and none of {listing(_LAYOUTS)}.")
+        yield _LAYOUTS[key](path, file)
+
+
+def has_known_layout(path: Path) -> bool:
+    with open_whole(path) as file:
+        return any(key in file for key in _LAYOUTS)
+
+
+def has_one_array(path: Path) -> bool:
+    """Whether it holds just one dataset with an array for each event."""
+    with open_whole(path) as file:
+        shapes: list[Any] = []
+        file.visititems(lambda _, item: shapes.append(getattr(item, "shape", None) or ()))
+        return sum(len(shape) > 1 for shape in shapes) == 1
 
 
 def _require(path: Path, wanted: list[str], present: Any) -> None:
@@ -136,3 +142,12 @@ def _regions(path: Path, file: Any) -> Source:
         return maps.reshape(-1, *REGIONS)
 
     return Source(Kind.MAPS, [path.stem], np.where(accepted != 0, 0, LEFT_OUT), read)
+
+
+_LAYOUTS = {
+    "table": _top_tagging,
+    "df": _olympics,
+    "jetConstituentList": _hls4ml_jets,
+    "Particles": _objects,
+    "CaloRegions": _regions,
+}

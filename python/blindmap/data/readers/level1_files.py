@@ -1,4 +1,4 @@
-"""Level-1 events as a sample: AXOL1TL's 57 inputs, in hardware units, as plain features."""
+"""Level-1 events as a sample: AXOL1TL's 57 inputs, in hardware units."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -22,4 +22,4 @@ def level1_source(path: Path, classes: Mapping[str, Level1Events]) -> Source:
     rows = np.concatenate([events.rows() for events in classes.values()], dtype=np.float32)
     labels = np.repeat(np.arange(len(classes), dtype=np.int8), [len(events) for events in classes.values()])
     note = next(iter(classes.values())).origin.removeprefix(path.name).lstrip(":, ")
-    return Source(Kind.FEATURES, list(classes), labels, rows.__getitem__, note)
+    return Source(Kind.LEVEL1, list(classes), labels, rows.__getitem__, note)

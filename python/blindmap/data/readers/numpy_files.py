@@ -12,7 +12,7 @@ from blindmap.data.generate import JET_FILE_FORMAT
 from blindmap.data.jets import constituents_from_p4, p4_from_constituents
 from blindmap.data.kinds import Kind
 from blindmap.data.readers.layouts import trigger_objects
-from blindmap.data.readers.source import Source, numbers, require_few, require_not_negative
+from blindmap.data.readers.source import Source, joined_shape, numbers, require_few, require_not_negative
 from blindmap.errors import InputError
 from blindmap.progress import log
 
@@ -49,12 +49,10 @@ def _features(path: Path, arrays: dict[str, np.ndarray]) -> Source:
                 f"{path}: array {name!r} is shaped {array.shape}. Give jets as `p4` with `label`, or one "
                 "array of (events, features) for each class, named after the class."
             )
-    rows = [numbers(path, name, array).reshape(len(array), -1) for name, array in arrays.items()]
-    widths = {name: each.shape[1] for name, each in zip(arrays, rows, strict=True)}
-    if len(set(widths.values())) > 1:
-        raise InputError(f"{path}: every array needs the same number of features an event, unlike {widths}.")
+    rows = [numbers(path, name, array, exact=True).reshape(len(array), -1) for name, array in arrays.items()]
+    shape = joined_shape({name: array.shape[1:] for name, array in arrays.items()}, path)
     labels = np.repeat(np.arange(len(rows), dtype=np.int8), [len(each) for each in rows])
-    return Source(Kind.FEATURES, list(arrays), labels, np.concatenate(rows).__getitem__)
+    return Source(Kind.FEATURES, list(arrays), labels, np.concatenate(rows).__getitem__, shape=shape)
 
 
 def _four_momenta(path: Path, array: np.ndarray) -> Reader:

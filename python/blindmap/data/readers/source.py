@@ -1,8 +1,10 @@
 """What every reader gives, and taking from it no more than is wanted."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +27,8 @@ class Source:
     """For each event, its class's place in `names`, or LEFT_OUT."""
     read: Callable[[slice], np.ndarray]
     note: str = ""
+    shape: tuple[int, ...] = ()
+    """Of one event of plain features, before it was flattened."""
 
     @classmethod
     def of_one_class(
@@ -40,6 +44,23 @@ class Contents:
     origin: str
     rows: dict[str, np.ndarray] | None = None
     """The file's row of each event of each class, unless the file is one class."""
+    shape: tuple[int, ...] = ()
+    """Of one event of plain features, before it was flattened."""
+    names: tuple[str, ...] = ()
+    """Of plain features that are a table's columns."""
+    level1: Mapping[str, Any] = field(default_factory=dict)
+    """Each class's `Level1Events`, if they were read with their words and recorded bits."""
+
+
+def joined_shape(shapes: Mapping[str, tuple[int, ...]], where: object) -> tuple[int, ...]:
+    """The one shape that these arrays' events have, though some may have been flattened."""
+    shaped = {tuple(n for n in shape if n > 1): shape for shape in shapes.values()}
+    shaped = {key: shape for key, shape in shaped.items() if len(key) > 1}
+    if len(set(map(prod, shapes.values()))) > 1 or len(shaped) > 1:
+        raise InputError(
+            f"{where}: every array needs the same number of features an event, in one shape, unlike {shapes}."
+        )
+    return next(iter((shaped or shapes).values()))
 
 
 def require_few(classes: int, where: object) -> None:
@@ -47,11 +68,12 @@ def require_few(classes: int, where: object) -> None:
         raise InputError(f"{where} has {classes:,} classes, and 1 to {MAX_CLASSES} can be compared.")
 
 
-def numbers(path: Path, name: str, array: np.ndarray, first_row: int = 0) -> np.ndarray:
+def numbers(path: Path, name: str, array: np.ndarray, first_row: int = 0, exact: bool = False) -> np.ndarray:
+    """As float32. If `exact`, numbers that it cannot hold stay float64."""
     if array.dtype.kind not in "biuf":
         raise InputError(f"{path}: array {name!r} holds {array.dtype}, not real numbers.")
     with np.errstate(over="ignore"):
-        values = np.ascontiguousarray(array, np.float32)
+        values = np.ascontiguousarray(array, np.result_type(array, np.float32) if exact else np.float32)
     if not np.isfinite(values).all():
         row = first_row + np.argwhere(~np.isfinite(values))[0, 0]
         raise InputError(f"{path}: row {row} of {name!r} holds NaN or infinity. Remove or repair that event.")
@@ -83,12 +105,13 @@ def collect(path: Path, source: Source, limit: int | None) -> Contents:
     if not chosen:
         raise InputError(f"{path} holds no events.")
     one = source.read(slice(0, 1))
-    arrays.require_small(path, sum(map(len, chosen.values())) * one.size * 4)
-    classes = {name: np.empty((len(rows), *one.shape[1:]), np.float32) for name, rows in chosen.items()}
+    arrays.require_small(path, sum(map(len, chosen.values())) * one.nbytes)
+    classes = {name: np.empty((len(rows), *one.shape[1:]), one.dtype) for name, rows in chosen.items()}
     blocks = np.unique(np.concatenate([np.unique(rows // BLOCK_EVENTS) for rows in chosen.values()]))
     for first in track((blocks * BLOCK_EVENTS).tolist(), f"reading {path.name}", len(blocks)):
         block = source.read(slice(first, min(first + BLOCK_EVENTS, len(source.labels))))
         for name, rows in chosen.items():
             place = slice(*np.searchsorted(rows, [first, first + BLOCK_EVENTS]))
             classes[name][place] = block[rows[place] - first]
-    return Contents(classes, source.kind, f"{path.name}: {source.note}" if source.note else path.name, chosen)
+    origin = f"{path.name}: {source.note}" if source.note else path.name
+    return Contents(classes, source.kind, origin, chosen, source.shape)

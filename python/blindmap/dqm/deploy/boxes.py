@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from blindmap.dqm.deploy.judging import WINDOWS_AT_ONCE, DistinctPatches
+from blindmap.dqm.deploy.monitor import run_monitor
 from blindmap.dqm.deploy.sample import MapSample
-from blindmap.dqm.deploy.stages import Stages
 from blindmap.dqm.deploy.thresholds import box_numbers
+from blindmap.dqm.deploy.window_judge import WindowJudge
 from blindmap.dqm.evaluation import Proportion
 from blindmap.firmware import folded
-from blindmap.firmware.folded.decision import modelled_verdicts
 from blindmap.progress import track
 from blindmap.report import Table
 
@@ -28,7 +28,7 @@ def with_faulty_boxes(sample: MapSample) -> tuple[MapSample, np.ndarray] | None:
     return replace(sample, faulty=[np.flatnonzero(numbers == box) for box in boxes]), boxes
 
 
-def box_rows(runs: Sequence[Stages], sample: MapSample, boxes: np.ndarray) -> list[dict[str, Any]]:
+def box_rows(runs: Sequence[WindowJudge], sample: MapSample, boxes: np.ndarray) -> list[dict[str, Any]]:
     """By the emulator and the decision's bit-exact model. Either network may flag a window."""
     first, *others = (_verdicts(run, sample) for run in runs)
     rows = []
@@ -46,17 +46,10 @@ def box_rows(runs: Sequence[Stages], sample: MapSample, boxes: np.ndarray) -> li
     return rows
 
 
-def check_box(run: Stages, sample: MapSample) -> str | None:
+def check_box(run: WindowJudge, sample: MapSample) -> str | None:
     """One window with a degraded box through the written RTL. Returns a failure, if there is one."""
-    design, member = run.build.design, run.build.member
-    rows = member.rows(sample.part(slice(1)).with_fault(BOX_FACTORS[-1]))
-    inputs = design.encode(rows).reshape(-1, len(member.patches), design.graph.input_size)
-    result = folded.MonitorRtl(design.graph, run.statistics, design.folder / "rtl", design.engine).run(inputs)
-    run.events["rtl"] += len(rows)
-    codes = design.predict(rows).reshape(result.codes.shape) / design.graph.outputs[0].format.step
-    if result.verdicts == modelled_verdicts(design.graph, run.statistics, inputs, codes):
-        return None
-    return f"On a faulty box, the {member.scaling}-scaled monitor's RTL differs from its bit-exact model."
+    _, failure = run_monitor(run, sample.part(slice(1)).with_fault(BOX_FACTORS[-1]))
+    return failure and f"{failure} That is on a faulty box."
 
 
 def box_table(rows: Sequence[dict[str, Any]]) -> Table:
@@ -69,7 +62,7 @@ def box_table(rows: Sequence[dict[str, Any]]) -> Table:
     return Table(f"Share of {rows[0]['windows']:,} windows that the firmware's rules flag", header, cells)
 
 
-def _verdicts(run: Stages, sample: MapSample) -> list[folded.Verdicts]:
+def _verdicts(run: WindowJudge, sample: MapSample) -> list[folded.Verdicts]:
     """One for each factor."""
     member, parts, firsts = run.build.member, [], range(0, len(sample), WINDOWS_AT_ONCE)
     for first in track(firsts, "Judging faulty boxes", len(firsts)):

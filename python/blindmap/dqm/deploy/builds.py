@@ -6,20 +6,33 @@ from typing import Any
 
 import numpy as np
 
-from blindmap.design import Design, convert
+from blindmap.design import Design
 from blindmap.dqm import training
 from blindmap.dqm.deploy.sample import MapSample
 from blindmap.dqm.deploy.settings import DepthVitSettings
 from blindmap.dqm.member import Member
 from blindmap.dqm.scaling import Scaling
 from blindmap.files import atomic_path, cached_arrays, result_key
+from blindmap.firmware.folded import Engine
 from blindmap.hls.depthvit_reuse import hls_settings
 from blindmap.hls.settings import Target
 from blindmap.networks.depthvit.model import depthvit
 from blindmap.networks.depthvit.training import POSITIONS, with_weights
 from blindmap.progress import step
+from blindmap.sources.opening import convert
 
 FLOAT_BATCH = 240
+
+
+@dataclass(frozen=True, eq=False)
+class _Traced:
+    """The float model as a traced graph, which is three times as fast as its eager pass."""
+
+    model: Any
+    pixels: int
+
+    def predict(self, rows: np.ndarray) -> np.ndarray:
+        return self.model.predict(np.hsplit(rows, [self.pixels]), batch_size=FLOAT_BATCH, verbose=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,18 +40,13 @@ class Build:
     design: Design
     member: Member
     float_member: Member
-    """Has the float snapshot's positions. Score it with `float_predict`."""
-    float_model: Any
-
-    def float_predict(self, rows: np.ndarray) -> np.ndarray:
-        """As a traced graph, which is three times as fast as the design's eager pass."""
-        inputs = np.hsplit(rows, [self.design.graph.output_size])
-        return self.float_model.predict(inputs, batch_size=FLOAT_BATCH, verbose=0)
+    """Has the float snapshot's positions, for the `float` stage."""
+    weights: int
+    engine: Engine
 
     def save(self, example: np.ndarray, stage: str = "quantized") -> None:
         """The Keras model, the member, and `stage`'s test vectors for Vitis from `example`'s counts."""
         design, rows = self.design, self.member.rows(example)
-        assert design.network
         with atomic_path(design.folder / "model.keras") as partial:
             design.network.save(partial)
         self.member.save(design.folder / "member")
@@ -59,8 +67,15 @@ def build(sample: MapSample, scaling: Scaling, recipe: DepthVitSettings, name: s
         float_model=snapshot,
         engine=recipe.engine,
     )
+    design.stage("float").network = _Traced(snapshot, design.graph.output_size)
     member = Member(design.graph, trained.quantized[POSITIONS], sample.detector, scaling, trained.gain, sizes)
-    return Build(design, member, replace(member, positions=trained.floating[POSITIONS]), snapshot)
+    return Build(
+        design,
+        member,
+        replace(member, positions=trained.floating[POSITIONS]),
+        snapshot.count_params(),
+        recipe.engine,
+    )
 
 
 def _trained(sample: MapSample, scaling: Scaling, recipe: DepthVitSettings) -> training.TrainedWeights:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from blindmap.deploy.outputs import SUMMARY_FORMAT, clear_results, clear_rtl, write_scores
-from blindmap.deploy.overflows import overflow_json
-from blindmap.deploy.recipe import Deployment, DeployOptions
-from blindmap.design import STAGES
-from blindmap.design.kept_projects import keep_graph
+from blindmap.deployments.folder import write_graph
+from blindmap.deployments.options import DeployOptions
+from blindmap.deployments.outputs import clear_results, clear_rtl
+from blindmap.deployments.result import Deployment
+from blindmap.deployments.summary import SUMMARY_FORMAT
 from blindmap.dqm.deploy import boxes, judging, measures, tables
 from blindmap.dqm.deploy.builds import build
 from blindmap.dqm.deploy.monitor import check_monitor
@@ -18,14 +18,17 @@ from blindmap.dqm.deploy.report import deployment_page
 from blindmap.dqm.deploy.rtl_share import windows_within
 from blindmap.dqm.deploy.sample import FACTORS, MapSample
 from blindmap.dqm.deploy.settings import DepthVitSettings
-from blindmap.dqm.deploy.stages import Stages
+from blindmap.dqm.deploy.window_judge import WindowJudge
 from blindmap.dqm.member import NoNetwork
 from blindmap.dqm.scaling import SCALINGS
 from blindmap.emulation import count_overflows
 from blindmap.files import write_json
 from blindmap.firmware.folded import compile_graph
 from blindmap.progress import step
+from blindmap.questions.overflows import overflow_json
+from blindmap.questions.scores_file import write_scores
 from blindmap.report import write_page
+from blindmap.stages.stage import STAGES
 
 OVERFLOW_WINDOWS = 10
 
@@ -44,7 +47,7 @@ def run_flow(
         else:
             clear_rtl(folder)
         built.save(sample.counts[0, :1], against)
-        runs.append(Stages(built, sample, recipe.gap, options.threads, against))
+        runs.append(WindowJudge(built, sample, recipe.gap, options.threads, against))
     members = [run.build.member for run in runs]
     if options.rtl_events:
         recipe = replace(
@@ -55,25 +58,26 @@ def run_flow(
     waves = options.out / "waves.vcd" if options.waves else None
     monitors = [check_monitor(run, sample, run is runs[0], waves) for run in runs if has_rtl]
 
-    failures = [
-        f"{each} That is the {run.build.member.scaling}-scaled network."
-        for run in runs
-        for each in run.comparison.failures
-    ]
-    box_rows = []
+    box_rows, box_failures = [], []
     if faulty:
         with step("Judging the same windows with a faulty readout box"):
             box_rows = boxes.box_rows(runs, *faulty)
-            failures += filter(None, (boxes.check_box(run, faulty[0]) for run in runs if has_rtl))
-    failure = next(filter(None, [*failures, *(each.failure for each in monitors)]), None)
+            box_failures = [boxes.check_box(run, faulty[0]) for run in runs if has_rtl]
+    comparisons = [run.comparer.result for run in runs]
+    failures = [
+        f"{each} That is the {member.scaling}-scaled network."
+        for member, comparison in zip(members, comparisons, strict=True)
+        for each in comparison.failures
+    ]
+    failure = next(filter(None, [*failures, *box_failures, *(each.failure for each in monitors)]), None)
     for run, folder in zip(runs, folders, strict=True):
-        keep_graph(run.build.design.graph, folder, not failure)
+        write_graph(folder, run.build.design.graph, not failure)
     clean = sample.counts[:OVERFLOW_WINDOWS]
     summary = {
         "format": SUMMARY_FORMAT,
         "model": options.name,
         "sizes": asdict(recipe.sizes),
-        "weights": runs[0].build.float_model.count_params(),
+        "weights": runs[0].build.weights,
         "data": {
             "source": sample.source,
             "simulated": sample.simulated,
@@ -84,17 +88,17 @@ def run_flow(
         },
         "window": recipe.window,
         "gap": recipe.gap,
-        "stages": measures.stage_facts(runs, monitors, outcomes, recipe),
+        "stages": measures.stage_facts(comparisons, monitors, outcomes, recipe),
         "monitor": measures.monitor_rows(monitors, sample),
         "detection": measures.detection_rows(outcomes),
         "boxes": box_rows,
         "drift": measures.drift_rows(outcomes),
         "overflows": {m.scaling: overflow_json(count_overflows(m.graph, m.rows(clean))) for m in members},
-        "agree": not failure if runs[0].comparison.stages else None,
+        "agree": not failure if comparisons[0].compared else None,
         "faithful": not failure if options.runs("quantized") else None,
         "skipped": [stage for stage in STAGES if not options.runs(stage)],
     }
-    write_scores(options.out, measures.score_columns(outcomes, sample))
+    write_scores(options.out, [(measures.score_columns(outcomes, sample), {})])
     with step("Writing the report"):
         write_page(
             deployment_page(summary, outcomes, sample, members[0], failure), options.out / "report.html"
@@ -102,11 +106,11 @@ def run_flow(
     write_json(options.out / "summary.json", summary)
     shown = [tables.stages_table(summary), tables.recall_table(summary)]
     shown += [boxes.box_table(box_rows)] if box_rows else []
-    return Deployment(summary, shown, tables.findings(summary), failure)
+    return Deployment(summary, shown, tables.findings(summary), failure, comparisons=comparisons)
 
 
 def _outcomes(
-    recipe: DepthVitSettings, sample: MapSample, runs: Sequence[Stages], stages: Sequence[str]
+    recipe: DepthVitSettings, sample: MapSample, runs: Sequence[WindowJudge], stages: Sequence[str]
 ) -> measures.Outcomes:
     slow = {"quantized": recipe.quantized_windows, "hls": recipe.hls_windows, "rtl": recipe.rtl_windows}
     decisions: dict[str, dict[str, judging.GapDecisions]] = {}

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from blindmap.deploy.agreement import bench_facts
-from blindmap.design import STAGES
+from blindmap.comparison.result import Comparison
 from blindmap.dqm.deploy.monitor import MonitorCheck
 from blindmap.dqm.deploy.sample import CLEAN, FACTORS, MapSample
 from blindmap.dqm.deploy.settings import DepthVitSettings
-from blindmap.dqm.deploy.stages import Stages
 from blindmap.dqm.evaluation import LIMIT_RATE, Proportion, precision
 from blindmap.metrics import drift, events_needed, retention
+from blindmap.stages.rtl import bench_facts
+from blindmap.stages.stage import STAGES
 
 BOTH, CONTROL, LIMIT = "both", "control", "counting_limit"
 
@@ -58,22 +58,22 @@ def drift_rows(outcomes: Outcomes) -> list[Row]:
 
 
 def stage_facts(
-    runs: Sequence[Stages], monitors: Sequence[MonitorCheck], outcomes: Outcomes, recipe: DepthVitSettings
+    comparisons: Sequence[Comparison],
+    monitors: Sequence[MonitorCheck],
+    outcomes: Outcomes,
+    recipe: DepthVitSettings,
 ) -> dict[str, Row]:
     """An event is one patch through one network. Windows and lumisections went whole through both."""
     stages: dict[str, Row] = {}
     for stage in filter(outcomes.__contains__, STAGES):
         windows = outcomes[stage][BOTH].shape[1]
-        events = sum(run.events[stage] for run in runs)
-        stages[stage] = facts = {
-            "events": events,
-            "windows": windows,
-            "lumisections": windows * recipe.window,
-        }
-        if compared := [each for run in runs if (each := run.comparison.stages.get(stage))]:
-            facts |= next((each for each in compared if each["mismatches"]), {}) | {"events": events}
-            facts["compared_events"] = sum(each["events"] for each in compared)
-            facts["mismatches"] = sum(each["mismatches"] for each in compared)
+        results = [each.stages[stage] for each in comparisons]
+        stages[stage] = facts = next((each.to_json() for each in results if each.mismatches), {})
+        facts |= {"events": sum(each.events for each in results), "windows": windows}
+        facts["lumisections"] = windows * recipe.window
+        if stage in comparisons[0].compared:
+            facts["compared_events"] = sum(each.compared_events or each.events for each in results)
+            facts["mismatches"] = sum(each.mismatches or 0 for each in results)
     if not monitors:
         return stages
     bench = monitors[0].result

@@ -1,7 +1,8 @@
 """What a DepthViT file in models/ defines."""
 
-from blindmap.deploy.outputs import DESIGN_FOLDERS, deployment_outputs
-from blindmap.deploy.recipe import Deployment, DeployOptions
+from blindmap.deployments.options import DeployOptions
+from blindmap.deployments.outputs import DESIGN_FOLDERS, deployment_outputs
+from blindmap.deployments.result import Deployment
 from blindmap.dqm.deploy.rtl_share import require_a_window
 from blindmap.dqm.deploy.sample import MapSample, recorded_sample, simulated_sample
 from blindmap.dqm.deploy.settings import DepthVitSettings
@@ -17,6 +18,7 @@ _REFUSED = {
     "score": "DepthViT's score is the gap between its two largest Z",
     "precision": "A quantizer bounds every value of DepthViT, so no default precision applies",
     "approximate": "Every scale of DepthViT is a power of two, so there is nothing to round",
+    "config": "DepthViT's scaling and score are part of its recipe",
     "target": "DepthViT's RTL is the same for every part. Give the target to `blindmap synth`",
     "register_inputs": "The folded engine always registers its inputs",
     "error_budget": "A quantizer bounds every value of DepthViT, so no precision is derived",

@@ -79,7 +79,7 @@ def _stages(summary: tables.Summary) -> Section:
             tables.stages_table(summary),
             *([tables.monitor_table(summary)] if summary["monitor"] else []),
             *([boxes.box_table(summary["boxes"])] if summary["boxes"] else []),
-            *[f"All {len(tests)} cocotb tests passed: {'; '.join(kinds)}."] * bool(tests),
+            *([f"All {len(tests)} cocotb tests passed: {'; '.join(kinds)}."] if tests else []),
             overflows if overflows.rows else "No layer saturated on the first clean windows.",
         ],
     )

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from blindmap.deploy.agreement import stage_table
-from blindmap.deploy.stage_choice import IN_WORDS, NOTHING_COMPARED, skipped_note
+from blindmap.comparison.result import StageResult
+from blindmap.comparison.views import IN_WORDS, NOTHING_COMPARED, skipped_note, stage_remark
 from blindmap.dqm.deploy.measures import BOTH, CONTROL, LIMIT, Row
 from blindmap.dqm.evaluation import decimals
 from blindmap.dqm.scaling import SCALINGS
@@ -29,10 +29,14 @@ def columns(summary: Summary, scaling: str = BOTH) -> Columns:
 
 
 def stages_table(summary: Summary) -> Table:
-    shared = stage_table(summary["stages"])
+    counts = ("lumisections", "events", "compared_events", "mismatches")
     rows = [
-        (stage, f"{facts['lumisections']:,}", events, _count(facts.get("compared_events")), *rest)
-        for (stage, events, *rest), facts in zip(shared.rows, summary["stages"].values(), strict=True)
+        (
+            stage,
+            *(_count(facts.get(key)) for key in counts),
+            stage_remark(StageResult(**facts | {"compared_events": None})),
+        )
+        for stage, facts in summary["stages"].items()
     ]
     header = ("stage", "whole lumisections", "patches", "compared", "mismatches", "")
     against = "quantized" if "quantized" in summary["stages"] else "emulator"
@@ -138,7 +142,7 @@ def _agreement(stages: dict[str, Row]) -> str:
         return NOTHING_COMPARED
     against = IN_WORDS["quantized" if "quantized" in stages else "emulator"]
     whole = min(facts["lumisections"] for facts in stages.values())
-    equal = f"{joined(compared)} equal{'s' * (len(compared) == 1)} {against}"
+    equal = f"{joined(compared)} {'equals' if len(compared) == 1 else 'equal'} {against}"
     return f"{equal} bit for bit, on {whole:,} lumisections or more."
 
 

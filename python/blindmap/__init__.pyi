@@ -1,0 +1,38 @@
+from . import metrics
+from .audit.report import Audit
+from .audit.run import audit_folders
+from .data.scaling import Scaling
+from .deploy.run import deploy_model
+from .deployments.result import Deployment
+from .design import Design
+from .dqm.api import learn_run, monitor_status, refresh_run, scan_run
+from .dqm.monitor.options import LearnOptions, ScanOptions
+from .dqm.monitor.scanner import ScanResult
+from .dqm.monitor.status import MonitorStatus
+from .errors import BlindmapError, CheckFailed, InputError, ToolError
+from .export.run import export_design
+from .sources.opening import convert
+
+__all__ = [
+    "Audit",
+    "BlindmapError",
+    "CheckFailed",
+    "Deployment",
+    "Design",
+    "InputError",
+    "LearnOptions",
+    "MonitorStatus",
+    "Scaling",
+    "ScanOptions",
+    "ScanResult",
+    "ToolError",
+    "audit_folders",
+    "convert",
+    "deploy_model",
+    "export_design",
+    "learn_run",
+    "metrics",
+    "monitor_status",
+    "refresh_run",
+    "scan_run",
+]

@@ -1,0 +1,172 @@
+"""What an audit says of each design once its stages have been compared, and of its versions together."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from blindmap.audit.constructed import construct_events
+from blindmap.audit.gathering import AuditEvents, FileScores
+from blindmap.audit.inputs import inspect_inputs
+from blindmap.audit.part import AuditPart, counted, short_names
+from blindmap.audit.recorded import READINGS, as_read, compare_recorded
+from blindmap.audit.versions import Version, compare_versions, level1_bits
+from blindmap.audit.versions_changes import share
+from blindmap.comparison.result import Comparison, StageScores
+from blindmap.comparison.views import RTL_CAVEAT, stage_table
+from blindmap.data.level1 import LEVEL1_INPUT_NAMES
+from blindmap.design import Design
+from blindmap.errors import CheckFailed
+from blindmap.report import Section, Table
+from blindmap.report.wording import joined, percent
+
+_IN_WORDS = {
+    "quantized": "the saved model",
+    "emulator": "the emulator",
+    "rtl": "blindmap's RTL",
+    "netlist": "its netlist",
+}
+
+
+def over_all_events(comparison: Comparison, events: AuditEvents, scored: FileScores | None) -> Comparison:
+    """A comparison of the held events, numbered among them all, with the scores of the rest."""
+    for first in filter(None, (each.first_mismatch for each in comparison.stages.values())):
+        first.event = int(events.held[first.event])
+        first.event_place = events.place(first.event)
+    if not scored:
+        return comparison
+    stage, scores = scored.stage, scored.readings["half"]
+    if stage in comparison.scores and not np.array_equal(
+        scores[events.held], comparison.scores[stage].values
+    ):
+        raise CheckFailed(
+            f"The {stage} scores that were kept of the files are not those that it gives here. Give every "
+            "worker the same blindmap and project, and choose another --out."
+        )
+    if len(events.held) < len(events):
+        for name, (values, ran) in comparison.scores.items():
+            comparison.scores[name] = StageScores(values, events.held if ran is None else events.held[ran])
+        if stage != comparison.against:
+            comparison.stages[stage].compared_events = len(events.held)
+        comparison.scores[stage], comparison.stages[stage].events = StageScores(scores), len(scores)
+    return comparison
+
+
+def design_parts(
+    design: Design, comparison: Comparison, events: AuditEvents, bits: Sequence[str], threads: int
+) -> list[AuditPart]:
+    """The comparison of its stages comes first. `bits` are the recorded ones of its thresholds."""
+    parts, scored = [_stages(design, comparison, len(events))], events.scored.get(design.name)
+    if bits:
+        readings = {"half": comparison.firmware_scores, **(scored.readings if scored else {})}
+        for reading in READINGS.keys() - readings.keys():
+            readings[reading] = design.scorer("hls", threads).scores(as_read(events.rows, reading))
+        codes = {reading: design.codes(scores) for reading, scores in readings.items()}
+        part = compare_recorded(
+            design.name, codes, list(zip(design.thresholds, bits, strict=True)), events.level1
+        )
+        parts.append(replace(part, summary={"recorded": part.summary}))
+    if design.thresholds:
+        part = _kept(design, comparison.firmware_scores, events)
+        parts.append(replace(part, tables=[]) if bits else part)
+    if "emulator" in design.stages:
+        plain = [f"{port.name}[{i}]" for port in design.graph.inputs for i in range(port.size)]
+        names = LEVEL1_INPUT_NAMES if events.level1 else design.inputs.names or plain
+        parts.append(inspect_inputs(design, events.rows, names))
+        if design.thresholds and not comparison.failures:
+            seeds = np.vstack([events.rows, scored.highest]) if scored else events.rows
+            stages = [stage for stage in ("hls", "rtl") if stage in comparison.scores]
+            parts.append(construct_events(design, seeds, names, bool(events.level1), stages, threads))
+    return parts
+
+
+def version_changes(
+    designs: Sequence[Design],
+    scores: Mapping[str, np.ndarray],
+    events: AuditEvents,
+    reference: str,
+    bits: Mapping[str, Sequence[str]],
+    is_weighted: bool,
+) -> AuditPart:
+    versions = [Version(each.name, each.codes(scores[each.name]), each.thresholds) for each in designs]
+    kinematics = {name: events.columns[name] for name in events.searched if events.level1}
+    recorded = [each for each in events.level1.values() if each.has_bits]
+    own = [each.bit_name(bit) for named in bits.values() for bit in named for each in recorded]
+    are_vectors = any(each.numbered for each in recorded)
+    part = compare_versions(
+        versions, events.labels, reference, kinematics, level1_bits(events.level1), own, are_vectors
+    )
+    said = "What is lost and gained counts events, unweighted. The rates and efficiencies are weighted."
+    return replace(part, notes=[said, *part.notes]) if is_weighted else part
+
+
+def _stages(design: Design, comparison: Comparison, events: int) -> AuditPart:
+    name, stages, digests = design.name, comparison.stages, comparison.digests
+    table = stage_table(stages, comparison.against, f"Stages of {name}")
+    blocks: list[str | Table] = [
+        table,
+        f"This holds for the {counted(len(digests.files), 'file')} with digest {digests.digest}, and "
+        "lapses if one changes. summary.json has the SHA-256 of each.",
+    ]
+    if "rtl" in stages:
+        blocks.append(RTL_CAVEAT)
+    if (vendor := stages.get("vendor")) and vendor.simulator:
+        blocks.append(f"The vendor's {vendor.top} ran under {vendor.simulator}.")
+    summary = {
+        "name": name,
+        "agree": comparison.agree,
+        "stages": comparison.stages_json(),
+        "failures": comparison.failures,
+        "unread": design.hls.unread,
+        "score": design.score and str(design.score),
+        **digests.to_json(),
+    }
+    findings = [f"{name}: {each}" for each in comparison.failures or [_agreement(comparison, events)]]
+    if comparison.firmware != "hls":
+        findings.append(f"{name}: rates and counts of kept events are from the emulator's scores.")
+    notes = [f"{name}: {each}" for each in comparison.notes]
+    return AuditPart(summary, findings, notes, [Section(f"Stages: {name}", blocks)], [table])
+
+
+def _agreement(comparison: Comparison, events: int) -> str:
+    if not comparison.agree:
+        return f"its C++ ran on {counted(events)}, and nothing was compared with it."
+    by_count: dict[int, list[str]] = {}
+    for stage, result in comparison.stages.items():
+        if stage in _IN_WORDS:
+            by_count.setdefault(result.compared_events or result.events, []).append(_IN_WORDS[stage])
+    said = [
+        f"its C++ equals {joined(ours)} bit for bit on "
+        f"{'all' if n == events else f'{n:,} of the'} {counted(events)}"
+        for n, ours in by_count.items()
+    ]
+    if vendor := comparison.stages.get("vendor"):
+        language = "VHDL" if vendor.language == "vhdl" else "Verilog"
+        said.append(
+            f"the vendor's {language} equals the C++ bit for bit on {counted(vendor.events)}, with a "
+            f"latency of {counted(vendor.latency_cycles or 0, 'cycle')} and an interval of "
+            f"{vendor.interval_cycles:,}"
+        )
+    return f"{', and '.join(said)}."
+
+
+def _kept(design: Design, scores: np.ndarray, events: AuditEvents) -> AuditPart:
+    short, step = short_names(events.sizes), design.score_step
+    # Against a Python float, float32 scores would be compared in float32.
+    counts = [
+        (
+            code,
+            name,
+            int(np.count_nonzero(scores[span] >= np.float64((code - 0.5) * step))),
+            events.sizes[name],
+        )
+        for code in design.thresholds
+        for name, span in events.spans.items()
+    ]
+    rows = [(t, f"{t * step:g}", short[c], f"{k:,} of {n:,}", percent(share(k, n))) for t, c, k, n in counts]
+    table = Table(
+        f"Events that {design.name} keeps", ("Threshold", "As a score", "Class", "Kept", "Share"), rows
+    )
+    kept = [dict(zip(("threshold", "class", "kept", "events"), row, strict=True)) for row in counts]
+    sections = [Section(f"Thresholds: {design.name}", [table])]
+    return AuditPart({"score_step": step, "thresholds": kept}, [], [], sections, [table])

@@ -1,0 +1,47 @@
+"""What is done to each input before the network sees it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from blindmap.errors import InputError
+
+
+@dataclass(frozen=True, init=False)
+class Scaling:
+    """(x - mean) / scale, with one number of each for every input. It takes and gives float32."""
+
+    mean: tuple[float, ...]
+    """Subtracted first."""
+    scale: tuple[float, ...]
+    """Divided by."""
+
+    def __init__(self, mean: ArrayLike, scale: ArrayLike) -> None:
+        means, scales = np.ravel(mean).astype(float), np.ravel(scale).astype(float)
+        if len(means) != len(scales):
+            raise InputError(f"A scaling has {len(means):,} means and {len(scales):,} scales.")
+        if not (np.isfinite(means).all() and np.isfinite(scales).all() and (scales > 0).all()):
+            raise InputError("A scaling's means are finite numbers, and its scales are above 0.")
+        object.__setattr__(self, "mean", tuple(means.tolist()))
+        object.__setattr__(self, "scale", tuple(scales.tolist()))
+
+    @classmethod
+    def standardizing(cls, rows: np.ndarray) -> "Scaling":
+        """The one that gives (events, inputs) `rows` a mean of 0 and a spread of 1."""
+        values = rows.astype(np.float64)
+        spread = values.std(axis=0)
+        return cls(values.mean(axis=0), np.where(spread > 0, spread, 1))
+
+    def apply(self, rows: np.ndarray) -> np.ndarray:
+        """A user's (events, inputs) numbers -> the network's."""
+        if rows.shape[1] != len(self.mean):
+            raise InputError(f"The scaling is for {len(self.mean):,} inputs, not {rows.shape[1]:,}.")
+        with np.errstate(over="ignore"):
+            centred = rows.astype(np.float32, copy=False) - np.array(self.mean)
+            centred /= self.scale
+            return centred.astype(np.float32)
+
+    def undo(self, rows: np.ndarray) -> np.ndarray:
+        """The network's numbers -> a user's, to within float32's rounding."""
+        return (rows * np.array(self.scale) + self.mean).astype(np.float32).astype(np.float64)

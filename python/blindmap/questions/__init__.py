@@ -1,0 +1,1 @@
+"""What `deploy` and `audit` ask about a design's scores: rates and thresholds, and overflows."""

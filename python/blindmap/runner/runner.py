@@ -1,0 +1,135 @@
+"""Shape the events, scale them, run a stage on them in batches, and make scores of its outputs."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from blindmap.data.network_inputs import Inputs
+from blindmap.data.scaling import Scaling
+from blindmap.emulation import count_overflows
+from blindmap.emulation.emulator import require_threads
+from blindmap.emulation.events import as_batch
+from blindmap.graph import Graph
+from blindmap.progress import track
+from blindmap.runner.score import ScoreRule
+from blindmap.stages.stage import EmulatorStage, Stage
+
+CHUNK_VALUES = 1 << 23
+"""Events are converted this many values at a time, so that no stage copies them all at once."""
+_UNCOPIED_CHUNKS = 16
+WATCHED_EVENTS = 3000
+# So many values stay in the nearest large cache between the search for their greatest and for their least.
+_TILE_VALUES = 1 << 18
+
+
+@dataclass(frozen=True, eq=False)
+class Runner:
+    """All of a design but its stages, so it is small enough to send to a worker with one of them."""
+
+    graph: Graph
+    inputs: Inputs
+    scaling: Scaling | None
+    score: ScoreRule | None
+    reads_float32: bool
+    """Frameworks round inputs to float32 first, so every stage must, or they would differ near ties."""
+    derived: Collection[str] = ()
+    """The inputs and layers whose formats are ours, and not the model's."""
+    is_exact: bool = False
+
+    def as_events(self, x: Any) -> np.ndarray:
+        """`x` with events along its first axis. Raises InputError if its shape does not fit."""
+        shape, inputs = tuple(getattr(x, "shape", ())), self.inputs
+        if not inputs.is_exact_shape and len(shape) > 1:
+            if shape == inputs.shape and shape[1:] != (inputs.size,):
+                x = np.reshape(x, (1, inputs.size))
+            elif prod(shape[1:]) == inputs.size:
+                inputs.require_shape(shape[1:], "the array")
+                x = np.reshape(x, (shape[0], inputs.size))
+        return as_batch(x, self.graph)
+
+    def network_rows(self, x: Any) -> np.ndarray:
+        """(events, inputs), as every stage takes them."""
+        rows = self.as_events(x).reshape(-1, self.graph.input_size)
+        if self.scaling:
+            return self.scaling.apply(rows)
+        with np.errstate(over="ignore"):
+            return rows.astype(np.float32, copy=False) if self.reads_float32 else rows
+
+    def users_rows(self, network_rows: np.ndarray) -> np.ndarray:
+        """Events that give about these `network_rows`."""
+        return self.scaling.undo(network_rows) if self.scaling else network_rows
+
+    def outputs(self, stage: Stage, x: Any, threads: int = 1, first_row: int = 0) -> np.ndarray:
+        """(events, outputs) of float64. Messages count rows from `first_row`."""
+        require_threads(threads)
+        events = self.as_events(x)
+        outputs = np.empty((len(events), self.graph.output_size))
+        # Where nothing is copied, chunks are only for showing progress.
+        is_uncopied = isinstance(stage, EmulatorStage) and events.dtype == np.float32 and not self.scaling
+        for part in self._chunks(len(events), is_uncopied and events.flags.c_contiguous):
+            stage.fill(outputs[part], self.network_rows(events[part]), threads, first_row + part.start)
+        return outputs
+
+    def scores(self, x: Any, outputs: np.ndarray) -> np.ndarray:
+        """(events,), from a stage's `outputs` for `x`. Without a score, that is output 0."""
+        rule = self.score or ScoreRule("output")
+        return rule(self.network_rows(x) if rule.kind == "error" else outputs, outputs)
+
+    def clipping(self, watch: "LoudestEvents") -> list[str]:
+        """A sentence for each input or derived format that the watched events pass."""
+        watched = {*(port.name for port in self.graph.inputs), *self.derived}
+        advice = "Convert it with events like these, or give it a wider precision."
+        return [
+            f"These events clip: {c.layer!r} {'wraps' if c.wraps else 'saturates'} "
+            f"{c.wraps + c.saturations:,} of {c.values:,} values checked, in {c.format}. "
+            + ("The model's own quantizer does so too." if self.is_exact else advice)
+            for c in (count_overflows(self.graph, np.array(watch.rows)) if watch.rows else ())
+            if c.layer in watched and c.wraps + c.saturations
+        ]
+
+    def loudest(self, x: Any) -> "LoudestEvents":
+        events = self.as_events(x)
+        watch = LoudestEvents(self, len(events))
+        for part in self._chunks(len(events), False):
+            watch.add(events[part])
+        return watch
+
+    def _chunks(self, events: int, is_uncopied: bool) -> Iterator[slice]:
+        size = max(1, (_UNCOPIED_CHUNKS if is_uncopied else 1) * CHUNK_VALUES // self.graph.input_size)
+        slices = [slice(first, first + size) for first in range(0, events, size)]
+        return track(slices, "Scoring", len(slices))
+
+
+class LoudestEvents:
+    """Of `count` events that pass in parts: those with each input's extremes, and some from all over."""
+
+    def __init__(self, runner: Runner, count: int) -> None:
+        self._runner, self._stride, self._seen = runner, count // WATCHED_EVENTS + 1, 0
+        self._some: dict[int, np.ndarray] = {}
+        self._extremes: dict[tuple[str, int], tuple[float, int, np.ndarray]] = {}
+
+    def add(self, events: np.ndarray) -> None:
+        runner, graph = self._runner, self._runner.graph
+        rows = runner.network_rows(events) if runner.scaling else events.reshape(-1, graph.input_size)
+        size = max(1, _TILE_VALUES // graph.input_size)
+        for first in range(0, len(rows), size):
+            for node, span in graph.input_columns:
+                port = rows[first : first + size, span]
+                for sign, value in ((1, port.max()), (-1, port.min())):
+                    # Rare, and so the place is found only now: argmax would copy a mapped file's values.
+                    if (loudness := sign * float(value)) > self._extremes.get((node.name, sign), (-np.inf,))[
+                        0
+                    ]:
+                        row = first + int((port == value).argmax()) // port.shape[1]
+                        self._extremes[node.name, sign] = loudness, self._seen + row, rows[row].copy()
+        some = np.arange(-self._seen % self._stride, len(rows), self._stride)
+        self._some.update(zip((self._seen + some).tolist(), rows[some], strict=True))
+        self._seen += len(rows)
+
+    @property
+    def rows(self) -> list[np.ndarray]:
+        """As the network takes them."""
+        return list((self._some | {place: row for _, place, row in self._extremes.values()}).values())
