@@ -92,7 +92,7 @@ def _explained(error: Exception) -> str:
 
 def main() -> None:
     # Imports make many objects and no garbage. At the default, 700, collecting is a tenth of start-up.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A batch job's locale may lack the letters in a user's names.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -11,7 +11,7 @@ import numpy as np
 from blindmap.emulation import Emulator
 from blindmap.emulation.events import differing_events, spread
 from blindmap.errors import CheckFailed, InputError
-from blindmap.firmware.folded import FoldedRtl
+from blindmap.firmware import folded
 from blindmap.firmware.folded.engine import DEFAULT_ENGINE, Engine
 from blindmap.firmware.interface import BenchResult, Rtl
 from blindmap.graph import Graph
@@ -49,7 +49,7 @@ class RtlOptions:
 
         rtl: Rtl
         if self.style == "folded":
-            rtl = FoldedRtl(graph, workspace.folder / "rtl", self.engine or DEFAULT_ENGINE)
+            rtl = folded.FoldedRtl(graph, workspace.folder / "rtl", self.engine or DEFAULT_ENGINE)
         else:
             timing = target.clock_mhz, target.fabric, self.register_inputs
             rtl = UnrolledRtl(graph, workspace.folder / "rtl", name, *timing)

@@ -1,6 +1,5 @@
 """Finding programs. A recent enough one on PATH wins; else Verilator and Yosys come from conda-forge."""
 
-import asyncio
 import os
 import re
 import shutil
@@ -109,6 +108,8 @@ def _entry(name: str) -> str:
 
 def _finish(work: Coroutine[None, None, None]) -> None:
     """A notebook's thread runs an event loop already, and cannot start another."""
+    import asyncio
+
     try:
         asyncio.get_running_loop()
     except RuntimeError:

@@ -5,38 +5,7 @@ The compiler's passes are `adapt`, `steps`, `banks` and `program`; `decision` is
 the decision logic.
 """
 
-from blindmap.firmware.folded.decision import (
-    Statistics,
-    Verdicts,
-    add_thresholds,
-    decide,
-    decide_sums,
-    quantize_statistics,
-    residual_codes,
-    residual_step,
-)
-from blindmap.firmware.folded.engine import Engine, lint_targets
-from blindmap.firmware.folded.image import build_image, write_image
-from blindmap.firmware.folded.program import compile_graph
-from blindmap.firmware.folded.rtl import FoldedRtl, MonitorResult, MonitorRtl
-from blindmap.firmware.folded.thresholds import LevelThresholds
+import lazy_loader
 
-__all__ = [
-    "Engine",
-    "FoldedRtl",
-    "LevelThresholds",
-    "MonitorResult",
-    "MonitorRtl",
-    "Statistics",
-    "Verdicts",
-    "add_thresholds",
-    "build_image",
-    "compile_graph",
-    "decide",
-    "decide_sums",
-    "lint_targets",
-    "quantize_statistics",
-    "residual_codes",
-    "residual_step",
-    "write_image",
-]
+# Opening any design needs `Engine`, and should not wait for the compiler.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
