@@ -98,19 +98,33 @@ template <class T, bool BINARY, int... COMMON, class Operation>
 
 // A tree's splits come children first. Each selects between two leaves, or the results of splits before it.
 struct Split {
-    int32_t feature, edge, left, right;
+    int32_t feature, edge, low_edge, left, right;
     int16_t left_is_leaf, right_is_leaf;
 };
 
+// Inputs too wide for a lane are compared in two parts, of which the low one has `s.run` bits.
+template <bool IN_PARTS>
 [[gnu::noinline]] void forest(const Step &s, Block &block) {
     using T = int32_t;
-    Narrow *x = block.scratch, *stack = x + s.terms;
-    for (int64_t i = 0; i < s.terms; i++) x[i] = load<T>(block.rows, s.a[i]);
+    Narrow *x = block.scratch, *lows = x + s.terms, *stack = lows + (IN_PARTS ? s.terms : 0);
+    for (int64_t i = 0; i < s.terms; i++)
+        if constexpr (IN_PARTS) {
+            Wide high = load<int64_t>(block.rows, s.a[i]), low = high;
+            for (auto &each : high.at) each >>= s.run;
+            for (auto &each : low.at) each &= (int64_t(1) << s.run) - 1;
+            x[i] = narrowed(high), lows[i] = narrowed(low);
+        } else
+            x[i] = load<T>(block.rows, s.a[i]);
     const Split *split = static_cast<const Split *>(s.weights);
     block.write<T>(s, s.result, 0, s.size, [&](int64_t tree) LAMBDA {
         Narrow *pending = stack, top{};
         for (const Split *end = split + s.bias[tree]; split < end; split++) {
             const Ints *v = x[split->feature].at, edge = splat<T>(split->edge);
+            Narrow borrowed;
+            if constexpr (IN_PARTS) {
+                EACH_VECTOR(k) borrowed.at[k] = lows[split->feature].at[k] < splat<T>(split->low_edge) ? v[k] - 1 : v[k];
+                v = borrowed.at;
+            }
             if (split->left_is_leaf && split->right_is_leaf) {
                 EACH_VECTOR(k) pending->at[k] = top.at[k];
                 pending++;
@@ -149,7 +163,7 @@ void run_step(const Step &s, Block &block) {
     case MULTIPLY: return element_wise<T, true>(s, block, [](V a, V b, int64_t) LAMBDA { return a * b; });
     case DOT: return dot<T>(s, block);
     case DENSE: return dense<T>(s, block);
-    case FOREST: return forest(s, block);
+    case FOREST: return s.run ? forest<true>(s, block) : forest<false>(s, block);
 #ifdef X86
     case PAIRS: return packed_dense<Pairs>(s, block);
     case BYTES: return packed_dense<Bytes>(s, block);

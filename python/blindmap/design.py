@@ -118,7 +118,12 @@ class Design:
 
     def codes(self, scores: np.ndarray) -> np.ndarray:
         """The firmware's scores as the integers that it compares with a threshold."""
-        return np.rint(scores / self.score_step).astype(np.int64)
+        codes = np.rint(scores / self.score_step)
+        if np.abs(codes).max(initial=0) >= 2.0**63:
+            raise InputError(
+                f"The score of {self.name} needs over 63 bits. Give its outputs a narrower precision."
+            )
+        return codes.astype(np.int64)
 
     def encode(self, x: Any) -> np.ndarray:
         """Events as the integer codes that the RTL's port takes."""

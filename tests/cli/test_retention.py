@@ -153,3 +153,25 @@ def test_no_heavy_library_is_imported(tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "numpy" in imported
     assert not imported & {"tensorflow", "torch", "keras", "matplotlib", "scipy"}
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "npz", "csv"])
+def test_integer_scores_past_2_to_53_keep_their_order(tmp_path, capsys, suffix):
+    codes = np.rint(20 * SCORE).astype(np.int64)
+
+    def rows(offset):
+        columns = EVENTS | {"a": codes + offset, "b": codes // 3 * 3 + offset, "pt": np.abs(SCORE) % 1}
+        path = tmp_path / f"{offset}.{suffix}"
+        if suffix == "npz":
+            np.savez(path, **columns)
+        else:
+            (pq.write_table if suffix == "parquet" else pyarrow.csv.write_csv)(pa.table(columns), path)
+        words = ["--score", "a", "--score", "b", "--baseline", "a", "--search", "pt", "--alpha", "0.05"]
+        words += ["--json", "--report", str(tmp_path / f"{offset}.html")]
+        assert run(["retention", str(path), "--reference", "qcd", *words]) == 0
+        document = json.loads(capsys.readouterr().out)
+        found = [(row["threshold"] - offset, row["detection"], row["auc"]) for row in document["rows"]]
+        return found, [row["drift"] for row in document["drift"]]
+
+    assert rows(2**60) == rows(0)
+    assert metrics.auc(codes[~TOP] + 2**60, codes[TOP] + 2**60) == metrics.auc(codes[~TOP], codes[TOP]) > 0.9

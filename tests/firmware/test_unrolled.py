@@ -12,6 +12,7 @@ from blindmap.firmware.unrolled.logic import build_logic
 from blindmap.firmware.unrolled.netlist import Netlist
 from blindmap.firmware.unrolled.packing import pack, unpack
 from blindmap.graph import Format, Graph, Node, Overflow, Rounding, ops
+from blindmap.graph.read.layer import NodeMaker
 from blindmap.toolchain import verilator
 from support.graphs import edge_events, random_graph
 
@@ -185,3 +186,13 @@ def test_what_cannot_be_unrolled_is_refused(weights, message, tmp_path):
     )
     with pytest.raises(InputError, match=message):
         UnrolledRtl(Graph(nodes, ("y",)), tmp_path / "rtl", "nn_x").write()
+
+
+@pytest.mark.parametrize(("code", "compares"), [((1 << 27) + 1, False), (1 - (999 << 27), True)])
+def test_a_constant_keeps_bits_that_float32_lacks(code, compares):
+    nodes = [x := Node("x", ops.Input(), (), (1,), Format(True, 12, 27))]
+    make = NodeMaker("y", nodes)
+    y = (make.below if compares else make.add)(x, make.constant(code, 27, 1))
+    graph, events = Graph(tuple(nodes), (y.name,)), (code + np.arange(-2, 3)[:, None]) * 2.0**-27
+    expected = np.where(np.arange(5) < 2, -1, 0) if compares else events.ravel() + code * 2.0**-27
+    assert np.array_equal(interpreted(graph, events).ravel(), expected)

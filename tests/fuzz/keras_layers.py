@@ -52,6 +52,11 @@ MOVES = {
     ),
     "broadcast": lambda rng, x: pick(rng, layers.Add, layers.Maximum, layers.Minimum)()([x, x[..., :1]]),
     "sum": lambda rng, x: keras.ops.sum(x, axis=1) if len(x.shape) > 2 else None,
+    "scaled branches": lambda rng, x: (
+        (y := layers.Rescaling(scale := pick(rng, 0.0, 0.5, -1.0), 0.25)(x))
+        + pick(rng, lambda: x, lambda: layers.Rescaling(scale)(layers.ReLU()(x)))()
+        + pick(rng, y, x, layers.Rescaling(2.0)(y))
+    ),
     "dropout": lambda rng, x: layers.Dropout(0.5)(x),
 }
 

@@ -3,12 +3,20 @@
 import pytest
 
 from blindmap.hls import spatial
-from fuzz.networks import FRAMEWORKS, Draw, draw, fault, shrink
+from fuzz.networks import SCHEMAS, SUPPORTED, Draw, draw, fault, outcome, shrink
 
 
 @pytest.mark.parametrize("seed", range(36))
 def test_a_random_network_follows_its_framework(seed):
-    assert fault(draw(seed), ("emulator", "hls") if seed < len(FRAMEWORKS) else ("emulator",)) is None
+    stages = ("emulator", "hls") if seed < len(SUPPORTED) else ("emulator",)
+    assert fault(draw(seed, tuple(SUPPORTED)), stages) is None
+
+
+@pytest.mark.parametrize("framework", SCHEMAS)
+def test_models_from_the_schemas_are_right_or_clearly_refused(framework):
+    outcomes = [outcome(draw(seed, (framework,))) for seed in range(12)]
+    assert not [each.fault for each in outcomes if each.fault]
+    assert any(not (each.refusal or each.is_unbuilt) for each in outcomes)
 
 
 def test_a_planted_fault_is_found_and_shrunk(monkeypatch):

@@ -8,6 +8,8 @@ import pytest
 import blindmap
 from blindmap import InputError, cli
 from blindmap.graph import Format
+from blindmap.hls import precision
+from blindmap.hls.event_sample import EventSample
 from blindmap.hls.settings import HlsSettings
 from blindmap.networks.frameworks import keras, qkeras
 
@@ -107,3 +109,32 @@ def test_the_stated_error_is_the_firmwares_own(model):
     design = blindmap.convert(model, events=COUNTS, settings=settings, write=False)
     assert design.precision.error == pytest.approx(error(design, model), rel=0.1)
     assert design.precision.error > 0.1
+
+
+def test_the_highest_scoring_events_keep_their_order():
+    """One in 1,000 lies where the sigmoid is nearly flat. No input is extreme there, so no sample has it."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (40_000, 2)).astype(np.float32)
+    x[:, 1] = -x[:, 0] + rng.normal(0, 0.1, len(x))
+    x[7::1000] = rng.uniform(0.45, 0.55, (40, 2))
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1, "sigmoid")])
+    model.set_weights([np.full((2, 1), 7.1), np.full(1, -0.3)])
+    design, expected = blindmap.convert(model, events=x, write=False), np.asarray(model(x[7::1000]))
+    assert design.precision.tail_error <= 0.003
+    assert np.abs(design.predict(x[7::1000]) - expected).max() < 0.2 * expected.std()
+
+
+def test_a_precision_that_cannot_follow_the_model_is_refused_unless_the_budget_allows_it(model, monkeypatch):
+    monkeypatch.setattr(precision, "USUAL_BITS", (2,))
+    monkeypatch.setattr(precision, "WIDE_BITS", ())
+    with pytest.raises(InputError, match="No precision that was tried follows the model"):
+        blindmap.convert(model, events=COUNTS / 7, write=False)
+    assert blindmap.convert(model, events=COUNTS / 7, error_budget=0.5, write=False).precision.error > 0.03
+
+
+def test_the_sample_does_not_depend_on_where_the_blocks_are_cut():
+    x = np.random.default_rng(0).normal(size=(5000, 3))
+    x[11], x[4000, 1] = np.nan, 99
+    whole, cut = (EventSample.of(5000, 3, np.split(x, cuts)) for cuts in ([], [1, 700, 4001]))
+    assert np.array_equal(whole.typical, cut.typical) and np.array_equal(whole.pool, cut.pool)
+    assert whole.typical.max() == 99 and len(whole.pool) == 4999

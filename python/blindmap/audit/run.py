@@ -1,6 +1,7 @@
 """One audit, from its options to its files. Only this module sees all the options."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -107,7 +108,7 @@ def _open(options: AuditOptions) -> dict[Path, Design]:
     if len({folder.resolve() for folder in options.folders}) < len(options.folders):
         raise InputError("A folder is given twice.")
     vendors = [each or (NOT_GIVEN if options.vendor else None) for each in options.each("vendor")]
-    events = (lambda inputs: event_blocks(options.data, inputs)) if options.data else None
+    events = partial(event_blocks, options.data, ()) if options.data else None
     designs = {}
     for source, config, vendor, thresholds in zip(
         options.folders, options.each("config"), vendors, options.thresholds, strict=True

@@ -12,14 +12,13 @@ from blindmap.design import Design
 from blindmap.emulation.events import differing_events, random_events, spread
 from blindmap.errors import CheckFailed, InputError
 from blindmap.files.digests import Digests
-from blindmap.graph.ranges import analyse
+from blindmap.graph.ranges import FLOAT32_EXACT, analyse
 from blindmap.hls import vectors
 from blindmap.progress import step
 from blindmap.stages.stage import BenchOptions
 
 AUDITED_STAGES = ("hls", "quantized", "emulator", "rtl", "netlist", "vendor")
 RANDOM_EVENTS, MAX_RANDOM_VALUES = 3000, 1 << 29
-FLOAT32_EXACT = 1 << 24
 # An interval is measured between two events.
 FEWEST_RTL_EVENTS = 2
 _NO_BENCH = BenchOptions()

@@ -108,14 +108,18 @@ def read_events(
 
 
 def event_blocks(
-    files: Sequence[Path], inputs: Inputs, columns: Sequence[str] = ()
+    files: Sequence[Path], columns: Sequence[str], inputs: Inputs, most: int | None = None
 ) -> tuple[int, Iterator[np.ndarray]]:
-    """How many events the files hold, and all of those in order, some rows at a time."""
+    """How many events the files hold, and all of those in order, some rows at a time.
+
+    With `most`, only so many of each class of the first file.
+    """
+    files = files[: 1 if most else None]
     chosen = chosen_columns(files, inputs, columns)
 
     def opened() -> Iterator[EventFile]:
         for path in files:
-            with open_events(path, inputs, chosen[path], labelled=False) as file:
+            with open_events(path, inputs, chosen[path], most, labelled=False) as file:
                 yield file
 
     size = max(1, BLOCK_VALUES // inputs.size)

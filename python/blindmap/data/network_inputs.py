@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from math import prod
 from operator import mul
+from typing import Any
 
 import numpy as np
 
 from blindmap.data.jets import leading_constituents
 from blindmap.data.kinds import Kind
 from blindmap.errors import InputError
+from blindmap.labels import find, folded
 
 JetFeatures = Callable[[np.ndarray], np.ndarray]
 """(jets, constituents, 3) of pT, eta and phi -> what a network reads of each jet."""
@@ -57,6 +59,14 @@ class Inputs:
         from blindmap.data.level1.events import LEVEL1_INPUT_NAMES, LEVEL1_INPUT_UNITS
 
         return replace(self, names=LEVEL1_INPUT_NAMES, units=LEVEL1_INPUT_UNITS, kind=Kind.LEVEL1)
+
+    def in_order(self, x: Any) -> Any:
+        """A data frame's, table's or record array's columns by `names`, if it has any of them. Else `x`."""
+        held = getattr(x, "column_names", None) or getattr(getattr(x, "dtype", None), "names", None)
+        columns = [name for name in held or getattr(x, "columns", ()) if isinstance(name, str)]
+        if not set(map(folded, columns)) & set(map(folded, self.names)):
+            return x
+        return np.column_stack([np.asarray(x[find(name, columns, "column")]) for name in self.names])
 
     def fits(self, shape: tuple[int, ...]) -> bool:
         """Whether one shape only joins axes of the other, so that no number changes its place."""

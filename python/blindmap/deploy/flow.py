@@ -113,9 +113,9 @@ def _design_and_events(recipe: Trigger | Trained, options: DeployOptions) -> tup
         inputs.require_shape(panel.inputs.shape, "the data")
         return sample, panel
 
-    def calibration_events(inputs: Inputs) -> tuple[int, list[np.ndarray]]:
+    def calibration_events(inputs: Inputs, most: int | None) -> tuple[int, list[np.ndarray]]:
         panel = read(inputs)[1]
-        rows = panel.raw_rows[panel.splits == "calibration"]
+        rows = panel.raw_rows[panel.splits == "calibration"][:most]
         return len(rows), [rows]
 
     design = opened(recipe, events=calibration_events)

@@ -11,8 +11,12 @@ from blindmap.graph.format import SIGN_TEST
 from blindmap.graph.ranges import Bounds
 
 MAX_DEPTH = 200
+LOW_BITS = 30
 SPLIT = np.dtype(
-    [*((name, np.int32) for name in ("feature", "edge", "left", "right")), ("is_leaf", np.int16, 2)]
+    [
+        *((name, np.int32) for name in ("feature", "edge", "low_edge", "left", "right")),
+        ("is_leaf", np.int16, 2),
+    ]
 )
 """As in emulation/kernels.cpp."""
 
@@ -38,6 +42,8 @@ class Forest:
     splits: np.ndarray
     """Tree after tree, each with children before their parent."""
     counts: list[int]
+    low_bits: int
+    """Of an input that is compared in two parts. 0 if it fits one lane."""
 
 
 def find_forests(graph: Graph, bounds: dict[str, Bounds]) -> dict[str, Forest]:
@@ -50,7 +56,7 @@ def find_forests(graph: Graph, bounds: dict[str, Bounds]) -> dict[str, Forest]:
             if (
                 operands
                 and bounds[node.name].peak <= NARROW_PEAK
-                and (forest := _forest(node.op, operands[0]))
+                and (forest := _forest(node.op, operands[0], bounds))
             ):
                 forests[node.name] = forest
         elif node.format.fraction == 0 and (found := _ways(graph, node, bounds, operands)):
@@ -84,11 +90,11 @@ def _comparisons(graph: Graph, x: Node, edges: Node, bounds: dict[str, Bounds]) 
     elements = np.arange(x.size)
     while isinstance(x.op, ops.Gather | ops.Cast) and bounds[x.name].lossless:
         elements, x = x.op.index[elements] if isinstance(x.op, ops.Gather) else elements, graph[x.inputs[0]]
-    if not isinstance(edges.op, ops.Constant) or bounds[x.name].result.magnitude > NARROW_PEAK:
+    if not isinstance(edges.op, ops.Constant) or bounds[x.name].result.magnitude > NARROW_PEAK << LOW_BITS:
         return None
     codes, coarser = bounds[edges.name].result.low, edges.format.fraction - x.format.fraction
     codes = -(-codes >> coarser) if coarser > 0 else codes << -coarser
-    reach = NARROW_PEAK + 1
+    reach = bounds[x.name].result.magnitude + 1
     return [
         (Comparison(x.name, i, edge, True),)
         for i, edge in zip(elements.tolist(), codes.clip(-reach, reach), strict=True)
@@ -101,12 +107,13 @@ def _past(leaves: list[tuple[Way, int]], taken: Comparison) -> list[tuple[Way, i
     return [(tuple(c for c in way if c != taken), value) for way, value in leaves if other not in way]
 
 
-def _forest(op: ops.Dense, ways: list[Way]) -> Forest | None:
+def _forest(op: ops.Dense, ways: list[Way], bounds: dict[str, Bounds]) -> Forest | None:
     sources = {comparison.source for way in ways for comparison in way}
     is_plain = op.bias.shape[1:] == (1, 1) and not op.bias.any() and op.bias_fraction <= op.weight_fraction
     if not is_plain or op.accumulator or len(sources) != 1 or max(map(len, ways)) > MAX_DEPTH:
         return None
-    splits: list[tuple] = []
+    source, splits = sources.pop(), list[tuple]()
+    low_bits = LOW_BITS if bounds[source].result.magnitude > NARROW_PEAK else 0
 
     def grow(leaves: list[tuple[Way, int]]) -> int | None:
         """A leaf's value, or None once the splits of a subtree are appended."""
@@ -116,9 +123,8 @@ def _forest(op: ops.Dense, ways: list[Way]) -> Forest | None:
         if any(not way or way[0][:-1] != cut[:-1] for way, _ in leaves):
             raise LookupError
         sides = [grow(_past(leaves, cut._replace(below=below))) for below in (True, False)]
-        splits.append(
-            (cut.element, cut.edge, *(side or 0 for side in sides), [side is not None for side in sides])
-        )
+        edges, are_leaves = divmod(cut.edge, 1 << low_bits), [side is not None for side in sides]
+        splits.append((cut.element, *edges, *(side or 0 for side in sides), are_leaves))
         return None
 
     counts, terms = [], op.weights.shape[1]
@@ -129,6 +135,6 @@ def _forest(op: ops.Dense, ways: list[Way]) -> Forest | None:
         except LookupError:  # The paths do not share their first cut, so they are no tree.
             return None
         if value is not None:
-            splits.append((0, 0, value, value, [True, True]))
+            splits.append((0, 0, 0, value, value, [True, True]))
         counts.append(len(splits) - before)
-    return Forest(sources.pop(), np.array(splits, SPLIT), counts)
+    return Forest(source, np.array(splits, SPLIT), counts, low_bits)

@@ -139,7 +139,7 @@ class NativePlan:
                 )
                 set_accumulator(step, node.op, fractions, bounds.accumulation)
             case ops.Dense() if forest := self._forests.get(node.name):
-                step.kind, step.terms = StepKind.FOREST, len(operands[0])
+                step.kind, step.terms, step.run = StepKind.FOREST, len(operands[0]), forest.low_bits
                 step.weights, step.bias = self._keep(forest.splits, None), self._keep(forest.counts, np.int64)
             case ops.Dense():
                 set_accumulator(step, node.op, fractions, bounds.accumulation)

@@ -16,6 +16,9 @@ from blindmap.graph.casting import round_codes
 from blindmap.graph.format import Format, Overflow
 from blindmap.graph.model import Graph, Node
 
+FLOAT32_EXACT = 1 << 24
+"""A framework adds exactly while no peak passes this."""
+
 
 class Accumulation(Enum):
     """What an operation's accumulator can do to its sum."""

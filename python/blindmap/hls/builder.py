@@ -1,6 +1,6 @@
 """Builds an hls4ml layer list for either front end, and notes where it cannot equal the framework."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
@@ -32,7 +32,7 @@ SHORT_BITS = 12
 MAX_RTL_WEIGHT_BITS = 24
 # QKeras gives x + (q - x), which in float32 can miss q by this much.
 STRAIGHT_THROUGH_ERROR = 2.0**-22
-_MOVES = ("Reshape", "KeptReshape", "Transpose", "Concatenate", "ElementMap")
+MOVES = ("Reshape", "KeptReshape", "Transpose", "Concatenate", "ElementMap")
 _ROLES = {"weights": "weight", "factors": "weight", "biases": "bias", "offsets": "bias"}
 _FREE_INPUT = "an input with no quantizer of its own is rounded"
 
@@ -83,6 +83,16 @@ class Builder:
         self._chosen.append((result := self.quantize(result, to)).entry)
         return result
 
+    def settle(
+        self, keys: Sequence[Hashable], results: list[Tensor], operands: Sequence[Tensor]
+    ) -> list[Tensor]:
+        """A layer's results, which are `Network.tensors` at these keys. A check compares them here."""
+        return results
+
+    def evaluated(self, x: Tensor, function: Callable[[np.ndarray], np.ndarray]) -> Tensor | None:
+        """A check applies a function as it is. Firmware cannot, and needs a table."""
+        return None
+
     def refuse(self, reason: str) -> InputError:
         return InputError(f"Layer {self.layer!r} {reason}.")
 
@@ -131,16 +141,18 @@ class Builder:
         self, entry: dict[str, Any], shape: Any, *inputs: Tensor, part: str = "", inexact: bool = False
     ) -> Tensor:
         named = {"name": f"{self.layer}:{part or entry['class_name'].lower()}", "options_of": self.layer}
-        self._entries.append(entry | named | {"inputs": [x.entry for x in inputs]})
         shape = tuple(map(int, shape))
+        self._entries.append(entry | named | {"inputs": [x.entry for x in inputs], "event_shape": shape})
         values = propagate(entry, shape, [x.values for x in inputs]) if inputs else self._port_values(shape)
         return Tensor(self._entries[-1], shape, values, entry.get("format"), inexact)
 
-    def input(self, shape: Any) -> Tensor:
+    def input(self, shape: Any, dtype: Any) -> Tensor:
         if not all(isinstance(length, int) and length > 0 for length in shape):
             raise self.refuse(f"takes events of the open shape {tuple(shape)}. Firmware needs a fixed one")
         port = self.add({"class_name": "InputLayer", "input_shape": list(shape)}, shape)
         self._inputs.append(port.entry)
+        if (kind := np.dtype(dtype).kind) in "biu":
+            self.takes_whole(port, *((0, 1) if kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)))
         named = self.approximation.named
         to = named.get(self.layer) or named.get(EVERY_INPUT)
         if not to and self.layer not in self._free:
@@ -149,6 +161,16 @@ class Builder:
         port.entry["format"] = to = to or derived_format(port.values, self.approximation, is_input=True)
         self._chosen.append(port.entry)
         return replace(port, values=quantized_values(port.values, to), format=to)
+
+    def takes_whole(self, x: Tensor, low: int, high: int) -> None:
+        """The framework takes only whole numbers in this range, at the inputs that `x` comes from."""
+        reached = {id(x.entry)}
+        for entry in reversed(self._entries):
+            if id(entry) in reached:
+                reached.update(map(id, entry["inputs"]))
+                if not entry["inputs"]:
+                    least, most = entry.get("whole", (low, high))
+                    entry["whole"] = max(low, least), min(high, most)
 
     def _port_values(self, shape: tuple[int, ...]) -> Values:
         events, size = self.approximation.events, prod(shape)
@@ -337,7 +359,7 @@ class Builder:
         """Of the quantizers that an entry's values reach by moves alone. None if anything else reads them."""
         found: list[Format] = []
         for reader in self._readers(entry):
-            is_move = reader["class_name"] in _MOVES and not rounds_to(reader)
+            is_move = reader["class_name"] in MOVES and not rounds_to(reader)
             if reader.get("groups") == []:
                 continue
             if (
@@ -346,6 +368,10 @@ class Builder:
                 return None
             found += more
         return None if any(entry is result for result in results) else found
+
+
+Reader = Callable[[Builder], list[Tensor]]
+"""Reads a model's layers into a builder, and gives its outputs."""
 
 
 def _place(x: Tensor) -> dict[str, Any]:

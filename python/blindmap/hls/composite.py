@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from math import prod
 from string import ascii_letters
 from typing import Any
 
@@ -22,13 +21,24 @@ Activation = Callable[[Tensor], Tensor]
 
 
 def moved(net: Builder, x: Tensor, move: Callable[[np.ndarray], Sequence[np.ndarray]]) -> list[Tensor]:
-    """Follows a function that only moves elements, by running it on their numbers. Zeros are padding."""
-    results = move((places(x.shape) + 1).astype(np.float32))
-    if any(
-        (each % 1).any() or each.min(initial=0) < 0 or each.max(initial=0) > prod(x.shape) for each in results
-    ):
-        raise net.refuse("interpolates, or pads with a value other than 0, which is not supported")
-    return [net.gather(x, np.atleast_1d(each).astype(int) - 1) for each in results]
+    """Follows a function that only copies elements and pads, by running it on their numbers.
+
+    An interpolation can give whole numbers too, so it must also copy values that lie on no line.
+    """
+    numbers = (places(x.shape) + 1).astype(np.float32)
+    others = -np.random.default_rng(0).uniform(1, 2, x.shape).astype(np.float32)
+    results = []
+    for index, copied in zip(move(numbers), move(others), strict=True):
+        index, copied = np.atleast_1d(index, copied)
+        is_padding = index == copied
+        source = np.where(is_padding, 0, np.nan_to_num(index)).clip(0, numbers.size).astype(int) - 1
+        if not (is_padding | ((source + 1 == index) & (others.ravel()[source] == copied))).all():
+            raise net.refuse("interpolates, which is not supported. Use nearest")
+        if not np.isfinite(padding := np.where(is_padding, index, 0)).all():
+            raise net.refuse("pads with an infinity, which fixed point cannot hold. Pad with a number")
+        y = net.gather(x, source)
+        results.append(net.affine(y, shift=padding) if padding.any() else y)
+    return results
 
 
 def einsum(net: Builder, equation: str, first: Tensor, second: Tensor | np.ndarray, **more: Any) -> Tensor:
@@ -78,6 +88,7 @@ def embedding(net: Builder, ids: Tensor, weights: np.ndarray) -> Tensor:
         raise net.refuse(
             f"embeds {weights.size:,} weights, and at most {1 << MAX_EMBEDDING_BITS:,} fit a table"
         )
+    net.takes_whole(ids, 0, words - 1)
     ids = net.quantize(ids, Format(False, max((words - 1).bit_length(), 1), 0, Rounding.TRN, Overflow.SAT))
     columns = net.gather(ids, places(ids.shape)[..., None].repeat(width, axis=-1))
     index = net.quantize(
@@ -95,14 +106,21 @@ def layer_norm(net: Builder, x: Tensor, axes: Sequence[int], epsilon: float, cen
     return replace(net.merge("multiply", x, scale), inexact=True)
 
 
+def flags(net: Builder, mask: Tensor) -> Tensor:
+    """0 where it is 0, and 1 elsewhere, as Keras reads a mask."""
+    if mask.entry.get("whole") != (0, 1):
+        size = net.merge("maximum", mask, net.affine(mask, -1))
+        mask = nonlinear.binary(net, net.affine(size, -1), 1, 0)
+    return net.quantize(mask, FLAG)
+
+
 def masked(net: Builder, scores: Tensor, mask: Tensor | np.ndarray) -> Tensor:
-    """For a softmax: so far below the others, where `mask` is 0, that they count for nothing."""
+    """For a softmax: so far below the others, where `mask` is 0 and not 1, that they count for nothing."""
     scores = net.narrow(replace(scores, inexact=True))
     assert scores.format
     depth = 2.0 ** (max(scores.format.integer, 0) + 2) * MASKED_SCORE
     if isinstance(mask, Tensor):
-        flags = net.quantize(mask, FLAG)
-        return net.merge("add", net.merge("multiply", scores, flags), net.affine(flags, depth, -depth))
+        return net.merge("add", net.merge("multiply", scores, mask), net.affine(mask, depth, -depth))
     return net.affine(scores, shift=depth * (mask - 1.0))
 
 

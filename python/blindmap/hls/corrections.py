@@ -9,7 +9,7 @@ import numpy as np
 from hls4ml.backends import get_backend
 from hls4ml.model import layers
 from hls4ml.model.optimizer import optimizer
-from hls4ml.model.optimizer.passes import bit_exact
+from hls4ml.model.optimizer.passes import bit_exact, move_scales
 from hls4ml.utils.qinterval import QIntervalArray
 
 from blindmap.hls import quantizer
@@ -44,6 +44,9 @@ def corrected() -> Iterator[None]:
                 ElementMap=ElementMap,
             ),
             patch.dict(optimizer.optimizer_map),
+            # These move a scale past a sum, even a scale of 0, or one that another layer reads.
+            patch.object(move_scales.ScaleDownAdd, "match", return_value=False),
+            patch.object(move_scales.BiasDownAdd, "match", return_value=False),
             patch(BITS_RULE.replace(":", "."), bits),
         ):
             for template in (

@@ -1,6 +1,6 @@
 """Where fixed point can equal a framework's float32 arithmetic, and what is done where it cannot."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -25,10 +25,8 @@ class Approximation:
     """For an input or a layer's result, by its name."""
     constants: Mapping[tuple[str, str], Format] = field(default_factory=dict)
     """By a layer's name, and "weight" or "bias"."""
-    sample: Callable[[int], np.ndarray | None] = lambda size: None
-    """The network's size -> a sample of the user's events, if any. Called only to derive a precision."""
     events: np.ndarray | None = None
-    """(events, inputs): that sample, while a precision is tried on it."""
+    """(events, inputs): some of the user's, while a precision is tried on them."""
     budget: float = DEFAULT_ERROR_BUDGET
     bits: int = 13
     """How many of a derived value's bits lie below its spread."""

@@ -5,11 +5,11 @@ that are not read here go to the handlers that are registered with it.
 """
 
 import inspect
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
+from blindmap.errors import InputError
 from blindmap.hls import (
     composite,
     depthvit_layers,
@@ -19,50 +19,80 @@ from blindmap.hls import (
     nonlinear,
     spatial,
 )
-from blindmap.hls.builder import Builder, Tensor
-from blindmap.hls.exactness import Approximation
+from blindmap.hls.builder import Builder, Reader, Tensor
 from blindmap.hls.keras_activations import activate, quantized, to_numpy
+from blindmap.hls.keras_attributes import LAYERS, OPERATIONS, family, require_understood
 from blindmap.hls.keras_operations import axis_of
-from blindmap.hls.layer_list import LayerList
 from blindmap.hls.spatial import Window
 from blindmap.hls4ml_private import KERAS_HANDLERS, private
 from blindmap.networks.frameworks import keras
+from blindmap.networks.keras_network import calls_of, is_nested
 
 _MERGES = ("Add", "Subtract", "Multiply", "Maximum", "Minimum")
-_ONLY_IN_TRAINING = ("Dropout", "GaussianNoise", "ActivityRegularization", "Identity")
+_ONLY_IN_TRAINING = ("Dropout", "GaussianNoise", "ActivityRegularization", "Identity", "Masking")
 
 
-def keras_layer_list(
-    model: Any, approximation: Approximation, free_inputs: Collection[str] = ()
-) -> LayerList:
-    net = Builder(approximation, free_inputs)
+def keras_reader(model: Any) -> Reader:
+    """Refuses now what no reading could convert."""
     model = getattr(model, "_functional", model)
-    ports = [_input(net, tensor) for tensor in model.inputs]
-    return net.finish(_graph(net, model, ports))
+    _require_known(model)
+    return lambda net: _graph(net, model, [_input(net, tensor) for tensor in model.inputs], ())
+
+
+def _require_known(model: Any) -> None:
+    for call in calls_of(model):
+        layer, is_layer = call.operation, isinstance(call.operation, keras.Layer)
+        if is_nested(layer):
+            _require_known(layer)
+        elif _heeds_mask(layer, call.input_tensors) or family(layer) == "NotEqual":
+            raise InputError(
+                f"Layer {layer.name!r} has one of Keras's implicit masks, from mask_zero or Masking, which "
+                "is not supported. Give the mask as an input, and multiply by it."
+            )
+        elif (understood := (LAYERS if is_layer else OPERATIONS).get(family(layer))) is not None:
+            require_understood(layer.name, layer, understood)
+        elif family(layer) or not is_layer:
+            raise InputError(
+                f"Layer {layer.name!r} is a {type(layer).__name__}, which is not supported. Build it from "
+                "the layers that the manual lists."
+            )
+
+
+def _heeds_mask(layer: Any, operands: list[Any]) -> bool:
+    if not isinstance(layer, keras.Layer) or all(getattr(x, "_keras_mask", None) is None for x in operands):
+        return False
+    # A batch normalisation uses it only in training.
+    takes_one = any(name.endswith("mask") for name in inspect.signature(layer.call).parameters)
+    return (takes_one and family(layer) != "BatchNormalization") or family(layer) in _MERGES
 
 
 def _input(net: Builder, tensor: Any) -> Tensor:
     with net.making(tensor._keras_history.operation.name):
-        return net.input(tensor.shape[1:] or (1,))
+        return net.input(tensor.shape[1:] or (1,), tensor.dtype)
 
 
-def _graph(net: Builder, model: Any, given: list[Tensor]) -> list[Tensor]:
+def _graph(net: Builder, model: Any, given: list[Tensor], within: tuple[int, ...]) -> list[Tensor]:
+    """`within` are the calls of the models that this one is nested in."""
     model = getattr(model, "_functional", model)
     made = dict(zip(map(id, model.inputs), given, strict=True))
-    for _, calls in sorted(model._nodes_by_depth.items(), reverse=True):
-        for call in (call for call in calls if not call.is_input):
-            layer = call.operation
-            arguments, named = keras.tree.map_structure(
-                lambda x, made=made: made[id(x)] if isinstance(x, keras.KerasTensor) else x,
-                (list(call.arguments.args), dict(call.arguments.kwargs)),
-            )
-            if hasattr(getattr(layer, "_functional", layer), "_nodes_by_depth") and not named.get("training"):
-                results = _graph(net, layer, _tensors(arguments))
-            else:
-                with net.making(layer.name):
-                    results = _call(net, call, arguments, named)
-                    results[0] = net.as_named(results[0])
-            made |= dict(zip(map(id, call.outputs), results, strict=True))
+    for call in calls_of(model):
+        layer, operands = call.operation, [made[id(x)] for x in call.input_tensors]
+        arguments, named = keras.tree.map_structure(
+            lambda x, made=made: made[id(x)] if isinstance(x, keras.KerasTensor) else x,
+            (list(call.arguments.args), dict(call.arguments.kwargs)),
+        )
+        if named.get("training"):
+            net.layer = layer.name
+            raise net.refuse("is called with training=True, so it is random or depends on the other events")
+        results = _graph(net, layer, _tensors(arguments), (*within, id(call))) if is_nested(layer) else []
+        with net.making(layer.name):
+            if not results:
+                results = _call(net, call, arguments, named)
+                results[0] = net.as_named(results[0])
+            if len(results) != len(call.outputs):
+                raise net.refuse("passes on several tensors, which is not supported. Give it one at a time")
+            results = net.settle([(*within, id(y)) for y in call.outputs], results, operands)
+        made |= dict(zip(map(id, call.outputs), results, strict=True))
     return [made[id(tensor)] for tensor in model.outputs]
 
 
@@ -71,11 +101,9 @@ def _tensors(arguments: Any) -> list[Tensor]:
 
 
 def _call(net: Builder, call: Any, arguments: list[Any], named: dict[str, Any]) -> list[Tensor]:
-    layer, kind = call.operation, _kind(call.operation)
+    layer, kind = call.operation, family(call.operation)
     if not isinstance(layer, keras.Layer):
         return keras_operations.read_operation(net, layer, arguments, named)
-    if named.get("training"):
-        raise net.refuse("is called with training=True, so it is random or depends on the other events")
     given = inspect.signature(layer.call).bind_partial(*arguments, **named).arguments
     if kind == "MultiHeadAttention":
         is_quantized = hgq_layers.is_hgq(layer)
@@ -94,13 +122,6 @@ def _call(net: Builder, call: Any, arguments: list[Any], named: dict[str, Any]) 
     return [_read(net, layer, operands, call)]
 
 
-def _kind(layer: Any) -> str:
-    """By name, since a subclass may compute something else. Empty for another library's layer."""
-    known = type(layer).__module__.split(".")[0] in ("keras", "qkeras", "hgq")
-    name = type(layer).__name__
-    return "" if not known else name if name == "Quantizer" else name.removeprefix("Q")
-
-
 def _read(net: Builder, layer: Any, operands: list[Tensor], call: Any = None) -> Tensor:
     if not hgq_layers.is_hgq(layer):
         return _LayerReader(net, layer, call).read(*operands)
@@ -115,12 +136,12 @@ class _LayerReader:
         self.shape = (tuple(call.outputs[0].shape[1:]) or (1,)) if call else ()
 
     def read(self, x: Tensor, *others: Tensor) -> Tensor:
-        net, layer, kind = self.net, self.layer, _kind(self.layer)
+        net, layer, kind = self.net, self.layer, family(self.layer)
         if getattr(layer, "data_format", None) == "channels_first":
             raise net.refuse("has its channels first. Use channels_last")
         if getattr(layer, "quantization_mode", None):
             raise net.refuse("is quantized by Keras itself, with scales that follow each event")
-        match kind.replace("1D", "").replace("2D", ""):
+        match kind:
             case "Activation":
                 y = x
             case "Dense" | "DenseBatchnorm" | "BatchNormDense":
@@ -150,7 +171,17 @@ class _LayerReader:
                 return made
             case _:
                 return self._without_activation(kind, x, *others)
-        return activate(net, y, getattr(layer, "activation", None))
+        if isinstance(activation := getattr(layer, "activation", None), keras.Layer):
+            return self._inner(activation, y)
+        return activate(net, y, activation)
+
+    def _inner(self, layer: Any, x: Tensor) -> Tensor:
+        if family(layer) not in ("Dense", "Activation", "ReLU", "LeakyReLU", "ELU"):
+            raise self.net.refuse(
+                f"holds a {type(layer).__name__}, which is not supported inside another layer"
+            )
+        require_understood(self.net.layer, layer, LAYERS[family(layer)])
+        return _read(self.net, layer, [x])
 
     def _only_in_hgq(self, kind: str, x: Tensor, *others: Tensor) -> Tensor | None:
         net, layer = self.net, self.layer
@@ -178,7 +209,7 @@ class _LayerReader:
         match kind:
             case "BatchNormalization":
                 return self._normalize(x)
-            case "LayerNormalization" if not getattr(layer, "rms_scaling", False):
+            case "LayerNormalization":
                 axes = sorted(self._axes(x, layer.axis))
                 along = [n if axis in axes else 1 for axis, n in enumerate(x.shape)]
                 gamma = to_numpy(layer.gamma).reshape(along) if layer.scale else 1
@@ -186,7 +217,7 @@ class _LayerReader:
                 return net.affine(composite.layer_norm(net, x, axes, layer.epsilon), gamma, beta)
             case "Rescaling":
                 return net.affine(x, layer.scale, layer.offset)
-            case "Normalization" if not layer.invert:
+            case "Normalization":
                 mean, variance = (
                     np.broadcast_to(to_numpy(e), (1, *x.shape))[0] for e in (layer.mean, layer.variance)
                 )
@@ -195,21 +226,21 @@ class _LayerReader:
                 )
             case "Embedding":
                 return composite.embedding(net, x, net.constants(to_numpy(layer.embeddings), "weights")[0])
-            case "TimeDistributed" if _kind(layer.layer) in ("Dense", "Activation", "ReLU"):
-                return _read(net, layer.layer, [x])
-            case "ReLU" if not layer.threshold:
-                x = nonlinear.leaky(net, x, layer.negative_slope) if layer.negative_slope else net.relu(x)
-                return (
-                    x if layer.max_value is None else nonlinear.clip(net, x, -np.inf, float(layer.max_value))
-                )
+            case "TimeDistributed":
+                return self._inner(layer.layer, x)
+            case "ReLU":
+                return nonlinear.relu(net, x, layer.negative_slope, layer.max_value, layer.threshold)
             case "LeakyReLU":
                 return nonlinear.leaky(net, x, layer.negative_slope)
             case "PReLU":
                 return nonlinear.leaky(net, x, to_numpy(layer.alpha))
             case "ELU":
                 return nonlinear.table(net, x, "elu", lambda v: to_numpy(keras.ops.elu(v, layer.alpha)))
-            case "Softmax" if isinstance(layer.axis, int) and not others:
-                return nonlinear.softmax(net, x, axis_of(net, x, layer.axis))
+            case "Softmax":
+                first, *more = self._axes(x, layer.axis)
+                if more:
+                    raise net.refuse("takes a softmax over several axes. Reshape them into one")
+                return nonlinear.softmax(net, x, first)
             case "Reshape" | "Flatten":
                 return net.reshape(x, self.shape)
             case "Permute":
@@ -218,7 +249,7 @@ class _LayerReader:
                 return net.concatenate(axis_of(net, x, layer.axis), x, *others)
             case "Average":
                 return net.affine(net.merge("add", x, *others), 1 / (1 + len(others)))
-            case "Dot" if not layer.normalize:
+            case "Dot":
                 return self._dot(x, *others)
             case _ if kind in _MERGES:
                 return net.merge(kind.lower(), x, *others)
@@ -233,7 +264,10 @@ class _LayerReader:
             entries = handler(layer, inputs, self.call.outputs)
             if len(entries) == 1:
                 return net.add(entries[0], self.shape, *map(net.narrow, (x, *others)))
-        raise net.refuse(f"is a {type(layer).__name__}, which is not supported in this form")
+        raise net.refuse(
+            f"is a {type(layer).__name__}, which is not supported. Build it from the layers that the manual "
+            "lists, or register a handler for it with hls4ml"
+        )
 
     def _dot(self, a: Tensor, b: Tensor) -> Tensor:
         net = self.net

@@ -4,32 +4,32 @@ hls4ml's own ONNX front end renames layers, has no ReduceSum, and silently appro
 power of two. This one keeps users' names, and says where it is not exact.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
+from functools import partial
 from math import prod
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto
 from onnx.helper import get_attribute_value
-from onnx.reference import ReferenceEvaluator
 from qonnx.transformation.fold_constants import FoldConstants
 
+from blindmap.errors import InputError
 from blindmap.graph import Format, Overflow, Rounding
 from blindmap.graph.read.layer import places
-from blindmap.hls import composite, nonlinear, spatial
-from blindmap.hls.builder import Builder, Tensor
-from blindmap.hls.exactness import Approximation, are_powers_of_two
-from blindmap.hls.layer_list import LayerList
+from blindmap.hls import composite, nonlinear, onnx_attributes, spatial
+from blindmap.hls.builder import Builder, Reader, Tensor
+from blindmap.hls.exactness import are_powers_of_two
 from blindmap.hls.qonnx_recurrent import read_recurrent
 from blindmap.hls.spatial import Window
-from blindmap.networks.qonnx_network import QUANTIZERS, input_names
+from blindmap.networks.network import own_call
+from blindmap.networks.qonnx_network import QUANTIZERS, input_names, port_type, run_node, varying_tensors
 
 _ROUNDING = {
     "ROUND": Rounding.RND_CONV,
     "HALF_EVEN": Rounding.RND_CONV,
     "FLOOR": Rounding.TRN,
     "DOWN": Rounding.TRN_ZERO,
-    "ROUND_TO_ZERO": Rounding.TRN_ZERO,
     "HALF_UP": Rounding.RND_INF,
     "HALF_DOWN": Rounding.RND_ZERO,
 }
@@ -41,44 +41,52 @@ _MERGES = {
     "Max": "maximum",
     "Min": "minimum",
 }
-_TABLES = (
-    "Celu",
-    "Elu",
-    "Erf",
-    "Exp",
-    "Gelu",
-    "HardSwish",
-    "Mish",
-    "Selu",
-    "Sigmoid",
-    "Softplus",
-    "Softsign",
-    "Tanh",
-)
-_MOVES = ("Slice", "Split", "Pad", "Gather", "Resize", "Upsample", "Expand", "Tile", "DepthToSpace")
 _RECURRENT = ("GRU", "LSTM", "RNN")
 _RESHAPES = ("Reshape", "Flatten", "Identity", "Squeeze", "Unsqueeze", "Dropout")
 
 
-def qonnx_layer_list(
-    model: Any, approximation: Approximation, free_inputs: Collection[str] = ()
-) -> LayerList:
-    quantized: set[str] = set()
+def qonnx_reader(model: Any) -> Reader:
+    """Refuses now what no reading could convert."""
+    quantized, varying = set[str](), varying_tensors(model)
     for node in model.graph.node:
+        if varying & set(node.output) and (
+            fault := onnx_attributes.fault(node.op_type, _opset(model), _settings(node))
+        ):
+            raise InputError(f"Layer {node.name!r} {fault}.")
         if node.op_type in QUANTIZERS or (node.input[:1] and node.input[0] in quantized):
             quantized.update(node.output)
     # This runs the weights' quantizers too, which leaves weights as the plain numbers that multiply.
-    model = model.transform(FoldConstants(exclude_op_types=[]))
-    net, made, ports = Builder(approximation, free_inputs), {}, input_names(model)
+    with own_call(model.graph.name):
+        model = model.transform(FoldConstants(exclude_op_types=[]))
+    return partial(_read_graph, model, quantized)
+
+
+def _read_graph(model: Any, quantized: set[str], net: Builder) -> list[Tensor]:
+    made, ports, outputs = {}, input_names(model), [port.name for port in model.graph.output]
+    used = {*outputs, *(tensor for node in model.graph.node for tensor in node.input)} - {""}
     for number, port in enumerate(ports):
         with net.making("input" if len(ports) == 1 else f"input_{number}"):
-            made[port] = net.input(model.get_tensor_shape(port)[1:] or [1])
+            made[port] = net.input(model.get_tensor_shape(port)[1:] or [1], port_type(model, port))
     for node in model.graph.node:
         with net.making(node.name):
             operands = [made[tensor] for tensor in node.input if tensor in made]
-            results = _NodeReader(net, model, node, quantized).read_all(*operands)
-            made |= dict(zip(node.output, [net.as_named(results[0]), *results[1:]], strict=False))
-    return net.finish([made[port.name] for port in model.graph.output])
+            first, *others = _NodeReader(net, model, node, quantized).read_all(*operands)
+            if used & set(node.output[1 + len(others) :]):
+                raise net.refuse("gives indices, statistics or a mask that are used, which is not supported")
+            keys = node.output[: 1 + len(others)]
+            results = net.settle(keys, [net.as_named(first), *others][: len(keys)], operands)
+            made |= dict(zip(keys, results, strict=True))
+    if constant := set(outputs) - made.keys():
+        raise InputError(f"The output {constant.pop()!r} does not depend on the events. Leave it out.")
+    return [made[name] for name in outputs]
+
+
+def _settings(node: Any) -> dict[str, Any]:
+    return {setting.name: get_attribute_value(setting) for setting in node.attribute}
+
+
+def _opset(model: Any) -> int:
+    return next(each.version for each in model.model.opset_import if each.domain in ("", "ai.onnx"))
 
 
 def _event_shape(shape: Any) -> tuple[int, ...]:
@@ -89,25 +97,28 @@ def _event_shape(shape: Any) -> tuple[int, ...]:
 class _NodeReader:
     def __init__(self, net: Builder, model: Any, node: Any, quantized: set[str]) -> None:
         self.net, self.model, self.node, self.kind = net, model, node, node.op_type
-        self.settings = {setting.name: get_attribute_value(setting) for setting in node.attribute}
+        self.settings, self.opset = _settings(node), _opset(model)
         self.constants = [model.get_initializer(tensor) for tensor in node.input]
         self.quantized = [tensor in quantized for tensor in node.input]
         self.given = [tuple(model.get_tensor_shape(tensor) or ()) for tensor in node.input]
         self.shape = _event_shape(model.get_tensor_shape(next(filter(None, node.output))) or [])
-        self.opset = next(o.version for o in model.model.opset_import if o.domain in ("", "ai.onnx"))
 
     def read_all(self, *operands: Tensor) -> list[Tensor]:
         if self.kind in _RECURRENT:
             return read_recurrent(self.net, self.kind, self.settings, self.constants, self.given, *operands)
-        if self.kind in _MOVES and len(operands) == 1 and self.constants[0] is None:
+        if self.kind in onnx_attributes.MOVES and len(operands) == 1 and self.constants[0] is None:
             return composite.moved(self.net, operands[0], self._move)
         y = self.read(*operands)
         return [y if y.shape == self.shape else self.net.reshape(y, self.shape)]
 
-    def _move(self, numbers: np.ndarray) -> list[np.ndarray]:
-        feeds = dict(zip(self.node.input, [numbers.reshape(self.given[0]), *self.constants[1:]], strict=True))
-        results = ReferenceEvaluator(self.node, opsets={"": self.opset}).run(None, feeds)
-        return [each.reshape(_event_shape(each.shape)) for each in results]
+    def _run(self, x: np.ndarray) -> list[np.ndarray]:
+        """The node itself, with `x` as its first input."""
+        feeds = dict(zip(self.node.input, [x, *self.constants[1:]], strict=True))
+        with own_call(f"Layer {self.node.name!r}"):
+            return run_node(self.node, self.opset, {name: values for name, values in feeds.items() if name})
+
+    def _move(self, values: np.ndarray) -> list[np.ndarray]:
+        return [each.reshape(_event_shape(each.shape)) for each in self._run(values.reshape(self.given[0]))]
 
     def _tensors(self, operands: tuple[Tensor, ...]) -> list[Tensor]:
         """Every input, constants too, in the shape that ONNX gives it."""
@@ -126,19 +137,18 @@ class _NodeReader:
                 return composite.embedding(net, x, net.constants(weights, "weights", self.quantized[0])[0])
             case "MatMul", [_, *_], [_, None] if min(map(len, self.given)) > 1:
                 return composite.matmul(net, *self._tensors(operands))
-            case "ConvTranspose", [x], [None, kernel, *_] if settings.get("group", 1) == 1:
+            case "ConvTranspose", [x], [None, kernel, *_]:
                 return self._by_pixels(x, lambda x: self._convolve_transposed(x, kernel))
             case "LayerNormalization", [x], [None, gamma, *beta]:
                 last = range(self._axis(x, settings.get("axis", -1)), len(x.shape))
                 y = composite.layer_norm(net, x, last, settings.get("epsilon", 1e-5))
-                return net.affine(y, gamma, beta[0] if beta and beta[0] is not None else 0)
+                shift = beta[0] if beta and beta[0] is not None else np.zeros(1)
+                return net.affine(y, self._for_one_event(gamma, x), self._for_one_event(shift, x))
             case "Quant" | "IntQuant", [x], [None, scale, zero, bits]:
                 return self._quantize(x, scale, zero, bits)
             case "BipolarQuant", [x], [None, scale]:
                 return self._bipolar(x, scale)
-            case "Gemm" | "MatMul", [x], [None, weights, *_] if weights.ndim == 2 and not settings.get(
-                "transA"
-            ):
+            case "Gemm" | "MatMul", [x], [None, weights, *_] if weights.ndim == 2:
                 weights = (weights.T if settings.get("transB") else weights) * settings.get("alpha", 1)
                 return net.dense(x, *self._weights(weights, settings.get("beta", 1)))
             case "Conv", [x], [None, kernel, *_]:
@@ -147,7 +157,7 @@ class _NodeReader:
                 return self._by_pixels(x, self._pool)
             case "BatchNormalization", [x], [None, gamma, beta, mean, variance]:
                 scale = gamma / np.sqrt(variance + np.float32(settings.get("epsilon", 1e-5)))
-                along = [-1] + [1] * (len(x.shape) - 1)
+                along = [-1] + [1] * (len(x.shape) - 1 - self._axis(x, 1))
                 return net.affine(x, scale.reshape(along), (beta - mean * scale).reshape(along))
             case "Softmax", [x], _ if self.opset >= 13 or len(x.shape) == 1:
                 return nonlinear.softmax(net, x, self._axis(x, settings.get("axis", -1)))
@@ -162,15 +172,23 @@ class _NodeReader:
             case "Concat", _, _:
                 return net.concatenate(settings["axis"] % len(self.given[0]), *self._tensors(operands))
             case "ReduceSum" | "ReduceMean" | "ReduceMax" | "ReduceMin", [x], [_, *given]:
-                axes = np.ravel(given[0] if given else settings.get("axes", [0]))
+                axes = np.ravel(given[0] if given and given[0] is not None else settings.get("axes", []))
+                if not axes.size and settings.get("noop_with_empty_axes"):
+                    return x
+                if not axes.size:
+                    raise net.refuse("works across events")
                 return spatial.reduced(net, x, [self._axis(x, axis) for axis in axes], self.kind[6:].lower())
+            case "Dropout", _, [_, _, training] if training:
+                raise net.refuse("is in training mode. Export the model in evaluation mode")
             case kind, [x], _ if kind in _RESHAPES and prod(x.shape) == prod(self.shape):
                 return net.reshape(x, self.shape)
             case kind, [_, _, *_], _ if kind in _MERGES and len(operands) == len(self.constants):
                 return net.merge(_MERGES[kind], *operands)
-            case "Max" | "Min", _, _:
+            case "Max" | "Min" | "Sum", _, _:
                 return net.merge(_MERGES[self.kind], *self._tensors(operands))
-            case "Div", [a, b], _ if b.values.bounds.min() >= 0:
+            case "Div", [a, b], _:
+                if not b.values.bounds.min() >= 0:
+                    raise net.refuse("divides by values that may be negative. Put a ReLU on the divisor")
                 return net.merge("multiply", a, self._positive(b, "Reciprocal"))
             case _, [x], _ if prod(x.shape) == prod(self.shape):
                 return self._elementwise(x if x.shape == self.shape else net.reshape(x, self.shape))
@@ -207,7 +225,9 @@ class _NodeReader:
             case "Pow", [None, power] if np.all(power == 2):
                 return net.merge("multiply", x, x)
             case "Pow", [None, np.ndarray() as power] if np.ptp(power) == 0:
-                return nonlinear.table(net, x, "a power", lambda v: self._power(v, power.item(0)))
+                return nonlinear.table(
+                    net, x, "a power", lambda v: v.astype(float) ** power.item(0), limit=self._reach()
+                )
             case "Add", [None, shift] | [shift, None]:
                 return net.affine(x, shift=shift)
             case "Mul", [None, scale] | [scale, None]:
@@ -218,9 +238,8 @@ class _NodeReader:
                 return net.affine(x, -1, shift)
             case "Div", [None, np.ndarray() as divisor]:
                 return net.affine(x, 1 / divisor)
-            case kind, _ if kind in _TABLES:
-                run = ReferenceEvaluator(self.node).run
-                return nonlinear.table(net, x, kind.lower(), lambda v: run(None, {self.node.input[0]: v})[0])
+            case kind, _ if kind in onnx_attributes.TABLES:
+                return nonlinear.table(net, x, kind.lower(), lambda v: self._run(v)[0])
         raise self._unsupported()
 
     def _positive(self, x: Tensor, name: str) -> Tensor:
@@ -246,8 +265,6 @@ class _NodeReader:
 
     def _convolve_transposed(self, x: Tensor, kernel: np.ndarray) -> Tensor:
         settings, axes = self.settings, kernel.ndim - 2
-        if "output_shape" in settings or settings.get("auto_pad", b"NOTSET") != b"NOTSET":
-            raise self._unsupported()
         kernel, bias, loose = self._weights(np.moveaxis(kernel, (0, 1), (-2, -1)))
         kernel = spatial.dilated(kernel, settings.get("dilations", [1] * axes))
         strides, cropped = settings.get("strides", [1] * axes), settings.get("pads", [0] * axes)[:axes]
@@ -255,19 +272,22 @@ class _NodeReader:
             self.net, x, kernel, strides, cropped, self.shape[1:], bias=bias, inexact=loose
         )
 
-    def _power(self, x: np.ndarray, power: float) -> np.ndarray:
-        """Clipped where the next quantizer saturates anyway, so that a pole fits in a table."""
-        readers, limit = self.model.find_consumers(self.node.output[0]), np.inf
-        if [reader.op_type for reader in readers] in (["Quant"], ["IntQuant"]):
-            scale, zero, bits = map(self.model.get_initializer, readers[0].input[1:])
-            limit = np.max(scale * (2.0**bits + np.abs(zero)))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.clip(x.astype(np.float64) ** power, -limit, limit)
+    def _reach(self) -> float:
+        """Where the next quantizer saturates anyway, so that a pole fits in a table."""
+        readers = self.model.find_consumers(self.node.output[0])
+        if [reader.op_type for reader in readers] not in (["Quant"], ["IntQuant"]):
+            return np.inf
+        scale, zero, bits = map(self.model.get_initializer, readers[0].input[1:])
+        return float(np.max(scale * (2.0**bits + np.abs(zero))))
 
     def _unsupported(self) -> Exception:
-        return self.net.refuse(f"is a {self.kind}, which is not supported in this form")
+        return self.net.refuse(
+            f"is a {self.kind} of these operands, which is not supported. See what the manual lists"
+        )
 
     def _for_one_event(self, constant: np.ndarray, x: Tensor) -> np.ndarray:
+        if np.broadcast_shapes(constant.shape, (1, *x.shape)) != (1, *x.shape):
+            raise self.net.refuse("works across events")
         return np.broadcast_to(constant.astype(np.float64), (1, *x.shape))[0]
 
     def _axis(self, x: Tensor, axis: int) -> int:
@@ -290,8 +310,12 @@ class _NodeReader:
         net, width = self.net, int(bits.max())
         signed, narrow = bool(self.settings.get("signed", 1)), bool(self.settings.get("narrow", 0))
         rounding = self.settings.get("rounding_mode", default).decode().upper()
-        if np.any(bits != width) or rounding not in _ROUNDING:
-            raise net.refuse(f"has mixed widths, or a rounding ({rounding}) that no fixed-point format has")
+        if np.any(bits != width):
+            raise net.refuse("has several widths, which is not supported. Give it one")
+        if rounding not in _ROUNDING:
+            raise net.refuse(
+                f"has a rounding, {rounding}, that no fixed-point format has. Use ROUND or FLOOR"
+            )
         if narrow and not signed:
             self.settings["narrow"] = 0
             top = self._for_one_event((2**width - 2 - zero) * scale, x)
@@ -325,6 +349,9 @@ class _NodeReader:
     def _by_pixels(self, x: Tensor, layer: Callable[[Tensor], Tensor]) -> Tensor:
         """ONNX has channels first and hls4ml last. The transposes are only wiring."""
         last = len(x.shape) - 1
+        spatial.require_pixels(self.net, x)
+        if self._axis(x, 1) or len(self.settings.get("kernel_shape", range(last))) != last:
+            raise self.net.refuse("works across events")
         y = layer(self.net.transpose(x, [*range(1, last + 1), 0]))
         return self.net.transpose(y, [last, *range(last)])
 
@@ -336,7 +363,9 @@ class _NodeReader:
             pads = np.transpose(margins)[:: -1 if padding == b"SAME_LOWER" else 1].ravel().tolist()
         window = Window(tuple(sizes), tuple(strides), tuple(zip(pads[:axes], pads[axes:], strict=True)))
         if window.overlaps(x.shape[:-1]).shape != self.shape[1:]:
-            raise self.net.refuse("rounds its output's size up, or dilates a pool, which is not supported")
+            raise self.net.refuse(
+                "rounds its output's size up (ceil_mode), which is not supported. Pad its input"
+            )
         return window
 
     def _convolve(self, x: Tensor, kernel: np.ndarray) -> Tensor:

@@ -1,17 +1,21 @@
 """What HGQ2 adds to Keras: quantizers with a width for each element, tables, and a softmax made of them."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from blindmap.graph import Overflow, Rounding
+from blindmap.graph import Format, Overflow, Rounding
 from blindmap.graph.read.moves import format_groups
 from blindmap.hls import nonlinear, spatial
 from blindmap.hls.builder import Builder, Tensor
 from blindmap.hls.keras_activations import to_numpy
+from blindmap.hls.precision import integer_bits
+from blindmap.hls.values import fraction_of
 from blindmap.networks.frameworks import keras
 
-MAX_TABLE_BITS = 16
+MAX_TABLE_BITS, MAX_SEARCHED_BITS = 16, 22
 
 
 def is_hgq(layer: Any) -> bool:
@@ -56,7 +60,23 @@ def table(net: Builder, layer: Any, x: Tensor) -> Tensor:
         y = layer.activation(keras.ops.convert_to_tensor(values.reshape(-1, *[1] * len(x.shape))))
         return to_numpy(layer.oq.call(y) if is_uniform else y).ravel()
 
-    return nonlinear.table(net, x, "a function", function, exact_bits=MAX_TABLE_BITS)
+    return nonlinear.table(
+        net, _on_its_grid(net, x, function), "a function", function, exact_bits=MAX_TABLE_BITS
+    )
+
+
+def _on_its_grid(net: Builder, x: Tensor, function: Callable[[np.ndarray], np.ndarray]) -> Tensor:
+    """With no input quantizer, as in a softmax that is not stable, a table reads a sum on its own grid."""
+    if x.format or not np.isfinite(x.values.magnitude) or (fraction := fraction_of(x.entry)) is None:
+        return x
+    to = Format(True, max(integer_bits(x.values.magnitude), 1 - fraction), fraction, overflow=Overflow.SAT)
+    if to.width > MAX_SEARCHED_BITS:
+        return x
+    values = function((np.arange(to.min_code, to.max_code + 1) * to.step).astype(np.float32))
+    # Where the function is flat, its input may saturate.
+    while (edge := len(values) // 4) > 1 and not (np.ptp(values[: edge + 1]) or np.ptp(values[-edge - 1 :])):
+        to, values = replace(to, integer=to.integer - 1), values[edge:-edge]
+    return net.quantize(x, to) if to.width <= MAX_TABLE_BITS else x
 
 
 def softmax(net: Builder, layer: Any, x: Tensor, axes: list[int]) -> Tensor:

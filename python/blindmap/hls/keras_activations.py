@@ -1,5 +1,7 @@
 """Keras's activations and QKeras's activation quantizers, as hls4ml layers."""
 
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,12 +9,14 @@ import numpy as np
 from blindmap.graph import Format, Overflow, Rounding
 from blindmap.hls import nonlinear
 from blindmap.hls.builder import Builder, Tensor
+from blindmap.hls.keras_attributes import QUANTIZERS, require_understood
 from blindmap.networks.frameworks import keras, qkeras
+from blindmap.networks.keras2_models import keras2_hard_sigmoid
 
 # These give each element's result from that element alone, and so can be tables.
 _ELEMENTWISE = (
     *("celu", "elu", "exponential", "gelu", "hard_silu", "log_sigmoid", "mish", "selu", "sigmoid", "silu"),
-    *("softplus", "softsign", "tanh", "quantized_hswish", "quantized_po2", "quantized_relu"),
+    *("softplus", "softsign", "swish", "tanh", "quantized_hswish", "quantized_po2", "quantized_relu"),
     *("quantized_relu_po2", "quantized_sigmoid", "quantized_tanh", "quantized_ulaw"),
 )
 
@@ -34,8 +38,33 @@ def quantized(variable: Any, quantizer: Any) -> np.ndarray:
     return first
 
 
+def on_arrays(function: Callable[[Any], Any]) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda values: to_numpy(function(keras.ops.convert_to_tensor(values)))
+
+
+def _library_name(net: Builder, activation: Any) -> str:
+    """What a library calls it. A user's function or subclass of that name may be something else."""
+    if activation is None or activation is keras2_hard_sigmoid:
+        return "hard_sigmoid" if activation else "linear"
+    named = activation if hasattr(activation, "__name__") else type(activation)
+    homes = (
+        keras.activations,
+        keras.ops,
+        qkeras.quantizers,
+        getattr(sys.modules.get("tensorflow"), "nn", None),
+    )
+    if not any(getattr(home, named.__name__, None) is named for home in homes):
+        raise net.refuse(
+            f"applies {named.__name__}, which is your own, and not Keras's or QKeras's. Apply it to the "
+            "layer's output with keras.ops, so that it becomes part of the model"
+        )
+    return named.__name__
+
+
 def activate(net: Builder, x: Tensor, activation: Any) -> Tensor:
-    name = getattr(activation, "__name__", type(activation).__name__) if activation else "linear"
+    name = _library_name(net, activation)
+    if name in QUANTIZERS:
+        require_understood(net.layer, activation, QUANTIZERS[name])
     noise = float(to_numpy(getattr(activation, "qnoise_factor", 1)))
     if getattr(activation, "use_stochastic_rounding", False) or noise != 1:
         raise net.refuse(
@@ -55,8 +84,8 @@ def activate(net: Builder, x: Tensor, activation: Any) -> Tensor:
         case "hard_tanh":
             return nonlinear.clip(net, x, -1, 1)
         case "hard_sigmoid":
-            slope = 0.5 if activation is qkeras.quantizers.hard_sigmoid else 1 / 6
-            return nonlinear.clip(net, net.affine(x, slope, 0.5), 0, 1)
+            slopes = {qkeras.quantizers.hard_sigmoid: 0.5, keras2_hard_sigmoid: 0.2}
+            return nonlinear.clip(net, net.affine(x, slopes.get(activation, 1 / 6), 0.5), 0, 1)
         case "softmax":
             return nonlinear.softmax(net, x, -1)
         case "quantized_bits" | "quantized_linear":
@@ -70,10 +99,8 @@ def activate(net: Builder, x: Tensor, activation: Any) -> Tensor:
         case "quantized_sigmoid" if hard and not (activation.use_real_sigmoid or activation.symmetric):
             return net.quantize(net.affine(x, 0.5, 0.5), _format(activation.bits, 0, signed=False))
         case _ if name in _ELEMENTWISE:
-            return nonlinear.table(
-                net, x, name, lambda v: to_numpy(activation(keras.ops.convert_to_tensor(v)))
-            )
-    raise net.refuse(f"applies {name}, which is not supported")
+            return nonlinear.table(net, x, name, on_arrays(activation))
+    raise net.refuse(f"applies {name}, which is not supported. Use an activation that the manual lists")
 
 
 def _format(bits: int, integer: int, signed: bool, symmetric: bool = False) -> Format:

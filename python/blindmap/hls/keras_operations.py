@@ -7,28 +7,17 @@ import numpy as np
 
 from blindmap.hls import composite, nonlinear, spatial
 from blindmap.hls.builder import Builder, Tensor
-from blindmap.hls.keras_activations import activate, to_numpy
+from blindmap.hls.keras_activations import activate, on_arrays, to_numpy
 from blindmap.networks.frameworks import keras
 
 MOVES = (
-    *("Cropping", "UpSampling", "ZeroPadding", "RepeatVector", "GetItem", "Reshape", "ExpandDims", "Squeeze"),
-    *(
-        "Transpose",
-        "Swapaxes",
-        "Moveaxis",
-        "Flip",
-        "Roll",
-        "Repeat",
-        "Tile",
-        "Take",
-        "Split",
-        "Pad",
-        "Unstack",
-    ),
+    *("GetItem", "Reshape", "ExpandDims", "Squeeze", "Transpose", "Swapaxes", "Moveaxis", "Flip", "Roll"),
+    *("Repeat", "Tile", "Take", "Split", "Pad", "Unstack"),
 )
 _MERGES = ("add", "subtract", "multiply", "maximum", "minimum")
 _REDUCTIONS = {"sum": "sum", "mean": "mean", "max": "max", "amax": "max", "min": "min", "amin": "min"}
-_ACTIVATIONS = ("relu", "relu6", "sigmoid", "tanh", "silu", "softplus", "softsign", "selu", "hard_sigmoid")
+_PIECEWISE = {"relu6": "relu6", "hardsigmoid": "hard_sigmoid", "hardtanh": "hard_tanh"}
+_TABLES = ("sigmoid", "tanh", "silu", "softplus", "softsign", "selu", "elu", "gelu", "exp")
 
 
 def axis_of(net: Builder, x: Tensor, axis: int) -> int:
@@ -39,16 +28,17 @@ def axis_of(net: Builder, x: Tensor, axis: int) -> int:
 
 
 def move(net: Builder, operation: Any, x: Tensor, *settings: Any, **named: Any) -> list[Tensor]:
-    def run(numbers: np.ndarray) -> list[np.ndarray]:
-        # A second event, all negative, shows whether events stay apart.
-        made = operation.call(keras.ops.convert_to_tensor(np.stack([numbers, -numbers])), *settings, **named)
-        results = [to_numpy(each) for each in keras.tree.flatten(made)]
-        if any(
-            each.shape[:1] != (2,) or (each[0] != -each[1]).any() or each[0].min(initial=0) < 0
-            for each in results
-        ):
-            raise net.refuse("works across events, or pads with a value other than 0")
-        return [each[0] for each in results]
+    def run(values: np.ndarray) -> list[np.ndarray]:
+        def first_of(*events: np.ndarray) -> list[np.ndarray]:
+            made = operation.call(keras.ops.convert_to_tensor(np.stack(events)), *settings, **named)
+            if any(tuple(each.shape[:1]) != (len(events),) for each in keras.tree.flatten(made)):
+                raise net.refuse("works across events")
+            return [to_numpy(each)[0] for each in keras.tree.flatten(made)]
+
+        results = first_of(values, values)
+        if not all(map(np.array_equal, results, first_of(values, -values, -values))):
+            raise net.refuse("works across events")
+        return results
 
     if getattr(operation, "interpolation", "nearest") != "nearest":
         raise net.refuse(f"interpolates ({operation.interpolation}). Use nearest")
@@ -94,18 +84,24 @@ def read_operation(net: Builder, operation: Any, given: Sequence[Any], named: di
             return [composite.matmul(net, a, b)]
         case "softmax", [Tensor()]:
             return [nonlinear.softmax(net, x, axis_of(net, x, operation.axis))]
-        case name, [Tensor()] if name in _REDUCTIONS and getattr(operation, "initial", None) is None:
+        case name, [Tensor()] if name in _REDUCTIONS:
             axes = [axis_of(net, x, each) for each in np.ravel(operation.axis or 0)]
             y = spatial.reduced(net, x, axes, _REDUCTIONS[name])
             kept = [n for axis, n in enumerate(y.shape) if operation.keepdims or axis not in axes]
             return [net.reshape(y, kept or [1])]
-        case name, [Tensor()] if name in _ACTIVATIONS:
-            return [activate(net, x, keras.activations.get(name))]
-        case "notequal", _:
-            raise net.refuse(
-                "makes one of Keras's implicit masks. Give the mask as an input, and multiply by it"
-            )
-    raise net.refuse(f"is a {kind}, which is not supported in this form")
+        case "relu", [Tensor()] if kind == "ReLU":
+            return [
+                nonlinear.relu(net, x, operation.negative_slope, operation.max_value, operation.threshold)
+            ]
+        case "relu", [Tensor()]:
+            return [net.relu(x)]
+        case "leakyrelu", [Tensor()]:
+            return [nonlinear.leaky(net, x, operation.negative_slope)]
+        case name, [Tensor()] if name in _PIECEWISE:
+            return [activate(net, x, keras.activations.get(_PIECEWISE[name]))]
+        case name, [Tensor()] if name in _TABLES:
+            return [nonlinear.table(net, x, name, on_arrays(operation.call))]
+    raise net.refuse(f"is a {kind} of these operands, which is not supported. See what the manual lists")
 
 
 def _bare(constant: np.ndarray, x: Tensor) -> np.ndarray:

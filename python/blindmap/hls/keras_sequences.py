@@ -10,6 +10,7 @@ from blindmap.graph.read.layer import places
 from blindmap.hls import composite, nonlinear
 from blindmap.hls.builder import Builder, Tensor
 from blindmap.hls.keras_activations import activate, to_numpy
+from blindmap.hls.keras_attributes import LAYERS, require_understood
 
 RECURRENT = ("GRU", "LSTM", "SimpleRNN")
 ReadPart = Callable[[Any, Tensor], Tensor]
@@ -19,9 +20,8 @@ ReadPart = Callable[[Any, Tensor], Tensor]
 def recurrent(net: Builder, layer: Any, x: Tensor, states: Sequence[Tensor] = ()) -> list[Tensor]:
     kind, cell = type(layer).__name__, getattr(layer, "cell", None)
     if kind not in RECURRENT or cell is None or type(layer).__module__.split(".")[0] != "keras":
-        raise net.refuse(f"repeats a {kind}, which is not supported")
-    if layer.stateful:
-        raise net.refuse("keeps its state from one event to the next, and firmware judges each alone")
+        raise net.refuse(f"repeats a {kind}, which is not supported. Use Keras's GRU, LSTM or SimpleRNN")
+    require_understood(net.layer, layer, LAYERS[kind])
     kernel = to_numpy(cell.kernel)
     bias = np.atleast_2d(to_numpy(cell.bias)) if cell.use_bias else np.zeros((1, kernel.shape[1]))
     sequence, last = composite.Recurrence(
@@ -61,11 +61,11 @@ def attention(
     query, mask = call["query"], call.get("attention_mask")
     value = call.get("value") or query
     unread = [name for name in ("query_mask", "value_mask", "key_mask") if call.get(name) is not None]
-    unread += [name for name in ("_use_gate", "_sliding_window") if getattr(layer, name, None)]
     if len(query.shape) != 2:
         unread.append("more than one axis of tokens")
     if unread:
-        raise net.refuse(f"has {unread[0].strip('_')}, which is not supported")
+        raise net.refuse(f"has {unread[0]}, which is not supported")
+    mask = composite.flags(net, mask) if isinstance(mask, Tensor) else mask
     q, k, v = map(
         part,
         (layer._query_dense, layer._key_dense, layer._value_dense),
@@ -86,6 +86,6 @@ def attention(
     )
     if isinstance(mask, Tensor) and (layer._dropout or call.get("return_attention_scores")):
         # In these cases Keras gives zeros for a token that may see nothing, and otherwise the mean of all.
-        shares = net.merge("multiply", shares, net.quantize(mask, composite.FLAG))
+        shares = net.merge("multiply", shares, mask)
     output = part(layer._output_dense, composite.einsum(net, "hqk,khd->qhd", shares, v))
     return [output, shares] if call.get("return_attention_scores") else [output]

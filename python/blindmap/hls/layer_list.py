@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from hls4ml.model import ModelGraph
 from hls4ml.utils.config import create_config
 
 from blindmap.errors import InputError, brief
-from blindmap.graph import Format
+from blindmap.graph import Format, Graph
 from blindmap.hls.corrections import corrected
 from blindmap.hls.exactness import Departure
 from blindmap.hls.precision import ChosenPrecision
@@ -25,12 +25,19 @@ class LayerList:
     layers: list[dict[str, Any]]
     inputs: list[str]
     outputs: list[str]
-    departures: tuple[Departure, ...] = ()
-    free_inputs: tuple[str, ...] = ()
+    departures: tuple[Departure, ...]
+    free_inputs: tuple[str, ...]
     """Those that no quantizer bounds, and that have no format of their own yet."""
-    seen: np.ndarray | None = None
+    seen: np.ndarray
     """(events, outputs) on the user's events."""
-    precision: ChosenPrecision = field(default_factory=ChosenPrecision)
+    precision: ChosenPrecision
+
+    def with_output_shapes(self, graph: Graph) -> Graph:
+        """hls4ml drops a last reshape."""
+        shapes = {layer["name"]: layer["event_shape"] for layer in self.layers}
+        wanted = dict(zip(graph.output_names, (shapes[name] for name in self.outputs), strict=True))
+        nodes = (replace(node, shape=wanted.get(node.name, node.shape)) for node in graph.nodes)
+        return Graph(tuple(nodes), graph.output_names)
 
 
 def dense_entry(weights: np.ndarray, bias: np.ndarray | None, shape: tuple[int, ...]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from hls4ml.model.types import NamedType
+from scipy import special
 
 from blindmap.graph import Format, Overflow, Rounding
 from blindmap.hls import spatial
@@ -21,6 +22,7 @@ THRESHOLD_FRACTION = 20
 # Integer bits past which ELU, GELU and their like are straight.
 _LINEAR_FROM = 4
 _ZOOM_BITS = 6
+TABLE_MARGIN = 16
 _NEAREST = Rounding.RND_CONV, Overflow.SAT
 
 
@@ -35,6 +37,14 @@ def clip(net: Builder, x: Tensor, low: float, high: float) -> Tensor:
     if np.isfinite(low):
         x = net.affine(net.relu(net.affine(x, shift=-low)), shift=low) if low else net.relu(x)
     return net.affine(net.relu(net.affine(x, -1, high)), -1, high) if np.isfinite(high) else x
+
+
+def relu(net: Builder, x: Tensor, slope: float, cap: float | None, threshold: float) -> Tensor:
+    """Keras's."""
+    if threshold:
+        raise net.refuse(f"is a ReLU that jumps at {threshold:g}, which is not supported. Use threshold=0")
+    x = leaky(net, x, slope) if slope else net.relu(x)
+    return x if cap is None else clip(net, x, -np.inf, float(cap))
 
 
 def _negative(net: Builder, x: Tensor) -> Tensor:
@@ -64,17 +74,22 @@ def table(
     function: Callable[[np.ndarray], np.ndarray],
     positive: bool = False,
     exact_bits: int = MAX_EXACT_TABLE_BITS,
+    limit: float = np.inf,
 ) -> Tensor:
     """Exact if a narrow quantizer comes before, and the values are fixed-point or a quantizer comes after.
 
     With `positive`, the function need not be defined below 0, and a pole at 0 takes its neighbour's value.
+    Past `limit`, whatever follows saturates anyway.
     """
+    if ideal := net.evaluated(x, lambda v: function(v.ravel().astype(np.float32))):
+        return ideal
     approximation = net.approximation
 
     def values_of(of: Format) -> np.ndarray:
         reals = (np.arange(1 << of.width) - (of.signed << (of.width - 1))) * of.step
         with np.errstate(all="ignore"):
             values = np.array(function((np.abs(reals) if positive else reals).astype(np.float32)), np.float64)
+        values = values.clip(-limit, limit)
         if positive and not np.isfinite(values[zero := int(np.argmax(reals == 0))]):
             values[zero] = values[(zero + 1) % len(values)]
         if not np.isfinite(values).all():
@@ -84,6 +99,10 @@ def table(
     if x.format and x.format.width <= exact_bits:
         return _rounded_table(net, x, x.format, values_of(x.format), name)
     whole = derived_format(x.values, approximation)
+    if not positive and np.isfinite(seen := x.values.seen).all() and seen.size:
+        # An exponential's values in the margin of its input would leave no bits for those that events have.
+        ends = np.abs(function(np.array([seen.min(), 0, seen.max()], np.float32)))
+        limit = min(limit, TABLE_MARGIN * max(float(np.nan_to_num(ends).max()), 1))
     is_smooth = not (approximation.precision or name.startswith("quantized"))
     if is_smooth and not positive and whole.integer > _LINEAR_FROM and (slope := _far_slope(function)):
         # Such as a GELU: a table of what it adds to a ReLU need not span a large input.
@@ -158,6 +177,8 @@ def softmax(net: Builder, x: Tensor, axis: int) -> Tensor:
     """hls4ml reads its tables by their inputs' top bits, so each input is cut to the range that matters."""
     net.depart("a softmax is approximated with tables")
     axis %= len(x.shape)
+    if ideal := net.evaluated(x, lambda v: special.softmax(v, axis + 1)):
+        return ideal
     if net.approximation.events is not None and net.approximation.bits > MAX_EXACT_TABLE_BITS:
         return _fine_softmax(net, x, axis)
     sum_integer = x.shape[axis].bit_length()

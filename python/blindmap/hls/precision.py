@@ -1,7 +1,7 @@
 """Formats for values that no quantizer bounds: as the user gave them, or derived.
 
 Integer bits come from range analysis, or from the user's events with a margin, whichever is fewer. Fraction
-bits are the fewest that keep the outputs inside the error budget on those events.
+bits are the fewest that keep the outputs inside the error budget, on typical events and on the tail.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,20 +14,19 @@ from blindmap.errors import InputError
 from blindmap.graph import Format, Overflow, Rounding
 from blindmap.graph.format import fraction_bits
 from blindmap.graph.model import MAX_PORT_WIDTH
+from blindmap.hls.event_sample import FAR_OUT, Errors, Yardstick
 from blindmap.hls.exactness import DEFAULT_PRECISION, Approximation
 from blindmap.hls.values import Values
 
 Precisions = str | Iterable[str] | Mapping[str, str] | None
 EVERY_INPUT = "input"
+AS_GIVEN = "as given"
 INPUT_MARGIN, LAYER_MARGIN = 2, 4
 MAX_DERIVED_WIDTH, COUNT_BITS = 48, 24
-SAMPLED_EVENTS = 1024
-# The budget holds for the first share of outputs, and FAR_OUT times it for the second: a later quantizer
-# turns a few tiny errors into a whole step.
-BUDGETED_SHARE, RARE_SHARE = 0.95, 0.995
+# Fewer events could be whole numbers by chance.
+FEWEST_COUNTED = 32
 # Significant bits to try. The last few pass what RTL takes, so they serve only where the others are far out.
 USUAL_BITS, WIDE_BITS = (8, 10, 12, 14, 16, 18, 20), (24, 30, 36)
-FAR_OUT = 10
 _NEAREST = Rounding.RND_CONV, Overflow.SAT
 Built = TypeVar("Built")
 
@@ -44,6 +43,8 @@ class ChosenPrecision:
     """Where they come from, in words."""
     error: float | None = None
     """On the events: what 95% of the outputs stay within, as a share of each output's standard deviation."""
+    tail_error: float | None = None
+    """The same for the highest-scoring events, whose scores must also be told apart."""
 
     def __str__(self) -> str:
         shown = [f"{name} {str(to).partition(',AP')[0]}>" for name, to in list(self.formats.items())[:12]]
@@ -52,6 +53,8 @@ class ChosenPrecision:
         if self.constant_bits:
             shown.append(f"unquantized weights up to {self.constant_bits} bits")
         error = "" if self.error is None else f" 95% of outputs are within {self.error:.2g} of their spread."
+        if self.tail_error is not None:
+            error = f"{error[:-1]}, and of the highest-scoring events within {self.tail_error:.2g}."
         return f"Precision {self.basis}: {', '.join(shown)}.{error}"
 
 
@@ -65,26 +68,6 @@ def parse_precisions(given: Precisions) -> tuple[Format | None, dict[str, Format
     if len(named) < len(parts):
         raise InputError("Two precisions are given for the same values. Write NAME=TYPE for a layer's own.")
     return named.pop("", None), named
-
-
-def sample_events(count: int, blocks: Iterable[np.ndarray]) -> np.ndarray:
-    """(events, inputs) float64: some from all over, and those in which an input is most extreme.
-
-    `blocks` are (events, inputs), and hold `count` events in all. Where they are cut makes no difference.
-    """
-    stride, seen = -(-count // SAMPLED_EVENTS), 0
-    some, found = list[np.ndarray](), list[np.ndarray]()
-    for rows in blocks:
-        some.append(np.array(rows[-seen % stride :: stride], np.float64))
-        seen += len(rows)
-        block = np.vstack([*found, np.asarray(rows, np.float64)])
-        if len(block := block[np.isfinite(block).all(axis=1)]):
-            loudest = np.argsort(-np.abs(block).max(axis=0))[: SAMPLED_EVENTS // 4]
-            found = [block[np.unique(np.abs(block[:, loudest]).argmax(axis=0))]]
-    if not found:
-        raise InputError("Every event holds a NaN or an infinity.")
-    events = np.vstack([*some, *found])
-    return events[np.isfinite(events).all(axis=1)].astype(np.float32).astype(np.float64)
 
 
 def integer_bits(magnitude: float) -> int:
@@ -109,8 +92,8 @@ def derived_format(values: Values, approximation: Approximation, is_input: bool 
     spreads = seen.std(axis=0)
     spreads = spreads[spreads > np.abs(seen).max(axis=0) * 2.0**-23]
     fraction = approximation.bits - integer_bits(np.median(spreads) if spreads.size else largest)
-    # Counts are kept whole. A few events could be whole by chance.
-    if is_input and len(seen) >= 32:
+    # Counts are kept whole.
+    if is_input and len(seen) >= FEWEST_COUNTED:
         exact = max(fraction_bits(seen), 0)
         fraction = 0 if not exact and integer < COUNT_BITS else min(fraction, exact)
     return Format(
@@ -135,32 +118,17 @@ def covering_format(formats: Sequence[Format]) -> Format | None:
     return Format(True, integer + (False in wraps), fraction, Rounding.TRN, overflow)
 
 
-def output_error(got: np.ndarray, expected: np.ndarray) -> float:
-    """The least budget that every output keeps to, in its own standard deviations."""
-    floor = max(0.05 * expected.std(), np.abs(expected).max() * 2.0**-14, np.finfo(float).tiny)
-    spreads = np.maximum(expected.std(axis=0), floor)
-    # Outputs that vary only by float32's rounding have no spread to resolve, so their size serves.
-    if np.ptp(expected, axis=0).max() <= np.abs(expected).max() * 2.0**-20:
-        spreads = np.maximum(spreads, np.abs(expected).max())
-    usual, rare = (
-        np.quantile(np.abs(got - expected), [BUDGETED_SHARE, RARE_SHARE], axis=0, method="lower") / spreads
-    )
-    return float(max(usual.max(), rare.max() / FAR_OUT))
-
-
 def fewest_bits(
-    build: Callable[[int], tuple[Built, np.ndarray]], expected: np.ndarray, budget: float
-) -> tuple[Built, float]:
+    build: Callable[[int], tuple[Built, np.ndarray]], yardstick: Yardstick, budget: float
+) -> tuple[Built, Errors]:
     """`build(bits)` gives a design and its outputs. Takes the first in budget, or one near the best."""
-    if not np.isfinite(expected).all():
-        raise InputError("The model gives NaN or infinity on these events, so no precision can follow it.")
-    tried: list[tuple[Built, float]] = []
+    tried: list[tuple[Built, Errors]] = []
     for bits in (*USUAL_BITS, *WIDE_BITS):
-        if bits in WIDE_BITS and tried[-1][1] <= FAR_OUT * budget:
+        if bits in WIDE_BITS and max(tried[-1][1]) <= FAR_OUT * budget:
             break
         built, outputs = build(bits)
-        tried.append((built, output_error(outputs, expected)))
-        if tried[-1][1] <= budget:
+        tried.append((built, yardstick.errors(outputs)))
+        if max(tried[-1][1]) <= budget:
             return tried[-1]
-    best = min(error for _, error in tried)
-    return next((each for each in tried if each[1] <= 1.5 * best), tried[len(USUAL_BITS) // 2 + 1])
+    best = min(max(errors) for _, errors in tried)
+    return next((each for each in tried if max(each[1]) <= 1.5 * best), tried[len(tried) // 2])

@@ -12,7 +12,7 @@ from blindmap.hls.builder import Builder, Tensor
 
 # ONNX's gates in Keras's order.
 _GATES = {"GRU": [0, 1, 2], "LSTM": [0, 2, 3, 1], "RNN": [0]}
-_UNREAD = {"clip", "input_forget", "layout", "activation_alpha"}
+_ACTIVATIONS = {"GRU": [b"Sigmoid", b"Tanh"], "LSTM": [b"Sigmoid", b"Tanh", b"Tanh"], "RNN": [b"Tanh"]}
 
 
 def read_recurrent(
@@ -25,12 +25,13 @@ def read_recurrent(
 ) -> list[Tensor]:
     padded: list[Any] = [*constants, *[None] * (4 - len(constants))]
     _, kernels, recurrents, biases, *rest = padded
-    activations = set(settings.get("activations", ())) - ({b"Tanh"} if kind == "RNN" else set())
-    is_plain = len(given) == 1 and not any(each is not None and each.any() for each in rest)
-    if not is_plain or activations or any(settings.get(name) for name in _UNREAD) or shapes[0][1] != 1:
-        raise net.refuse(
-            "has a first state, sequence lengths or activations of its own, which is not supported"
-        )
+    usual = _ACTIVATIONS[kind] * len(kernels)
+    if settings.get("activations", usual)[: len(usual)] != usual:
+        raise net.refuse("has activations of its own, which is not supported")
+    if len(given) > 1 or any(each is not None and each.any() for each in rest):
+        raise net.refuse("has a first state, sequence lengths or peepholes, which is not supported")
+    if shapes[0][1] != 1:
+        raise net.refuse("works across events. In torch, give it batch_first=True")
     x, units = net.reshape(given[0], (shapes[0][0], shapes[0][2])), settings["hidden_size"]
     order, sequences, states = places((len(_GATES[kind]), units))[_GATES[kind]].ravel(), [], []
     for direction, (kernel, recurrent) in enumerate(zip(kernels, recurrents, strict=True)):

@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from blindmap.graph import Format, Overflow, Rounding
 from blindmap.graph.casting import limit_codes
+from blindmap.graph.format import fraction_bits
 
 _ROUNDED: dict[Rounding, Callable[[np.ndarray], np.ndarray]] = {
     Rounding.TRN: np.floor,
@@ -55,6 +56,26 @@ def propagate(entry: dict[str, Any], shape: tuple[int, ...], operands: Sequence[
     if bounds is None or seen is None:
         bounds, seen = np.full((2, *shape), np.nan), np.full((len(operands[0].seen), *shape), np.nan)
     return Values(bounds.reshape(2, *shape), seen.reshape(len(seen), *shape))
+
+
+def fraction_of(entry: dict[str, Any]) -> int | None:
+    """The fraction bits that hold an entry's values exactly, if quantizers fix those."""
+    if to := entry.get("format"):
+        return int(to.fraction)
+    own = [to.fraction for to, _, _ in entry.get("groups", ()) if to]
+    if own and len(own) == len(entry["groups"]):
+        return max(own)
+    if "table_data" in entry:
+        return fraction_bits(entry["table_data"])
+    given = [each for each in map(fraction_of, entry["inputs"]) if each is not None]
+    if not given or len(given) < len(entry["inputs"]) or entry["class_name"] == "Softmax":
+        return None
+    multiplies = entry["class_name"] in ("Dot", "Einsum") or entry.get("op") == "multiply"
+    factors = sum(
+        fraction_bits(entry[key]) for key in ("weight_data", "depthwise_data", "scale_data") if key in entry
+    )
+    bias = [] if entry.get("bias_data") is None else [fraction_bits(entry["bias_data"])]
+    return max([(sum if multiplies else max)(given) + factors, *own, *bias])
 
 
 def _propagated(entry: dict[str, Any], operands: Sequence[Values]) -> tuple[np.ndarray, np.ndarray] | None:

@@ -15,7 +15,7 @@ from blindmap.metrics.measurement import Measurement
 from blindmap.metrics.pooling import pooled
 from blindmap.metrics.rates import DEFAULT_ALPHAS, events_needed, hertz, shortfall
 from blindmap.metrics.results import Analysis, OperatingPoint
-from blindmap.metrics.sample import as_numbers, as_weights
+from blindmap.metrics.sample import as_numbers, as_scores, as_weights
 from blindmap.metrics.turn_on import turn_ons
 
 MAX_SEARCHED = 64
@@ -166,7 +166,7 @@ def _oriented_columns(
         raise InputError(f"Give 1 to {MAX_SELECTORS} selectors, not {len(scores):,}.")
     columns = {}
     for name, values in scores.items():
-        column = as_numbers(values, f"The score {name!r}")
+        column = as_scores(values, f"The score {name!r}")
         require_length(column, events, f"The score {name!r}")
         columns[name] = -column if name in low else column
     return columns

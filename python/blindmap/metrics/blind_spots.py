@@ -74,7 +74,10 @@ def _questions(analysis: Analysis, events: Events, partner: str) -> Iterator[_Qu
 
     def kept(selector: str, alpha: float) -> np.ndarray:
         sign = -1 if selector in analysis.low_is_anomalous else 1
-        return events.evaluation(selector, partner).values > sign * rows[selector, alpha].threshold
+        cut = rows[selector, alpha].threshold
+        return events.evaluation(selector, partner).values > (
+            sign * np.longdouble(cut.whole) if cut.whole else sign * cut
+        )
 
     sample = events.evaluation(analysis.selectors[0], partner)
     weights = np.ones(sample.size) if sample.weights is None else sample.weights

@@ -26,9 +26,9 @@ def distributions(
         written = finite if sign > 0 else -finite
         least_positive = written.min(initial=least_positive, where=written > 0)
     shown = [end for end in ends if abs(end) < 1e300] or [0.0]
-    low, high = min(shown), max(shown)
+    low, high = float(min(shown)), float(max(shown))
     # Fixed-point scores reach zero, which joins the first bin of a logarithmic axis.
-    start = least_positive if low == 0 else low
+    start = float(least_positive) if low == 0 else low
     # A probability's threshold lies near 1, which a logarithmic axis would hide.
     logarithmic = bool(0 < start < high / WIDE and not 0.9 < high <= 1)
     if high - low <= 1e-12 * abs(high):

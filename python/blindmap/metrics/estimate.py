@@ -34,12 +34,16 @@ class Estimate(float):
     """The least and greatest that the quantity can be."""
     by_seed: tuple[float, ...] = ()
     """Each training's value, if it is their mean."""
+    whole: int | None = None
+    """Its value, if that is an integer score which a float rounds."""
 
     @classmethod
     def from_draws(cls, value: float, draws: np.ndarray, bounds: Bounds = SHARE) -> Self:
         """From the observed value and its `DRAWS` resampled ones."""
         estimate = cls(np.clip(value, *bounds))
         estimate.bounds = bounds
+        if isinstance(value, np.longdouble) and np.isfinite(value) and value != float(value):
+            estimate.whole = int(value)
         estimate.draws = np.sort(np.clip(draws, *bounds))
         low, high = float(estimate.draws[_END - 1]), float(estimate.draws[-_END])
         # The estimate comes first, so that an undefined one has an undefined interval.

@@ -242,6 +242,10 @@ def _plain(value: Any) -> Any:
         return _record(value)
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
+    if isinstance(value, np.longdouble):
+        return _plain(float(value)) if value == float(value) else int(value)
+    if isinstance(value, Estimate) and value.whole is not None:
+        return value.whole
     if isinstance(value, float):
         if math.isinf(value):
             return "Infinity" if value > 0 else "-Infinity"

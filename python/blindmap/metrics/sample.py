@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from blindmap.errors import InputError
+from blindmap.reals import as_reals
 
 COUNT, WEIGHT, SQUARES = range(3)
 # Sums of weights round, and a budget that is met exactly must still count as met.
@@ -19,7 +20,12 @@ ROUNDING = 1 + 1e-10
 
 
 def as_numbers(values: ArrayLike, what: str) -> np.ndarray:
-    """One float64 an event. NaN is refused, because dropping it would bias every rate."""
+    """`as_scores`, always in float64."""
+    return as_scores(values, what).astype(np.float64, copy=False)
+
+
+def as_scores(values: ArrayLike, what: str) -> np.ndarray:
+    """One float an event. NaN is refused, because dropping it would bias every rate."""
     if np.ma.is_masked(values):
         raise InputError(f"{what} has masked entries. Fill or remove those events.")
     array = np.asarray(values)
@@ -29,7 +35,7 @@ def as_numbers(values: ArrayLike, what: str) -> np.ndarray:
         array = array[:, 0]
     if array.ndim != 1:
         raise InputError(f"{what} must have one number an event, but the shape is {array.shape}.")
-    array = array.astype(np.float64, copy=False)
+    array = as_reals(array, what)
     if array.size and np.isnan(array.min()):
         missing = np.flatnonzero(np.isnan(array))
         raise InputError(
@@ -65,7 +71,7 @@ class ScoreSample:
 
     @classmethod
     def checked(cls, scores: ArrayLike, weights: ArrayLike | None, role: str, sign: int = 1) -> "ScoreSample":
-        column = as_numbers(scores, f"The {role} score")
+        column = as_scores(scores, f"The {role} score")
         sample = cls(column if sign > 0 else -column, as_weights(weights, len(column), f"The {role} weight"))
         if sample.total[WEIGHT] <= 0:
             raise InputError(
@@ -138,4 +144,4 @@ class ScoreSample:
             events = math.floor(budget)
         else:
             events = int(np.searchsorted(self._most_above, budget, side="right")) - 1
-        return float(self.ascending[np.clip(self.size - 1 - events, 0, self.size - 1)])
+        return self.ascending[np.clip(self.size - 1 - events, 0, self.size - 1)].item()

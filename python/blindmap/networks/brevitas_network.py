@@ -4,7 +4,7 @@ A module in float64 is run in float64, and so stays exact where its sums pass fl
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from math import prod
@@ -16,6 +16,7 @@ import torch
 
 from blindmap.errors import InputError, brief
 from blindmap.networks.brevitas_export import PlainOutputs, corrected_export, plain_tensors
+from blindmap.networks.network import mostly_equal
 from blindmap.networks.qonnx_network import QonnxNetwork
 from blindmap.quiet import natively_quiet, quietly
 
@@ -25,11 +26,10 @@ with quietly():
     from brevitas.proxy.runtime_quant import ActQuantProxyFromInjectorBase
 
 BATCH_EVENTS = 1 << 15
-CHECKED_EVENTS = 16
 
 
 class BrevitasNetwork:
-    suffix = ".onnx"
+    suffix, scores_batches = ".onnx", True
 
     def __init__(self, module: Any, input_shape: tuple[int, ...] | None = None) -> None:
         self.name = type(module).__name__
@@ -62,27 +62,31 @@ class BrevitasNetwork:
             node.name = node.name.replace(f"/{PlainOutputs.SCOPE}/", "/", 1).replace(
                 f"/{PlainOutputs.SCOPE}.", "/"
             )
-        exported = QonnxNetwork(proto, self.name)
-        self._require_same(exported)
-        return exported
+        return QonnxNetwork(proto, self.name)
 
-    def _require_same(self, exported: QonnxNetwork) -> None:
+    @property
+    def takes_batches(self) -> bool:
+        return self._exported.takes_batches
+
+    def tensors(self, rows: np.ndarray) -> dict[Hashable, np.ndarray]:
+        return self._exported.tensors(rows)
+
+    def require_same(self, rows: np.ndarray, outputs: np.ndarray) -> None:
         """The forward pass is what was trained, so an export that computes something else is refused."""
-        rng, is_id = np.random.default_rng(0), torch.int64 in self._types
-        rows = rng.normal(size=(CHECKED_EVENTS, self._size)) * np.geomspace(0.1, 10, CHECKED_EVENTS)[:, None]
-        rows = (rows > 0 if is_id else rows).astype(np.float32)
-        ours = self.predict(rows)
-        if not np.array_equal(ours, self.predict(rows), equal_nan=True):
+        if not np.array_equal(outputs, self.predict(rows), equal_nan=True):
             raise InputError(
                 "The model is random at inference, as with stochastic rounding. Round to nearest."
             )
-        if _mostly_equal(ours, exported.predict(rows)):
+        if mostly_equal(outputs, self._exported.predict(rows)):
             return
-        own, theirs = self.trace(rows), exported.trace(rows)
-        layer = next((n for n in own if n in theirs and not _mostly_equal(own[n], theirs[n])), "the output")
+        own, theirs = self._watched(rows, _is_a_part), self._exported.trace(rows)
+        # A module's last node has its result.
+        theirs |= {name.partition(":")[0]: values for name, values in theirs.items()}
+        layer = next((n for n in own if n in theirs and not mostly_equal(own[n], theirs[n])), "the output")
         raise InputError(
-            f"Brevitas's export differs from the model's forward pass, first at {layer!r}. Use another "
-            "quantizer there, and no branch that depends on the event."
+            f"The model's export differs from its forward pass, first at {layer!r}. The export drops some "
+            "settings, such as a pool's divisor_override, and any branch that depends on the event. Build "
+            "that layer in another way."
         )
 
     @property
@@ -109,7 +113,10 @@ class BrevitasNetwork:
             return np.concatenate([_rows(self.module(*self._inputs(each)), len(each)) for each in batches])
 
     def trace(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """The activation quantizers, and the weighted layers that end without one."""
+        """The activation quantizers, the weighted layers that end without one."""
+        return self._watched(rows, _is_a_layer)
+
+    def _watched(self, rows: np.ndarray, is_watched: Callable[[Any], bool]) -> dict[str, np.ndarray]:
         layers: dict[str, np.ndarray] = {}
 
         def watch(name: str, module: Any) -> Any:
@@ -118,7 +125,7 @@ class BrevitasNetwork:
 
             return module.register_forward_hook(record)
 
-        hooks = [watch(name, module) for name, module in self.module.named_modules() if _is_a_layer(module)]
+        hooks = [watch(name, module) for name, module in self.module.named_modules() if is_watched(module)]
         try:
             self.predict(rows)
         finally:
@@ -147,14 +154,14 @@ def _is_a_layer(module: Any) -> bool:
     return isinstance(module, ActQuantProxyFromInjectorBase) and module.is_quant_enabled
 
 
+def _is_a_part(module: Any) -> bool:
+    """Also torch's own layers, but for the recurrent ones, which have events on their second axis."""
+    is_torchs = type(module).__module__.startswith("torch.") and not isinstance(module, torch.nn.RNNBase)
+    return _is_a_layer(module) or (is_torchs and next(module.children(), None) is None)
+
+
 def _rows(output: Any, events: int) -> np.ndarray:
     return np.hstack([tensor.reshape(events, -1).numpy() for tensor in plain_tensors(output)])
-
-
-def _mostly_equal(a: np.ndarray, b: np.ndarray) -> bool:
-    """Float sums in another order can tip a quantizer now and then."""
-    close = a.shape == b.shape and np.isclose(a, b, 1e-4, 1e-4 * np.abs(a).max(), equal_nan=True)
-    return bool(np.mean(close) >= 0.9)
 
 
 def _is_embedded(module: Any, shapes: list[Any], number: int) -> bool:

@@ -1,5 +1,6 @@
 """A Keras 3 model with QKeras quantizers."""
 
+from collections.abc import Hashable, Iterator
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ BATCH_VALUES = 1 << 21
 
 
 class KerasNetwork:
-    suffix = ".keras"
+    suffix, scores_batches, takes_batches = ".keras", True, True
 
     def __init__(self, model: Any) -> None:
         if not getattr(model, "built", False) or not getattr(model, "inputs", None):
@@ -36,7 +37,7 @@ class KerasNetwork:
 
     def trace(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         functional = getattr(self.model, "_functional", self.model)
-        calls = [call for calls in functional._nodes_by_depth.values() for call in calls if not call.is_input]
+        calls = calls_of(functional)
         names = [call.operation.name for call in calls]
         # A layer that is called twice has no one value under its name.
         once = {
@@ -45,21 +46,56 @@ class KerasNetwork:
         probe = keras.Model(functional.inputs, list(once.values()))
         return dict(zip(once, self._forward(probe, rows), strict=True))
 
+    def tensors(self, rows: np.ndarray) -> dict[Hashable, np.ndarray]:
+        with quietly():
+            found = _tensors(self.model, self._inputs(rows), ())
+            return {key: keras.ops.convert_to_numpy(y).reshape(len(rows), -1) for key, y in found}
+
+    def require_same(self, rows: np.ndarray, outputs: np.ndarray) -> None:
+        """The user's own model is what is read."""
+
     def without_quantizers(self) -> "KerasNetwork":
         return KerasNetwork(without_quantizers(self.model))
 
-    def _forward(self, model: Any, rows: np.ndarray) -> list[np.ndarray]:
-        model = getattr(model, "_functional", model)
-        shapes = [tensor.shape[1:] for tensor in model.inputs]
-        parts = np.split(rows, np.cumsum([prod(shape) for shape in shapes])[:-1], axis=1)
-        inputs = [
-            x.reshape(-1, *port.shape[1:]).astype(port.dtype)
-            for x, port in zip(parts, model.inputs, strict=True)
+    def _inputs(self, rows: np.ndarray) -> list[np.ndarray]:
+        ports = self.model.inputs
+        parts = np.split(rows, np.cumsum([prod(port.shape[1:]) for port in ports])[:-1], axis=1)
+        return [
+            x.reshape(-1, *port.shape[1:]).astype(port.dtype) for x, port in zip(parts, ports, strict=True)
         ]
+
+    def _forward(self, model: Any, rows: np.ndarray) -> list[np.ndarray]:
+        inputs = keras.tree.pack_sequence_as(
+            getattr(model, "_functional", model)._inputs_struct, self._inputs(rows)
+        )
         # Eagerly, since a graph compiler may reorder the float arithmetic inside a quantizer.
         with quietly():
-            outputs = model(keras.tree.pack_sequence_as(model._inputs_struct, inputs), training=False)
+            outputs = model(inputs, training=False)
         return [keras.ops.convert_to_numpy(y).reshape(len(rows), -1) for y in keras.tree.flatten(outputs)]
+
+
+def is_nested(layer: Any) -> bool:
+    return hasattr(getattr(layer, "_functional", layer), "_nodes_by_depth")
+
+
+def calls_of(model: Any) -> list[Any]:
+    """Each call of a layer or an operation, from the inputs on."""
+    by_depth = sorted(getattr(model, "_functional", model)._nodes_by_depth.items(), reverse=True)
+    return [call for _, calls in by_depth for call in calls if not call.is_input]
+
+
+def _tensors(model: Any, inputs: list[Any], within: tuple[int, ...]) -> Iterator[tuple[Hashable, Any]]:
+    """From one call of the whole model, so that masks pass between its layers."""
+    model, calls = getattr(model, "_functional", model), calls_of(model)
+    made = [y for call in calls for y in call.outputs]
+    outputs = keras.tree.flatten(keras.Model(model.inputs, made)(inputs, training=False)) if made else []
+    values = dict(zip(map(id, [*model.inputs, *made]), [*inputs, *outputs], strict=True))
+    for call in calls:
+        if is_nested(call.operation):
+            yield from _tensors(
+                call.operation, [values[id(x)] for x in call.input_tensors], (*within, id(call))
+            )
+        yield from (((*within, id(y)), values[id(y)]) for y in call.outputs)
 
 
 def without_quantizers(model: Any) -> Any:

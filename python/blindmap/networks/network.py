@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from blindmap.errors import InputError
+from blindmap.errors import BlindmapError, InputError, brief
 
 MAX_MODEL_BYTES = 256 << 20
 CONVERTERS = ("hls4ml", "keras", "tensorflow", "qkeras-v3", "hgq2", "onnx", "qonnx", "conifer", "numpy")
@@ -30,11 +30,25 @@ class Network(Protocol):
     def model(self) -> Any:
         """What hls4ml converts: the Keras model, or the QONNX one."""
 
+    @property
+    def scores_batches(self) -> bool:
+        """Whether `predict` takes many events at once, so that it is quick."""
+
+    @property
+    def takes_batches(self) -> bool:
+        """The same for `tensors`."""
+
     def predict(self, rows: np.ndarray) -> np.ndarray:
         """The framework's own forward pass."""
 
     def trace(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """(events, size) values of the layers, by the names that the fixed-point graph gives them."""
+
+    def tensors(self, rows: np.ndarray) -> dict[Hashable, np.ndarray]:
+        """(events, size) values of every tensor of `model`, by the keys that its reader gives them."""
+
+    def require_same(self, rows: np.ndarray, outputs: np.ndarray) -> None:
+        """Refuse a `model` that differs from what the user gave. `outputs` are from `predict`."""
 
     def without_quantizers(self) -> "Network":
         """The same weights, unquantized."""
@@ -79,6 +93,28 @@ class SavedNetwork:
     def _file(self) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix="blindmap-") as folder:
             yield Path(folder) / f"model{self.suffix}"
+
+
+@contextmanager
+def own_call(name: str) -> Iterator[None]:
+    """The user's framework runs here, and raises whatever its parts do."""
+    try:
+        yield
+    except BlindmapError:
+        raise
+    except Exception as error:
+        raise InputError(f"{name} cannot be run by its own framework: {brief(error)}") from error
+
+
+def mostly_equal(expected: np.ndarray, got: np.ndarray) -> bool:
+    """Float sums in another order can tip a quantizer now and then."""
+    if expected.shape != got.shape:
+        return False
+    finite = np.isfinite(expected).all(axis=1)
+    expected, errors = expected[finite], np.abs(got[finite] - expected[finite])
+    sizes = np.abs(expected).max(axis=1, keepdims=True)
+    errors /= np.maximum(sizes, np.median(sizes) + np.finfo(np.float32).tiny) if len(sizes) else 1
+    return not len(sizes) or bool(np.mean(errors <= 1e-3) >= 0.9 and np.mean(errors <= 0.1) >= 0.98)
 
 
 def is_from(model: object, package: str) -> bool:

@@ -1,7 +1,8 @@
 """A QONNX model, run by qonnx's own executor."""
 
 import copy
-from functools import cached_property
+from collections.abc import Hashable, Mapping
+from functools import cached_property, partial
 from itertools import count
 from math import prod
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx.helper import make_node
 from onnx.reference import ReferenceEvaluator
 from qonnx.core.modelwrapper import ModelWrapper
@@ -18,12 +20,16 @@ from qonnx.transformation.general import GiveUniqueParameterTensors
 from qonnx.transformation.infer_shapes import InferShapes
 
 from blindmap.errors import InputError, brief
+from blindmap.networks.network import mostly_equal
 from blindmap.quiet import natively_quiet, quietly
 
 QUANTIZERS = ("Quant", "IntQuant", "BipolarQuant", "Trunc")
 # Before this, every weight had to be an input too.
 OLDEST_IR = 4
 BATCH_EVENTS = 8192
+SAVED_EVENTS = 16
+_CHANNELS_LAST = "qonnx.custom_op.channels_last"
+_ROUNDINGS = ("ROUND", "HALF_EVEN", "CEIL", "FLOOR", "UP", "DOWN", "HALF_UP", "HALF_DOWN")
 # Scopes that Brevitas adds under the module that the user wrote.
 _INNER_SCOPES = ("act_quant", "export_handler", "activation_impl")
 
@@ -35,18 +41,27 @@ class QonnxNetwork:
         self.name = name
         proto.ir_version = max(proto.ir_version, OLDEST_IR)
         _name_after_modules(proto.graph.node)
-        _to_channels_first(proto.graph)
         for node in proto.graph.node:
             # qonnx imports the Python module that a domain names, so none comes from the file.
             if node.op_type in QUANTIZERS:
                 node.domain = "qonnx.custom_op.general"
+                _name_rounding(node)
             elif node.op_type in ("QuantizeLinear", "DequantizeLinear"):
                 raise InputError(
                     f"Layer {node.name!r} is a {node.op_type}, so this is a QCDQ export. Export the model "
                     "with brevitas.export.export_qonnx."
                 )
-            elif node.domain not in ("", "ai.onnx"):
-                raise InputError(f"Layer {node.name!r} is a {node.op_type}, which is not supported.")
+            elif node.domain not in ("", "ai.onnx", _CHANNELS_LAST):
+                raise InputError(
+                    f"Layer {node.name!r} is a {node.op_type} of {node.domain!r}, which is not supported. "
+                    "Only ONNX's and QONNX's own operators are."
+                )
+        # ONNX lets a port be described twice, and qonnx does not.
+        ports = {each.name for each in (*proto.graph.input, *proto.graph.output)}
+        for each in [x for x in proto.graph.value_info if x.name in ports]:
+            proto.graph.value_info.remove(each)
+        self._as_saved = copy.deepcopy(proto)
+        _to_channels_first(proto.graph)
         try:
             with quietly():
                 self.model = _batched(ModelWrapper(proto).transform(GiveUniqueParameterTensors()), 1)
@@ -74,14 +89,48 @@ class QonnxNetwork:
         onnx.save(self.model.model, path)
 
     def predict(self, rows: np.ndarray) -> np.ndarray:
-        size, outputs = BATCH_EVENTS if self._takes_batches else 1, [x.name for x in self.model.graph.output]
-        made = (self._execute(rows[first : first + size], outputs) for first in range(0, len(rows), size))
-        return np.concatenate([np.hstack(list(each.values())) for each in made])
+        return np.hstack(list(self._values(rows, [x.name for x in self.model.graph.output]).values()))
 
     def trace(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        names = {node.output[0]: node.name for node in self.model.graph.node if node.output[0]}
-        made = [self._execute(row[None], list(names)) for row in rows]
-        return {name: np.concatenate([each[tensor] for each in made]) for tensor, name in names.items()}
+        values = self.tensors(rows)
+        return {
+            node.name: values[node.output[0]] for node in self.model.graph.node if node.output[0] in values
+        }
+
+    def tensors(self, rows: np.ndarray) -> dict[Hashable, np.ndarray]:
+        wanted = sorted(varying_tensors(self.model))
+        if self.takes_batches:
+            # Inside, events may lie along another axis, as in a recurrent layer.
+            together, alone = self._values(rows, wanted), self._execute(rows[-1:], wanted)
+            if all(_is_close(together[name][-1:], alone[name]) for name in wanted):
+                return dict(together.items())
+        return dict(self._values(rows, wanted, 1).items())
+
+    def require_same(self, rows: np.ndarray, outputs: np.ndarray) -> None:
+        """`model` has one event, folded constants and channels first. The file may have none of those."""
+        rows, outputs = rows[-SAVED_EVENTS:], outputs[-SAVED_EVENTS:]
+        saved, ports = ModelWrapper(copy.deepcopy(self._as_saved)), input_names(self.model)
+        events = (saved.get_tensor_shape(ports[0]) or [1])[0] or 1
+        with natively_quiet():
+            if any(node.op_type in QUANTIZERS or node.domain == _CHANNELS_LAST for node in saved.graph.node):
+                saved = _batched(saved, events)
+                if not all(map(_is_sized, saved.graph.value_info)):
+                    return  # qonnx cannot run it as it is.
+                # It makes a session for each node and event.
+                rows, outputs, run = (
+                    rows[-2:],
+                    outputs[-2:],
+                    lambda feeds: execute_onnx(saved, feeds).values(),
+                )
+            else:
+                run = partial(_session(saved.model).run, None)
+            made = [run(_feeds(self.model, np.tile(row, (events, 1)))) for row in rows]
+        theirs = np.array([np.hstack([np.reshape(y, (events, -1))[0] for y in each]) for each in made])
+        if not mostly_equal(theirs, outputs):
+            raise InputError(
+                f"{self.name} gives other outputs for one event than for its batch of {events}. Export it "
+                "for one event, with no layer that works across events."
+            )
 
     def without_quantizers(self) -> "QonnxNetwork":
         proto = onnx.ModelProto()
@@ -93,7 +142,7 @@ class QonnxNetwork:
         return QonnxNetwork(proto, self.name)
 
     @cached_property
-    def _takes_batches(self) -> bool:
+    def takes_batches(self) -> bool:
         """An export may have its one event built into its shapes."""
         size = sum(prod(self.model.get_tensor_shape(port)) for port in input_names(self.model))
         rows, outputs = (
@@ -103,25 +152,87 @@ class QonnxNetwork:
         try:
             with natively_quiet():
                 together, alone = self._execute(rows, outputs), self._execute(rows[1:2], outputs)
-            return all(np.allclose(together[name][1:2], alone[name], 1e-4, 1e-6) for name in outputs)
+            return all(_is_close(together[name][1:2], alone[name]) for name in outputs)
         except Exception:
             return False
 
+    @property
+    def scores_batches(self) -> bool:
+        return self.takes_batches
+
+    def _values(self, rows: np.ndarray, wanted: list[str], size: int | None = None) -> dict[str, np.ndarray]:
+        size = size or (BATCH_EVENTS if self.takes_batches else 1)
+        made = [self._execute(rows[first : first + size], wanted) for first in range(0, len(rows), size)]
+        return {name: np.concatenate([each[name] for each in made]) for name in wanted}
+
     def _execute(self, rows: np.ndarray, wanted: list[str]) -> dict[str, np.ndarray]:
-        with quietly():
-            model, feeds, first = self.model if len(rows) == 1 else _batched(self.model, len(rows)), {}, 0
-            for port in input_names(model):
-                shape, kind = model.get_tensor_shape(port), model.get_tensor_valueinfo(port).type.tensor_type
-                values = rows[:, first : (first := first + prod(shape[1:]))]
-                feeds[port] = values.reshape(shape).astype(
-                    onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)
-                )
-            tensors = execute_onnx(model, feeds, True)
+        with natively_quiet():
+            model = self.model if len(rows) == 1 else _batched(self.model, len(rows))
+            tensors = execute_onnx(model, _feeds(model, rows), True)
         return {name: tensors[name].reshape(len(rows), -1) for name in wanted}
 
 
 def input_names(model: Any) -> list[str]:
     return [x.name for x in model.graph.input if model.get_initializer(x.name) is None]
+
+
+def varying_tensors(model: Any) -> set[str]:
+    """Those that depend on an event's values."""
+    varying = set(input_names(model))
+    for node in model.graph.node:
+        if varying & set(node.input) and node.op_type != "Shape":
+            varying.update(filter(None, node.output))
+    return varying
+
+
+def port_type(model: Any, port: str) -> np.dtype:
+    return onnx.helper.tensor_dtype_to_np_dtype(model.get_tensor_valueinfo(port).type.tensor_type.elem_type)
+
+
+def run_node(node: Any, opset: int, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    """One of ONNX's own operators, in onnxruntime."""
+    helper = onnx.helper
+    inputs = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(values.dtype), values.shape)
+        for name, values in feeds.items()
+    ]
+    graph = helper.make_graph(
+        [node], "node", inputs, list(map(helper.make_empty_tensor_value_info, node.output))
+    )
+    return _session(helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])).run(
+        None, feeds
+    )
+
+
+def _session(proto: Any) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(proto.SerializeToString(), options)
+
+
+def _feeds(model: Any, rows: np.ndarray) -> dict[str, np.ndarray]:
+    feeds, first = {}, 0
+    for port in input_names(model):
+        shape = model.get_tensor_shape(port)[1:]
+        values = rows[:, first : (first := first + prod(shape))]
+        feeds[port] = values.reshape(len(rows), *shape).astype(port_type(model, port))
+    return feeds
+
+
+def _is_close(a: np.ndarray, b: np.ndarray) -> bool:
+    return a.shape == b.shape and np.allclose(a, b, 1e-4, 1e-5 * np.abs(np.nan_to_num(b * 1.0)).max(), True)
+
+
+def _name_rounding(node: Any) -> None:
+    """qonnx does not know Brevitas's name for rounding towards zero."""
+    for setting in (each for each in node.attribute if each.name == "rounding_mode"):
+        setting.s = setting.s.upper().replace(b"ROUND_TO_ZERO", b"DOWN")
+        if (mode := setting.s.decode("ascii", "replace")) not in _ROUNDINGS:
+            raise InputError(
+                f"Layer {node.name!r} has a rounding, {mode}, that no fixed-point format has. Use ROUND, "
+                "FLOOR or ROUND_TO_ZERO."
+            )
 
 
 def _is_sized(tensor: Any) -> bool:
@@ -162,7 +273,7 @@ def _to_channels_first(graph: Any) -> None:
     nodes = []
     for node in graph.node:
         before, after = [], []
-        if node.domain == "qonnx.custom_op.channels_last":
+        if node.domain == _CHANNELS_LAST:
             last, node.domain = shapes.get(node.input[0], 4) - 1, ""
             for place in range(1 + (node.op_type == "Conv")):
                 source, node.input[place] = node.input[place], f"{node.name}:first{place}"

@@ -35,7 +35,8 @@ def retention_tables(analysis: Analysis) -> list[Table]:
             [
                 row.selector,
                 operating_point(analysis, row.alpha),
-                f"{'<' if row.selector in analysis.low_is_anomalous else '>'} {row.threshold:z.7g}",
+                ("< " if row.selector in analysis.low_is_anomalous else "> ")
+                + str(row.threshold.whole or f"{row.threshold:z.7g}"),
                 f"{row.achieved_alpha:.3g}",
                 percent(row.detection),
                 percent(row.assimilation).partition(" [")[0],

@@ -41,6 +41,7 @@ class Runner:
 
     def as_events(self, x: Any) -> np.ndarray:
         """`x` with events along its first axis. Raises InputError if its shape does not fit."""
+        x = self.inputs.in_order(x)
         shape, inputs = tuple(getattr(x, "shape", ())), self.inputs
         if not inputs.is_exact_shape and len(shape) > 1:
             if shape == inputs.shape and shape[1:] != (inputs.size,):

@@ -12,6 +12,7 @@ from blindmap.data.arrays import ArrayHeader, NumpyFile
 from blindmap.data.inputs.file import held
 from blindmap.errors import InputError
 from blindmap.labels import Labels, find, listing
+from blindmap.reals import as_reals
 from blindmap.scores.table import ScoreTable
 
 
@@ -39,7 +40,7 @@ class ArrayTable(ScoreTable):
     def _read_numbers(self, name: str) -> np.ndarray:
         if (dtype := self._headers[name].dtype).kind not in "biuf":
             raise InputError(f"{self.path}: {name!r} holds {held(dtype)}, not numbers.")
-        return np.ravel(self._load(name)).astype(np.float64, copy=False)
+        return as_reals(np.ravel(self._load(name)), f"{self.path}: {name!r}")
 
     def _read_labels(self, name: str) -> Labels:
         return self._load_labels(name) if self._load_labels else Labels.of(np.ravel(self._load(name)))

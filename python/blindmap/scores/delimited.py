@@ -16,6 +16,7 @@ from blindmap.data.inputs.arrow import to_labels
 from blindmap.errors import InputError
 from blindmap.files.delimited import TextRow, find_header, read_rows
 from blindmap.labels import Labels, folded, spelling
+from blindmap.reals import FLOAT64_EXACT, as_reals
 from blindmap.scores.decimal_marks import MARKS, are_ambiguous, are_numbers, as_floats, marks_shown
 from blindmap.scores.table import ScoreTable
 
@@ -91,6 +92,10 @@ class DelimitedTable(ScoreTable):
         written = self._text(name)
         with suppress(pa.ArrowInvalid):
             plain = written.cast(pa.float64())
+            if (pc.max(pc.abs(plain)).as_py() or 0) >= FLOAT64_EXACT:
+                with suppress(pa.ArrowInvalid):
+                    whole = written.cast(pa.int64() if pc.min(plain).as_py() < 0 else pa.uint64())
+                    return as_reals(whole.to_numpy(), f"{self.path}: {name!r}")
             if self._marks_sampled == {"."} or not pc.any(are_ambiguous(written)).as_py():
                 return plain.to_numpy()
         text = _bare(written)

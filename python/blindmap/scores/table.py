@@ -48,7 +48,7 @@ class ScoreTable(ABC):
 
     @abstractmethod
     def _read_numbers(self, name: str) -> np.ndarray:
-        """As float64, with NaN where a value is missing."""
+        """As floats, with NaN where a value is missing."""
 
     @abstractmethod
     def _read_labels(self, name: str) -> Labels:
@@ -68,7 +68,7 @@ class ScoreTable(ABC):
         return self.find(name) if folded(name) in map(folded, self.names) else None
 
     def numbers(self, name: str) -> np.ndarray:
-        """A column as (events,) float64. An empty or NaN cell is refused."""
+        """A column as (events,) float64, or longdouble for integers past 2^53. NaN or no value is refused."""
         name = self.find(name)
         with reading(self.path):
             values = self._read_numbers(name)

@@ -19,24 +19,28 @@ from blindmap.networks.weights_files import weights_beside
 from blindmap.progress import hushed, log
 from blindmap.settings import DESIGN_NAME, StoredDesign
 from blindmap.sources.stated import emulated
+from blindmap.sources.user_events import UserEvents
 
 
 def of_model(
-    file: Path, settings: HlsSettings, approximation: Approximation, convert: Callable[[], Design]
+    file: Path,
+    settings: HlsSettings,
+    approximation: Approximation,
+    events: UserEvents,
+    convert: Callable[[], Design],
 ) -> Design:
-    """Events count only where they set a precision, so an exact model has one entry for all."""
+    """Events count only where they set a precision, so an exact model is converted and checked once."""
     require_model_file(file)
     files = {each.name: each for each in (file, *weights_beside(file)) if each.is_file()}
-    options = vars(approximation) | {"sample": None}
-    key = result_key(files, settings.layers, options, installed_code(*CONVERTERS))
+    key = result_key(files, settings.layers, approximation, installed_code(*CONVERTERS))
 
     def sample_key(design: Design) -> str | None:
         is_derived = design.departures or (design.precision and design.precision.formats)
-        return result_key(approximation.sample(design.graph.input_size)) if is_derived else None
+        return result_key(events.sample(design.inputs.size, design.inputs.names)) if is_derived else None
 
     design, facts = _cached(key, convert, sample_key)
-    if (events := sample_key(design)) != facts["depends_on"]:
-        design, facts = _cached(result_key(key, events), convert, sample_key)
+    if (sample := sample_key(design)) != facts["depends_on"]:
+        design, facts = _cached(result_key(key, sample), convert, sample_key)
     return _as_converted(design, facts)
 
 

@@ -1,14 +1,11 @@
 """The one function that opens a `Design`."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from blindmap.data.network_inputs import Inputs
 from blindmap.data.scaling import Scaling
 from blindmap.deployments.folder import MODEL_FILES, stored_design
 from blindmap.design import Design
@@ -16,21 +13,17 @@ from blindmap.errors import InputError
 from blindmap.files import require_ours
 from blindmap.firmware.folded.engine import Engine
 from blindmap.hls.exactness import DEFAULT_ERROR_BUDGET, Approximation
-from blindmap.hls.precision import Precisions, parse_precisions, sample_events
+from blindmap.hls.precision import Precisions, parse_precisions
 from blindmap.hls.settings import HlsSettings, Target
-from blindmap.networks.network import as_network, is_from
+from blindmap.networks.network import is_from
 from blindmap.progress import log
-from blindmap.settings import DESIGN_NAME, DesignSettings, ProjectSettings
+from blindmap.settings import DESIGN_NAME, ProjectSettings
 from blindmap.sources import graph_cache
 from blindmap.sources.recipes import Trained, trained_recipe
 from blindmap.sources.stated import restated, with_settings
+from blindmap.sources.user_events import UserEvents
 from blindmap.stages.rtl import RtlOptions
-from blindmap.stages.software import FloatStage
 from blindmap.stages.workspace import Workspace
-
-EventBlocks = Callable[[Inputs], tuple[int, Iterable[np.ndarray]]]
-"""Events that are read only if a precision is derived: how many there are, and their rows in parts."""
-_BLOCK_VALUES = 1 << 22
 
 
 def convert(
@@ -74,6 +67,7 @@ def convert(
     `input_shape` (one event's, or a list for several inputs) is for a Brevitas model that does not start
     with a linear layer. `float_model` scores the `float` stage, in place of `model` with its quantizers off.
 
+    A model is compared with its own call, on `events` and on made ones, and refused if it differs.
     Where no quantizer bounds a value, its format is derived: from `events`, shaped as `Design.predict` takes
     them, so that 95% of outputs stay within `error_budget` (0.003) of their standard deviation; or else by
     range analysis. `precision` overrides that: "TYPE" for all such values, or {"input" or a layer: TYPE}.
@@ -125,12 +119,14 @@ def convert(
     else:
         stated = ProjectSettings.read(Path(), Path(config)) if config else ProjectSettings()
         stated.require_no_cpp()
-        sample = _sampler(events, recipe, stated, scaling or stated.stated_scaling() or recipe.scaling)
+        own = UserEvents(events, recipe.inputs, stated, scaling or stated.stated_scaling() or recipe.scaling)
         budget = error_budget or DEFAULT_ERROR_BUDGET
-        approximation = Approximation(everywhere, approximate, named, sample=sample, budget=budget)
+        approximation = Approximation(everywhere, approximate, named, budget=budget)
         hls = HlsSettings(chosen_target or HlsSettings().target, layers)
-        opened = partial(_open_model, model, workspace, name, hls, approximation, input_shape, rtl_options)
-        design = graph_cache.of_model(Path(model), hls, approximation, opened) if is_cached else opened()
+        opened = partial(
+            _open_model, model, workspace, name, hls, approximation, own, input_shape, rtl_options
+        )
+        design = graph_cache.of_model(Path(model), hls, approximation, own, opened) if is_cached else opened()
 
     design = restated(design, recipe.inputs, recipe.scaling, recipe.score, recipe.thresholds)
     if config:
@@ -140,8 +136,9 @@ def convert(
     if isinstance(model, str | os.PathLike):
         _note_lost_scaling(Path(model), design)
     if float_model is not None and not emulator_only:
-        others = {key: stage for key, stage in design.supplied.items() if key != "float"}
-        design.supplied = {"float": FloatStage(design.graph, as_network(float_model, input_shape)), **others}
+        from blindmap.sources.model import with_float_model
+
+        design = with_float_model(design, float_model, input_shape, None if is_folder else own)
     if write and (out is not None or not (is_folder or emulator_only)):
         design.write_hls()
     return design
@@ -188,39 +185,3 @@ def _note_lost_scaling(model: Path, design: Design) -> None:
     is_part = model.name in (*MODEL_FILES, "hls") and (folder / DESIGN_NAME).is_file()
     if is_part and not design.scaling and (stored := stored_design(folder)) and stored.scaling:
         log.warning("%s is the network alone, and takes scaled inputs. For raw ones, name %s.", model, folder)
-
-
-def _sampler(
-    events: EventBlocks | Any, recipe: Trained, stated: DesignSettings, scaling: Scaling | None
-) -> Callable[[int], np.ndarray | None]:
-    """For `Approximation.sample`."""
-
-    @cache
-    def sample(size: int) -> np.ndarray | None:
-        if events is None:
-            return None
-        if callable(events):
-            count, blocks = events(stated.stated_inputs(recipe.inputs or Inputs((size,))))
-        else:
-            rows = _rows(events, size)
-            count, blocks = len(rows), _blocks(rows, size)
-        return sample_events(count, map(scaling.apply, blocks) if scaling else blocks) if count else None
-
-    return sample
-
-
-def _rows(events: Any, size: int) -> np.ndarray:
-    if isinstance(events, list | tuple) and all(np.ndim(x) > 1 and hasattr(x, "shape") for x in events):
-        events = np.hstack([np.reshape(each, (len(each), -1)) for each in events])
-    rows = np.atleast_2d(events)
-    if not len(rows) or rows.dtype.kind not in "biuf":
-        raise InputError("Precision is derived from events, so they must be real numbers, and at least one.")
-    if rows[0].size != size:
-        raise InputError(f"The model takes {size:,} features an event, and the data give {rows[0].size:,}.")
-    return rows
-
-
-def _blocks(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
-    """The array may be mapped, and larger than memory."""
-    step = max(1, _BLOCK_VALUES // size)
-    return (rows[first : first + step].reshape(-1, size) for first in range(0, len(rows), step))

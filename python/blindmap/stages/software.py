@@ -52,14 +52,14 @@ class QuantizedStage(_FrameworkStage):
     """Stands for the model. With it, outputs are cached, so the same events load no framework again."""
 
     def run(self, rows: np.ndarray, threads: int = 1) -> np.ndarray:
-        rows = _clipped(rows, self.graph, self.unquantized)
+        rows = clipped(rows, self.graph, self.unquantized)
         if not self.cache_key:
             return self.network.predict(rows)
         key = result_key(self.cache_key, rows)
         return cached_arrays("outputs", key, lambda: {"outputs": self.network.predict(rows)})["outputs"]
 
     def trace(self, rows: np.ndarray) -> Mapping[str, np.ndarray]:
-        return self.network.trace(_clipped(rows, self.graph, self.unquantized))
+        return self.network.trace(clipped(rows, self.graph, self.unquantized))
 
 
 @dataclass(eq=False)
@@ -76,13 +76,13 @@ class CppStage(Stage):
             self.project = self.project.copy_to(folder)
 
     def run(self, rows: np.ndarray, threads: int = 1) -> np.ndarray:
-        return self.project.predict(_clipped(rows, self.graph), threads)
+        return self.project.predict(clipped(rows, self.graph), threads)
 
     def trace(self, rows: np.ndarray) -> Mapping[str, np.ndarray]:
-        return self.project.trace(_clipped(rows, self.graph))
+        return self.project.trace(clipped(rows, self.graph))
 
 
-def _clipped(rows: np.ndarray, graph: Graph, free: Collection[str] = ()) -> np.ndarray:
+def clipped(rows: np.ndarray, graph: Graph, free: Collection[str] = ()) -> np.ndarray:
     """QKeras computes x + (q - x), which loses q when x is huge, and ap_fixed mishandles infinity."""
     limit = np.full(graph.input_size, np.inf, np.result_type(rows, np.float32))
     for port, span in graph.input_columns:

@@ -6,8 +6,7 @@ conifer's own converters take a forest's first class and misread XGBoost's base 
 import json
 import os
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,26 +16,12 @@ import numpy as np
 from blindmap.errors import BlindmapError, InputError, brief
 from blindmap.graph import Format, Overflow, Rounding
 from blindmap.networks.network import is_from, require_model_file
-from blindmap.trees.ensemble import LEAF, DecisionTree, TreeEnsemble
+from blindmap.trees import xgboost_models
+from blindmap.trees.ensemble import LEAF, DecisionTree, TreeEnsemble, TreeModel
 
-CHECKED_EVENTS = 200
-_TREE_KEYS = re.compile(rb'"(learner|init_predict|n_trees)"\s*:')
+_TREE_KEYS = re.compile(rb'"(learner|init_predict|n_trees|nodeid|tree_structure)"\s*:')
+_TREE_FIELDS = ("feature", "threshold", "value", "children_left", "children_right")
 _ROLES = ("input", "threshold", "score")
-
-
-@dataclass(frozen=True)
-class TreeModel:
-    """A library's model: its trees, and its own way of scoring (events, features)."""
-
-    name: str
-    ensemble: TreeEnsemble
-    run: Callable[[np.ndarray], Any]
-    formats: Mapping[str, Format] = field(default_factory=dict)
-    """Those that a conifer model states: of the input, the thresholds and the score."""
-
-    def predict(self, rows: np.ndarray) -> np.ndarray:
-        """A boosted model's raw score, or a forest's probability."""
-        return np.asarray(self.run(rows), np.float64).reshape(len(rows), -1)
 
 
 def is_trees(model: Any) -> bool:
@@ -52,15 +37,11 @@ def read_trees(model: Any) -> TreeModel:
     name = Path(model).stem if isinstance(model, str | os.PathLike) else type(model).__name__
     try:
         if isinstance(model, str | os.PathLike):
-            data = Path(model).read_bytes()
-            said = json.loads(data) if Path(model).suffix.lower() == ".json" else {"learner": None}
-            return (
-                _from_xgboost(name, _booster(data, said)) if "learner" in said else _from_conifer(name, said)
-            )
+            return _from_file(name, Path(model))
         if is_from(model, "conifer"):
             said = vars(model) | {"trees": [[vars(tree) for tree in each] for each in model.trees]}
             return _from_conifer(name, said | {"config": vars(model.config)})
-        return _from_xgboost(name, model) if is_from(model, "xgboost") else _from_sklearn(name, model)
+        return (xgboost_models.from_model if is_from(model, "xgboost") else _from_sklearn)(name, model)
     except BlindmapError:
         raise
     except Exception as error:  # Each library has errors of its own.
@@ -68,31 +49,21 @@ def read_trees(model: Any) -> TreeModel:
         raise InputError(f"{given} is not a whole, trained tree model: {brief(error)}") from error
 
 
-def _booster(data: bytes, said: dict[str, Any]) -> Any:
-    import xgboost
-
-    return xgboost.Booster(model_file=bytearray(json.dumps(said).encode() if said["learner"] else data))
-
-
-def _from_xgboost(name: str, model: Any) -> TreeModel:
-    booster = model.get_booster() if hasattr(model, "get_booster") else model
-    # As XGBoost's scikit-learn interface predicts after early stopping.
-    booster = booster[: booster.best_iteration + 1] if booster.attr("best_iteration") else booster
-    method = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
-    if method["name"] != "gbtree" or any(any(tree["split_type"]) for tree in method["model"]["trees"]):
-        raise InputError("Only XGBoost's gbtree booster converts, and only without categorical splits.")
-    outputs, by_output = method["model"]["tree_info"], dict[int, list[DecisionTree]]()
-    for output, tree in zip(outputs, method["model"]["trees"], strict=True):
-        numbers = np.float32(tree["split_conditions"])
-        made = DecisionTree.of(
-            tree["split_indices"], numbers, numbers, tree["left_children"], tree["right_children"]
+def _from_file(name: str, path: Path) -> TreeModel:
+    if path.suffix.lower() != ".json":
+        return xgboost_models.from_file(name, path.read_bytes())
+    said = json.loads(path.read_bytes())
+    if isinstance(said, list):
+        raise InputError(
+            f"{path} is XGBoost's dump_model, which lacks the base score. Save the model with save_model."
         )
-        by_output.setdefault(output, []).append(made)
-
-    run = partial(booster.inplace_predict, predict_type="margin", validate_features=False)
-    return _started(
-        name, list(map(list, zip(*by_output.values(), strict=True))), booster.num_features(), False, run
-    )
+    if "tree_info" in said:
+        raise InputError(
+            f"{path} holds LightGBM's trees. Those of XGBoost, scikit-learn and conifer convert."
+        )
+    if "learner" in said:
+        return xgboost_models.from_file(name, json.dumps(said).encode())
+    return _from_conifer(name, said)
 
 
 def _from_sklearn(name: str, model: Any) -> TreeModel:
@@ -106,7 +77,9 @@ def _from_sklearn(name: str, model: Any) -> TreeModel:
         )
         return DecisionTree.of(nodes["feature_idx"], nodes["num_threshold"], nodes["value"], left, right)
 
-    features, run = model.n_features_in_, getattr(model, "decision_function", model.predict)
+    run = getattr(model, "decision_function", model.predict)
+    if cause := _no_sum_of_trees(model):
+        raise InputError(f"The score of {name} is not the sum of its trees and a constant: it has {cause}.")
     if name.startswith("HistGradientBoosting"):
         trees = [[binned(each.nodes) for each in round_] for round_ in model._predictors]
     elif name.startswith("GradientBoosting"):
@@ -123,30 +96,28 @@ def _from_sklearn(name: str, model: Any) -> TreeModel:
             f"Cannot convert a {name}. Of scikit-learn, gradient boosting, random forests, extra trees and "
             "single trees convert."
         )
-    return _started(name, trees, features, True, run)
+    ensemble = TreeEnsemble(trees, model.n_features_in_, np.zeros(len(trees[0])), ties_go_left=True)
+    names = tuple(map(str, getattr(model, "feature_names_in_", ())))
+    return TreeModel(name, ensemble, run, names).with_measured_start()
+
+
+def _no_sum_of_trees(model: Any) -> str | None:
+    if np.any(getattr(model, "is_categorical_", None)):
+        return "categorical features. Encode them as numbers"
+    if getattr(model, "n_outputs_", 1) > 1:
+        return "several targets. Train a model for each"
+    if getattr(model, "loss", None) in ("poisson", "gamma"):
+        return f"the loss {model.loss!r}, whose prediction is an exponential. Use squared_error"
+    if getattr(model, "init", None) not in (None, "zero"):
+        return "an initial estimator. Train it with init=None"
+    return None
 
 
 def _probabilities(model: Any, classes: range, rows: np.ndarray) -> np.ndarray:
     return model.predict_proba(rows)[:, classes]
 
 
-def _started(
-    name: str, trees: list[list[DecisionTree]], features: int, ties_go_left: bool, run: Callable[..., Any]
-) -> TreeModel:
-    """The constant that a library adds is measured, which also proves that the trees were read rightly."""
-    ensemble = TreeEnsemble(trees, features, np.zeros(len(trees[0])), ties_go_left)
-    rows = ensemble.events_near_cuts(CHECKED_EVENTS)
-    theirs, ours = TreeModel(name, ensemble, run).predict(rows), ensemble.scores(rows)
-    if theirs.shape != ours.shape or np.ptp(theirs - ours, axis=0).max() > 1e-4 * (1 + np.abs(theirs).max()):
-        raise InputError(
-            f"The score of {name} is not the sum of its trees and a constant. Train it without categorical "
-            "features, several targets, a link function or an initial estimator."
-        )
-    return TreeModel(name, replace(ensemble, start=np.median(theirs - ours, axis=0)), run)
-
-
 def _from_conifer(name: str, said: Mapping[str, Any]) -> TreeModel:
-    keys = ("feature", "threshold", "value", "children_left", "children_right")
     for tree in (tree for each in said["trees"] for tree in each):
         splits = np.array(tree["children_left"]) != LEAF
         weights = np.array(tree["weight"], float)[splits] if "weight" in tree else None
@@ -157,12 +128,24 @@ def _from_conifer(name: str, said: Mapping[str, Any]) -> TreeModel:
             raise InputError(
                 f"{name} has oblique splits, on several features at once, which are not supported."
             )
-    trees = [[DecisionTree.of(*(tree[key] for key in keys)) for tree in each] for each in said["trees"]]
+    trees = [
+        [
+            DecisionTree.of(
+                *(({"missing_left": False} | tree)[key] for key in (*_TREE_FIELDS, "missing_left"))
+            )
+            for tree in each
+        ]
+        for each in said["trees"]
+    ]
     start, convention = (
         np.array(said["init_predict"], float)[: len(trees[0])],
         said.get("splitting_convention", "<="),
     )
-    ensemble = TreeEnsemble(trees, int(said["n_features"]), start, convention == "<=", float(said["norm"]))
+    if convention not in ("<", "<="):
+        raise InputError(f"{name} splits by {convention!r}, and only < and <= are supported.")
+    missing = None if said.get("missing") is None else float(said["missing"])
+    features, scale = int(said["n_features"]), float(said["norm"])
+    ensemble = TreeEnsemble(trees, features, start, convention == "<=", scale, missing)
     config = said.get("config") or {}
     texts: list[Any] = [config.get(f"{role}_precision") or config.get("precision") for role in _ROLES]
     is_fixed = all(text and text not in ("float", "double") for text in texts)
@@ -171,13 +154,36 @@ def _from_conifer(name: str, said: Mapping[str, Any]) -> TreeModel:
         for r, t in zip(_ROLES, texts, strict=True)
         if is_fixed
     }
-    return TreeModel(name, ensemble, partial(_by_conifer, ensemble), formats)
+    # Only a file that we wrote has a marker, and conifer knows none.
+    run = partial(_by_conifer, _numbers_of(said)) if missing is None else ensemble.scores
+    return TreeModel(name, ensemble, run, formats=formats, takes_batches=missing is not None)
 
 
-def _by_conifer(ensemble: TreeEnsemble, rows: np.ndarray) -> np.ndarray:
+def _numbers_of(said: Mapping[str, Any]) -> dict[str, Any]:
+    """The trees as they were given. Older files lack what is filled in here."""
+    one_hot = np.eye(said["n_features"])
+    trees = [
+        [
+            {key: tree[key] for key in _TREE_FIELDS}
+            | {"weight": tree.get("weight", one_hot[np.maximum(tree["feature"], 0)])}
+            for tree in each
+        ]
+        for each in said["trees"]
+    ]
+    given = {
+        key: said[key] for key in ("n_classes", "n_features", "n_trees", "max_depth", "init_predict", "norm")
+    }
+    return given | {
+        "trees": trees,
+        "library": "",
+        "splitting_convention": said.get("splitting_convention", "<="),
+    }
+
+
+def _by_conifer(described: Mapping[str, Any], rows: np.ndarray) -> np.ndarray:
     from conifer.model import ModelBase
 
-    return ModelBase(conifer_dictionary(ensemble)).decision_function(rows)
+    return ModelBase(described).decision_function(rows)
 
 
 def conifer_dictionary(ensemble: TreeEnsemble) -> dict[str, Any]:
@@ -193,6 +199,8 @@ def conifer_dictionary(ensemble: TreeEnsemble) -> dict[str, Any]:
             "children_left": tree.left,
             "children_right": tree.right,
         }
+        if ensemble.missing is not None:
+            arrays["missing_left"] = tree.missing_left
         return {key: array.tolist() for key, array in arrays.items()}
 
     return {
@@ -205,4 +213,5 @@ def conifer_dictionary(ensemble: TreeEnsemble) -> dict[str, Any]:
         "library": "blindmap",
         "splitting_convention": "<=" if ensemble.ties_go_left else "<",
         "trees": [[described(tree) for tree in each] for each in ensemble.trees],
+        **({} if ensemble.missing is None else {"missing": ensemble.missing}),
     }

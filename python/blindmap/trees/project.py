@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from blindmap import bundled
+from blindmap.errors import ToolError
 from blindmap.files import atomic_folder, result_key, write_json
 from blindmap.graph import Graph
 from blindmap.hls.project import CarriesFiles
@@ -29,6 +30,7 @@ void run_event(const double *in, blindmap::Row &out) {{
 }}
 int main(int argc, char **argv) {{ return blindmap::simulate(argc, argv, n_features, run_event); }}
 """
+_COMPARISON = "split_fn(&accumulation, &threshold[i])"
 
 
 def is_conifer(folder: Path) -> bool:
@@ -59,7 +61,12 @@ class ConiferProject(CarriesFiles):
         config = {"backend": "xilinxhls", "project_name": self.name, "unroll": True, **self._trees.precisions}
         config |= {"xilinx_part": self._target.part, "clock_period": self._target.period_ns}
         with quietly(), atomic_folder(self.folder) as partial:
-            make_model(conifer_dictionary(self._trees.model), config | {"output_dir": str(partial)}).write()
+            described = conifer_dictionary(self._trees.model)
+            if (marker := described.get("missing")) is not None:
+                _mark_ways(described, self._trees.score.step)
+            make_model(described, config | {"output_dir": str(partial)}).write()
+            if marker is not None:
+                _route_marker(partial / "firmware" / "BDT.h", marker)
             # It records the user, the machine and the temporary folder.
             saved = json.loads((partial / f"{self.name}.json").read_bytes())
             saved.pop("metadata", None)
@@ -95,3 +102,17 @@ class ConiferProject(CarriesFiles):
 
     def trace(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         return {"score": self.predict(rows)}
+
+
+def _mark_ways(described: dict[str, Any], step: float) -> None:
+    """conifer has no missing values. A split's `value` is unused, so it says where the marker goes."""
+    for tree in (tree for each in described["trees"] for tree in each):
+        tree["value"] = np.where(tree["missing_left"], step, tree["value"]).tolist()
+
+
+def _route_marker(header: Path, marker: float) -> None:
+    text = header.read_text("utf-8")
+    if text.count(_COMPARISON) != 1:
+        raise ToolError("This version of conifer writes a BDT.h to which a missing marker cannot be added.")
+    routed = f"accumulation == T({marker!r}) /* missing */ ? value[i] != 0 : {_COMPARISON}"
+    header.write_text(text.replace(_COMPARISON, routed), "utf-8")

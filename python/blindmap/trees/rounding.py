@@ -8,21 +8,27 @@ import numpy as np
 from blindmap.errors import InputError
 from blindmap.files import write_json
 from blindmap.graph import Format, Overflow, Rounding
+from blindmap.graph.format import fraction_bits
+from blindmap.hls.event_sample import EventSample, Yardstick
 from blindmap.hls.exactness import Approximation
 from blindmap.hls.precision import (
+    AS_GIVEN,
+    FEWEST_COUNTED,
     MAX_DERIVED_WIDTH,
     ChosenPrecision,
     fewest_bits,
     integer_bits,
 )
 from blindmap.hls.values import rounded_to
-from blindmap.trees.ensemble import LEAF, TreeEnsemble
-from blindmap.trees.libraries import TreeModel, conifer_dictionary
+from blindmap.trees.ensemble import TreeEnsemble, TreeModel
+from blindmap.trees.libraries import conifer_dictionary
+from blindmap.trees.made_events import between_cuts
 
 PROBED_EVENTS = 1000
 BATCH_EVENTS = 1 << 14
-# One event on the wrong side of one cut is far out, so cuts get more bits than scores do.
-EXTRA_CUT_BITS = 4
+# Events whose values all need no more fraction bits than this are on a grid, as a trigger's are.
+GRID_BITS = 12
+MAX_MARKER = 2.0**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,18 +43,29 @@ class RoundedTrees:
     suffix = ".json"
 
     @classmethod
-    def of(cls, source: TreeModel, input: Format, threshold: Format, score: Format) -> "RoundedTrees":
+    def of(cls, source: TreeModel, input: Format, threshold: Format | None, score: Format) -> "RoundedTrees":
+        """With no format of their own, thresholds part the input's values as the library's do."""
         given = source.ensemble
+
+        def cuts(thresholds: np.ndarray) -> np.ndarray:
+            if threshold:
+                return rounded_to(thresholds, threshold)
+            first_right = np.ceil(given.first_right(thresholds).astype(np.float64) / input.step)
+            return np.clip(first_right - given.ties_go_left, input.min_code, input.max_code) * input.step
+
         trees = [
-            [
-                replace(t, threshold=rounded_to(t.threshold, threshold), value=rounded_to(t.value, score))
-                for t in each
-            ]
+            [replace(t, threshold=cuts(t.threshold), value=rounded_to(t.value, score)) for t in each]
             for each in given.trees
         ]
         scale = float(rounded_to(np.array([given.scale]), score)[0])
-        rounded = replace(given, trees=trees, start=rounded_to(given.start, score), scale=scale)
-        return cls(source.name, rounded, input, threshold, score)
+        if (missing := given.missing) is not None:
+            if not input.min_code < missing / input.step < input.max_code:
+                raise InputError(f"The missing marker, {missing:g}, does not lie inside {input}. Widen that.")
+            missing = float(rounded_to(np.array([missing]), input)[0])
+        rounded = replace(
+            given, trees=trees, start=rounded_to(given.start, score), scale=scale, missing=missing
+        )
+        return cls(source.name, rounded, input, threshold or input, score)
 
     @property
     def precisions(self) -> dict[str, str]:
@@ -89,44 +106,65 @@ class RoundedTrees:
         write_json(path, conifer_dictionary(self.model) | {"config": config})
 
 
-def round_trees(source: TreeModel, approximation: Approximation) -> tuple[RoundedTrees, ChosenPrecision]:
+def round_trees(
+    source: TreeModel, approximation: Approximation, sample: EventSample | None
+) -> tuple[RoundedTrees, ChosenPrecision]:
     """A format is the one that the user names, else that of a conifer model, else derived."""
     given, ensemble = dict(approximation.named), source.ensemble
     if unknown := given.keys() - {"input", "threshold", "score"}:
         raise InputError(
             f"A tree model takes a precision for input, threshold or score, not {unknown.pop()!r}."
         )
-    everywhere = dict.fromkeys(("input", "score"), approximation.precision) if approximation.precision else {}
-    given = dict(source.formats) | everywhere | given
-    if "input" in approximation.named or approximation.precision:
-        given["threshold"] = approximation.named.get("threshold", given["input"])
-    sample = approximation.sample(ensemble.features)
-    events = ensemble.events_near_cuts(PROBED_EVENTS) if sample is None else sample
-    every, expected = ensemble.every_tree, source.predict(events.astype(np.float32))
-    used = np.unique(np.concatenate([tree.feature[tree.left != LEAF] for tree in every]))
-    spreads = events[:, used].std(axis=0)
-    # An input that saturates past every threshold decides nothing differently.
-    whole = integer_bits(max(np.abs(tree.threshold).max() for tree in every)) + 1
-    most = np.abs(ensemble.start) + np.sum(
-        [[np.abs(t.value).max() for t in each] for each in ensemble.trees], axis=0
-    )
-    total = max(integer_bits(1.01 * most.max() * max(abs(ensemble.scale), 1)), 1)
+    if approximation.precision:
+        given = dict.fromkeys(("input", "score"), approximation.precision) | given
+    own = {role: to for role, to in source.formats.items() if role != "threshold" or "input" not in given}
+    given = own | given
+    port = given.get("input") or _input_format(ensemble, sample)
+    measured = yardstick_of(source, sample)
+    total = max(integer_bits(1.01 * ensemble.reach), 1)
+    spread = measured.expected.std(axis=0).max()
 
     def build(bits: int) -> tuple[RoundedTrees, np.ndarray]:
-        fine = bits + EXTRA_CUT_BITS - integer_bits(spreads[spreads > 0].min(initial=2.0**whole))
-        # conifer multiplies each input by 1 and adds it to 0, in the input's own format.
-        cuts = Format(
-            True, max(whole, 1), np.clip(fine, 0, MAX_DERIVED_WIDTH - whole), Rounding.TRN, Overflow.SAT
-        )
-        fraction = np.clip(bits + 2 - integer_bits(expected.std(axis=0).max()), 0, MAX_DERIVED_WIDTH - total)
-        port = given.get("input") or cuts
+        fraction = int(np.clip(bits + 2 - integer_bits(spread), 0, MAX_DERIVED_WIDTH - total))
         score = given.get("score") or Format(True, total, fraction, Rounding.RND_CONV, Overflow.WRAP)
-        rounded = RoundedTrees.of(source, port, given.get("threshold") or port, score)
-        return rounded, rounded.predict(events)
+        rounded = RoundedTrees.of(source, port, given.get("threshold"), score)
+        return rounded, rounded.predict(measured.events)
 
-    rounded, error = fewest_bits(build, expected, approximation.budget)
+    if "score" in given:
+        rounded, outputs = build(0)
+        errors = measured.errors(outputs)
+    else:
+        rounded, errors = fewest_bits(build, measured, approximation.budget)
     basis = "derived from the thresholds" if sample is None else "derived from the events"
     formats = {"input": rounded.input, "threshold": rounded.threshold, "score": rounded.score}
     return rounded, ChosenPrecision(
-        formats, 0, "as given" if {"input", "score"} <= given.keys() else basis, error
+        formats, 0, AS_GIVEN if {"input", "score"} <= given.keys() else basis, *errors
+    )
+
+
+def yardstick_of(source: TreeModel, sample: EventSample | None) -> Yardstick:
+    """The library's scores on the user's events, or else on some between the thresholds."""
+    typical = sample.typical if sample else between_cuts(source.ensemble, PROBED_EVENTS)
+    pool = sample.pool if sample else typical
+    return Yardstick(typical, pool, source.predict if source.takes_batches else source.ensemble.scores)
+
+
+def _input_format(ensemble: TreeEnsemble, sample: EventSample | None) -> Format:
+    """One event on the wrong side of one cut is far out. So every float32 goes the library's way."""
+    features, thresholds = ensemble.splits
+    edges = ensemble.first_right(thresholds)
+    marker = np.array([] if ensemble.missing is None else [ensemble.missing], np.float32)
+    if (np.abs(marker) > MAX_MARKER).any():
+        raise InputError(
+            f"The missing marker, {marker[0]:g}, is too large for fixed point. Use one such as -999."
+        )
+    edges = np.concatenate([edges, marker, np.nextafter(marker, np.inf)])
+    # An input that saturates past every threshold decides nothing differently.
+    whole, fraction = max(integer_bits(np.abs(edges).max(initial=0)) + 1, 1), fraction_bits(edges)
+    if sample and len(sample.typical) >= FEWEST_COUNTED:
+        seen = np.vstack([sample.typical, sample.pool])[:, np.unique(features)]
+        if not (np.ldexp(seen, GRID_BITS) % 1).any():
+            fraction = min(fraction, max(fraction_bits(np.unique(seen)), fraction_bits(marker)))
+    return Format(
+        True, whole, int(np.clip(fraction, 0, max(MAX_DERIVED_WIDTH - whole, 0))), Rounding.TRN, Overflow.SAT
     )

@@ -1,4 +1,5 @@
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -98,7 +99,7 @@ def predict(
         config=config,
         precision=precision,
         approximate=approximate,
-        events=lambda inputs: event_blocks(files, inputs, columns),
+        events=partial(event_blocks, files, columns),
         error_budget=error_budget,
         rtl=rtl and rtl.value,
         vendor=vendor,

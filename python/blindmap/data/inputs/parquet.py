@@ -17,6 +17,7 @@ from blindmap.errors import InputError
 from blindmap.files.formats import require_format
 from blindmap.labels import Labels, listing
 from blindmap.progress import track
+from blindmap.reals import as_reals
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 # For each column. With none, a whole row group is read at once; with `pre_buffer`, the whole file.
@@ -52,10 +53,12 @@ class ParquetColumns(ColumnFile):
         return [self._numbers(name, each, first) for name, each in zip(names, joined, strict=True)]
 
     def floats(self, name: str) -> np.ndarray:
-        """A whole column as float64, with NaN for a missing number. It costs little more memory than that."""
+        """A whole column as floats, with NaN for a missing number. It costs little more memory than that."""
         values, first = np.empty(self.headers[name].shape), 0
         for batch in self._batches(name):
-            values[first : first + len(batch)] = self._numbers(name, batch, first, may_be_missing=True)
+            part = as_reals(self._numbers(name, batch, first, may_be_missing=True), f"{self.path}: {name!r}")
+            values = values.astype(np.result_type(values, part), copy=False)
+            values[first : first + len(batch)] = part
             first += len(batch)
         return values
 

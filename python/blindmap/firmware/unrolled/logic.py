@@ -1,9 +1,13 @@
 """The graph as alkaid's combinational logic."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from unittest.mock import patch
 
 import numpy as np
 from alkaid.trace import FVariable, FVArray, trace
+from alkaid.trace.fixed_variable import get_lsb_loc
 from alkaid.trace.passes import (
     add_surrogate,
     canonical_sort,
@@ -15,14 +19,16 @@ from alkaid.trace.passes.canon import canonicalize_outputs, const_propagation
 from alkaid.types import CombLogic
 
 from blindmap.errors import InputError
+from blindmap.firmware.unrolled.comparisons import in_two_parts
 from blindmap.firmware.unrolled.requantize import requantize
 from blindmap.graph import Format, Graph, Node, Overflow, ops
+from blindmap.graph.format import fraction_bits
 from blindmap.graph.ranges import Accumulation, Bounds, analyse
 from blindmap.graph.simplify import simplify
 
 # Past this, alkaid and Verilator take hours, and no FPGA holds the result.
 MAX_PRODUCTS = 30_000
-# alkaid keeps ranges in float64, weights in float32 and other constants in 32 bits.
+# alkaid keeps ranges in float64, weights and tables in float32, and other constants in 32 bits.
 MAX_SUM_BITS, MAX_WEIGHT_BITS, MAX_CONSTANT_BITS = 50, 24, 30
 # Adder trees of the least possible depth: 8% more logic than alkaid's default, and a cycle less.
 SOLVER_OPTIONS = {"hard_dc": 0}
@@ -38,16 +44,32 @@ class Logic:
     """Every layer's name, each after those that it reads."""
 
 
+def _last_bit(value: float) -> int:
+    is_short = float(np.float32(value)) == float(value)
+    return get_lsb_loc(value) if is_short else -fraction_bits(np.array([value], float))
+
+
+@contextmanager
+def _whole_constants() -> Iterator[None]:
+    """alkaid finds a constant's last bit in float32, and so drops any past its first 24."""
+    with ExitStack() as patches:
+        for module in ("tracer", "fixed_variable", "fixed_variable_array", "affine_interval", "passes.canon"):
+            patches.enter_context(patch(f"alkaid.trace.{module}.get_lsb_loc", _last_bit))
+        yield
+
+
+@_whole_constants()
 def build_logic(graph: Graph, probed: bool = True) -> Logic:
-    graph = simplify(graph)
-    _require_small(graph)
+    given = simplify(graph)
+    _require_small(given)
+    graph = in_two_parts(given, MAX_CONSTANT_BITS)
     bounds = analyse(graph)
     values: dict[str, np.ndarray] = {}
     for node in graph.nodes:
         _require_narrow(node, bounds[node.name])
         exact = _operation(graph, node, bounds[node.name], [values[name] for name in node.inputs])
         values[node.name] = exact if isinstance(node.op, ops.Input) else _cast(exact, node.format)
-    hidden = [n for n in graph.nodes if not isinstance(n.op, _WIRING) and n not in graph.outputs]
+    hidden = [n for n in given.nodes if not isinstance(n.op, _WIRING) and n not in given.outputs]
     probes = tuple(hidden) if probed else ()
     inputs, outputs = (
         np.concatenate([values[n.name] for n in ns]) for ns in (graph.inputs, graph.outputs + probes)
@@ -85,6 +107,8 @@ def _require_narrow(node: Node, bounds: Bounds) -> None:
     if isinstance(node.op, ops.Dense):
         needs.append(("weights", np.abs(node.op.weights).max(), MAX_WEIGHT_BITS))
         needs.append(("biases", np.abs(node.op.bias).max(), MAX_CONSTANT_BITS))
+    elif isinstance(node.op, ops.LookupTable) and (node.op.values.astype(np.float32) != node.op.values).any():
+        needs.append(("table entries", np.abs(node.op.values).max(), MAX_WEIGHT_BITS))
     elif isinstance(node.op, ops.LookupTable | ops.Constant):
         needs.append(("constants", np.abs(node.op.values).max(), MAX_CONSTANT_BITS))
     for what, size, bits in needs:
