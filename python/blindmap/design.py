@@ -19,7 +19,7 @@ from blindmap.hls.precision import ChosenPrecision
 from blindmap.hls.settings import HlsSettings, Target
 from blindmap.progress import log
 from blindmap.runner.files import Scorer
-from blindmap.runner.runner import Runner
+from blindmap.runner.runner import WATCHED_EVENTS, Runner
 from blindmap.runner.score import CHOICES, ScoreRule
 from blindmap.settings import StatedInputs, StatedScaling, StoredDesign
 from blindmap.stages.board import BoardStage
@@ -101,8 +101,15 @@ class Design:
         outputs = self.runner.outputs(self.stage(stage), x, threads)
         # Where a quantizer clips, it was trained to. Any other format is ours, and the model has none.
         if self.departures and stage not in FRAMEWORK_STAGES:
-            for warning in self.clipping(x):
-                log.warning("%s", warning)
+            warnings = self.clipping(x)
+        elif self.precision and self.precision.formats and stage not in FRAMEWORK_STAGES:
+            # Trees lose nothing by clipping, since it is past their last threshold.
+            some = self.runner.as_events(x)[:: len(outputs) // WATCHED_EVENTS + 1]
+            warnings = self.runner.rounding(self.runner.network_rows(some))
+        else:
+            warnings = []
+        for warning in warnings:
+            log.warning("%s", warning)
         return outputs.reshape(len(outputs), *self.output_shape)
 
     def scores(self, x: Any, stage: str = "emulator", threads: int = 1) -> np.ndarray:

@@ -18,6 +18,7 @@ from blindmap.networks.frameworks import keras
 from blindmap.predict import predict_file
 from blindmap.runner import files, runner
 from blindmap.runner.score import ScoreRule
+from blindmap.sources.user_events import UserEvents
 from support.networks import tiny_trigger
 
 
@@ -85,7 +86,8 @@ def test_the_format_of_a_file_changes_neither_outputs_nor_warnings(folder, capsy
     if is_derived:
         keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)]).save("m.keras")
     else:
-        monkeypatch.setattr(event_files, "event_blocks", None)
+        # Only the first events are read, for the check.
+        monkeypatch.setattr(UserEvents, "sample", lambda *_: pytest.fail("read all"))
     x = np.load("in/0.npy")
     x[-1] = 500
     np.save("x.npy", x)

@@ -10,6 +10,7 @@ import torch
 from hls4ml.model.optimizer.passes import move_scales
 from onnx import helper, numpy_helper
 from qonnx.custom_op.registry import getCustomOp
+from sklearn.tree import DecisionTreeRegressor
 
 import blindmap
 from blindmap import InputError, cli
@@ -102,7 +103,7 @@ def test_a_fault_in_hls4mls_own_passes_is_avoided_and_would_be_found(monkeypatch
     spared = type("Spared", (), {"ScaleDownAdd": move_scales.ScaleDownAdd})
     spared.BiasDownAdd = move_scales.ScaleDownConv
     monkeypatch.setattr(corrections, "move_scales", spared)
-    with pytest.raises(InputError, match=r"Layer 'leaky.*where the layer as it was read gives"):
+    with pytest.raises(InputError, match=r"Layer 'leaky.*hls4ml builds it wrongly"):
         blindmap.convert(model, write=False)
 
 
@@ -286,3 +287,94 @@ def test_ids_that_an_embedding_lacks_are_refused():
     model = keras_model(layers.Embedding(4, 2), 3, quantized=False, dtype="int32")
     with pytest.raises(InputError, match="is given -1, and takes 0 to 3"):
         blindmap.convert(model, events=RNG.integers(-1, 4, (50, 3)), write=False)
+
+
+# Tables follow their function over a wide range, and events come as users hold them
+
+
+def float_model(*stack, size=8):
+    keras.utils.set_random_seed(0)
+    return keras.Sequential([keras.Input((size,)), layers.Dense(8), *stack, layers.Dense(2)])
+
+
+def worst_error(model, x, **options):
+    expected = np.asarray(model(x))
+    return (
+        np.abs(blindmap.convert(model, write=False, **options).predict(x) - expected).max() / expected.std()
+    )
+
+
+@pytest.mark.parametrize("precision", [None, "ap_fixed<24,12>"])
+@pytest.mark.parametrize("kind", ["elu", "gelu", "softplus", "softsign", "norm"])
+def test_a_table_is_close_without_events_however_wide_its_input(kind, precision):
+    layer = layers.LayerNormalization() if kind == "norm" else layers.Activation(kind)
+    assert worst_error(float_model(layer), events(8), precision=precision) < (0.003 if precision else 0.04)
+
+
+def test_an_exponential_takes_its_range_from_events_or_a_precision():
+    model, x = float_model(layers.Dense(4, "exponential", name="steep")), events(8) / 2
+    assert max(worst_error(model, x, events=x), worst_error(model, x, precision="ap_fixed<18,6>")) < 0.02
+    with pytest.raises(InputError, match=r"'steep' applies exponential.*with events"):
+        blindmap.convert(model, write=False)
+
+
+@pytest.mark.parametrize("slope", [0.5, 0.25, 2**-5])
+def test_a_leaky_quantized_relu_is_exact_after_a_wide_sum(slope):
+    weights = {"kernel_quantizer": fixed(8, 1), "bias_quantizer": fixed(8, 1)}
+    leaky = qkeras.QActivation(qkeras.quantized_relu(6, 2, negative_slope=slope))
+    model = keras_model(lambda x: leaky(qkeras.QDense(6, **weights)(x)), 5)
+    assert_equals_own_call(model, 3 * events(5), ("emulator", "hls"))
+
+
+def test_inputs_are_found_by_name_and_may_be_one_number_an_event():
+    ports = {"tracks": keras.Input((3,), name="tracks"), "met": keras.Input((), name="met")}
+    joined = layers.Concatenate()([ports["tracks"], layers.Reshape((1,))(ports["met"])])
+    model, x = keras.Model(ports, layers.Dense(2)(joined)), {"tracks": events(3), "met": events()}
+    assert max(worst_error(model, x, events=given) for given in (x, [x["met"], x["tracks"]])) < 0.02
+    with pytest.raises(InputError, match="inputs are met, tracks, and the events have tracks"):
+        blindmap.convert(model, events={"tracks": events(3)})
+
+
+@pytest.mark.parametrize("is_tree", [False, True])
+def test_events_off_the_grid_that_a_port_was_derived_for_are_named(is_tree, caplog):
+    x = 3 * events(8)
+    model = DecisionTreeRegressor(max_depth=3).fit(x, x[:, 0]) if is_tree else float_model()
+    design = blindmap.convert(model, events=np.rint(x), write=False)
+    for given, is_said in ((np.rint(x), False), (x / 2, True)):
+        design.predict(given)
+        assert ("between the steps" in caplog.text) == is_said
+
+
+class Viewed(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.dense = torch.nn.Linear(6, 2)
+
+    def forward(self, x):
+        return self.dense(x.softmax(-1).view(x.size(0), -1))
+
+
+@pytest.mark.parametrize(("opset", "batch"), [(9, None), (11, None), (13, 8)])
+def test_an_old_opset_or_a_fixed_batch_converts(tmp_path, opset, batch):
+    model, x, file = Viewed().eval(), events(2, 3), tmp_path / "m.onnx"
+    axes = None if batch else {"x": {0: "events"}}
+    options = {"opset_version": opset, "input_names": ["x"], "dynamic_axes": axes, "dynamo": False}
+    with quietly():
+        torch.onnx.export(model, torch.tensor(x[: batch or 1]), file, **options)
+    expected = model(torch.tensor(x)).detach().numpy()
+    assert np.allclose(blindmap.convert(file, events=x, write=False).predict(x), expected, 0, 0.002)
+
+
+class SelfAttention(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.attention = torch.nn.MultiheadAttention(4, 2, batch_first=True)
+
+    def forward(self, x):
+        return self.attention(x, x, x, need_weights=False)[0]
+
+
+def test_torchs_fused_attention_converts():
+    model, x = SelfAttention().eval(), events(3, 4)
+    got = blindmap.convert(model, input_shape=(3, 4), write=False).predict(x)
+    assert np.allclose(got, model(torch.tensor(x)).detach().numpy(), 0, 0.01)

@@ -28,7 +28,7 @@ from blindmap.files import (
 from blindmap.files.keys import file_stamp
 from blindmap.hls.precision import parse_precisions
 from blindmap.hls.settings import Target
-from blindmap.networks.network import require_model_file
+from blindmap.networks.model_files import require_model_file
 from blindmap.networks.recipe_files import recipe_files
 from blindmap.progress import log
 from blindmap.questions.rates import Questions

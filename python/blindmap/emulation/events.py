@@ -1,5 +1,6 @@
 """Events for any stage: checks on those that users give, and making and choosing some."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ def as_rows(x: object, graph: Graph) -> np.ndarray:
 
 def as_batch(x: object, graph: Graph) -> np.ndarray:
     """Events along the first axis, flat or in the input's shape. One event may come without that axis."""
+    x = in_port_order(x, [port.name for port in graph.inputs])
     arrays: Any = x if isinstance(x, list | tuple) and all(hasattr(each, "shape") for each in x) else ()
     # One array in a list is one event, unless it has an axis of events itself.
     if len(arrays) == len(graph.inputs) and (len(arrays) > 1 or arrays[0].shape[1:] == graph.inputs[0].shape):
@@ -32,6 +34,17 @@ def as_batch(x: object, graph: Graph) -> np.ndarray:
         return events.reshape(-1, graph.input_size)
     expected = ", ".join(map(str, shape))
     raise InputError(f"The model takes events shaped (events, {expected}), not {events.shape}.")
+
+
+def in_port_order(x: Any, ports: Sequence[str]) -> Any:
+    """A dictionary of arrays as a list, by the names of the model's inputs. Anything else stays as it is."""
+    if not isinstance(x, Mapping):
+        return x
+    if set(x) != set(ports):
+        raise InputError(
+            f"The model's inputs are {', '.join(ports)}, and the events have {', '.join(map(str, x))}."
+        )
+    return [np.asarray(x[port]) for port in ports]
 
 
 def _side_by_side(arrays: list | tuple, graph: Graph) -> np.ndarray:

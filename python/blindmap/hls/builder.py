@@ -60,6 +60,7 @@ class Builder:
         self._chosen: list[dict[str, Any]] = []
         self._layers, self._columns, self._constant_bits = {EVERY_INPUT}, 0, 0
         self._honoured: set[tuple[str, str]] = set()
+        self._unbounded = ""
 
     @contextmanager
     def making(self, layer: str) -> Iterator[None]:
@@ -95,6 +96,10 @@ class Builder:
 
     def refuse(self, reason: str) -> InputError:
         return InputError(f"Layer {self.layer!r} {reason}.")
+
+    def needs_events(self, reason: str) -> None:
+        """The layer is refused if no later pass has events."""
+        self._unbounded = self._unbounded or str(self.refuse(reason))
 
     def depart(self, reason: str, unless_read: Tensor | None = None, coarser_than: int = 0) -> None:
         """It does not count if only quantizers with fewer fraction bits than that read `unless_read`."""
@@ -322,6 +327,7 @@ class Builder:
             tuple(free),
             np.hstack([x.values.seen.reshape(-1, prod(x.shape)) for x in finals]),
             ChosenPrecision(chosen, self._constant_bits),
+            self._unbounded,
         )
 
     def _own_output(self, x: Tensor, outputs: list[Tensor]) -> Tensor:

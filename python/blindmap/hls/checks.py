@@ -19,6 +19,8 @@ OF_OUTPUTS, OF_INPUTS = 2e-4, 2.0**-18
 # It also tips a few values over a step, or across a steep function: of a bare quantizer, and of a layer that
 # computes before one.
 TIPPED_ALONE, TIPPED_AFTER_SUMS = 0.002, 0.02
+_MISREAD = "It has a setting or a behaviour that blindmap does not follow. Build it from other layers."
+_MISCOMPILED = "hls4ml builds it wrongly. Give it narrower types, or build it from other layers."
 
 
 class UnroundedReading(Builder):
@@ -109,7 +111,7 @@ def require_compiled(
         if name in held and held[name].shape == expected.shape:
             # float64 holds 53 bits of a wider sum.
             allowed = 2.0**-30 * np.abs(expected).max()
-            require_close(name, held[name], expected, allowed, TIPPED_ALONE, "the layer as it was read")
+            require_close(name, held[name], expected, allowed, TIPPED_ALONE, _MISCOMPILED)
 
     # hls4ml joins some layers, so those inside are compared only to name a fault that reaches an output.
     try:
@@ -127,15 +129,14 @@ def require_close(
     theirs: np.ndarray,
     allowed: Any,
     tipped: float,
-    whose: str = "the model's own call",
+    cause: str = _MISREAD,
 ) -> None:
     """`allowed` is the difference for each event, and `tipped` the share of values that may pass it."""
     excess = np.abs(ours - theirs) - np.reshape(allowed, (-1, 1))
     if np.mean(excess > 0) > tipped:
         raise InputError(
             f"Layer {layer!r} does not convert to its own function: for one event it would give "
-            f"{ours.flat[excess.argmax()]:.7g}, where {whose} gives {theirs.flat[excess.argmax()]:.7g}. It "
-            "has a setting or a behaviour that blindmap does not follow. Build it from other layers."
+            f"{ours.flat[excess.argmax()]:.7g}, and should give {theirs.flat[excess.argmax()]:.7g}. {cause}"
         )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from blindmap.graph import Format, Overflow, Rounding
 from blindmap.graph.read.layer import places
-from blindmap.hls import nonlinear, spatial
+from blindmap.hls import nonlinear, spatial, tables
 from blindmap.hls.builder import Builder, Tensor
 
 MAX_EMBEDDING_BITS = 16
@@ -94,7 +94,7 @@ def embedding(net: Builder, ids: Tensor, weights: np.ndarray) -> Tensor:
     index = net.quantize(
         net.affine(columns, width, np.arange(width)), Format(False, bits, 0, overflow=Overflow.SAT)
     )
-    return nonlinear.look_up(net, index, np.pad(weights.ravel(), (0, (1 << bits) - weights.size)))
+    return tables.look_up(net, index, np.pad(weights.ravel(), (0, (1 << bits) - weights.size)))
 
 
 def layer_norm(net: Builder, x: Tensor, axes: Sequence[int], epsilon: float, centred: bool = True) -> Tensor:
@@ -102,7 +102,7 @@ def layer_norm(net: Builder, x: Tensor, axes: Sequence[int], epsilon: float, cen
     x = net.merge("subtract", x, spatial.reduced(net, x, axes, "mean")) if centred else x
     x = net.narrow(replace(x, inexact=True))
     variance = spatial.reduced(net, replace(net.merge("multiply", x, x), inexact=True), axes, "mean")
-    scale = nonlinear.table(net, variance, "1 / sqrt", lambda v: 1 / np.sqrt(v + epsilon), positive=True)
+    scale = tables.table(net, variance, "1 / sqrt", lambda v: 1 / np.sqrt(v + epsilon), positive=True)
     return replace(net.merge("multiply", x, scale), inexact=True)
 
 

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from hls4ml.model import ModelGraph
 
+from blindmap.errors import InputError
 from blindmap.hls.builder import Builder, Reader
 from blindmap.hls.event_sample import EventSample, Yardstick
 from blindmap.hls.exactness import DEFAULT_PRECISION, Approximation, Departure
 from blindmap.hls.layer_list import LayerList, build_model_graph
 from blindmap.hls.precision import AS_GIVEN, fewest_bits
 from blindmap.hls.settings import HlsSettings
-from blindmap.networks.network import Network, own_call
+from blindmap.networks.network import Network
+from blindmap.networks.own_call import own_call
 from blindmap.quiet import quietly
 
 
@@ -73,6 +75,8 @@ def to_layer_list(
         layers, basis = fewest_bits(build, measured, approximation.budget)[0], "derived from the events"
     elif free:
         layers = made(free)
+    if layers.unbounded and not (sample or approximation.precision):
+        raise InputError(f"{layers.unbounded} Convert it with events, or choose a type with --precision.")
     narrowed = (
         Departure(name, f"sums are cast to {to}, as asked")
         for name, to in settings.precisions("accum").items()

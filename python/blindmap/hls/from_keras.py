@@ -18,6 +18,7 @@ from blindmap.hls import (
     keras_sequences,
     nonlinear,
     spatial,
+    tables,
 )
 from blindmap.hls.builder import Builder, Reader, Tensor
 from blindmap.hls.keras_activations import activate, quantized, to_numpy
@@ -235,7 +236,7 @@ class _LayerReader:
             case "PReLU":
                 return nonlinear.leaky(net, x, to_numpy(layer.alpha))
             case "ELU":
-                return nonlinear.table(net, x, "elu", lambda v: to_numpy(keras.ops.elu(v, layer.alpha)))
+                return tables.table(net, x, "elu", lambda v: to_numpy(keras.ops.elu(v, layer.alpha)))
             case "Softmax":
                 first, *more = self._axes(x, layer.axis)
                 if more:

@@ -17,12 +17,12 @@ from qonnx.transformation.fold_constants import FoldConstants
 from blindmap.errors import InputError
 from blindmap.graph import Format, Overflow, Rounding
 from blindmap.graph.read.layer import places
-from blindmap.hls import composite, nonlinear, onnx_attributes, spatial
+from blindmap.hls import composite, nonlinear, onnx_attributes, spatial, tables
 from blindmap.hls.builder import Builder, Reader, Tensor
 from blindmap.hls.exactness import are_powers_of_two
 from blindmap.hls.qonnx_recurrent import read_recurrent
 from blindmap.hls.spatial import Window
-from blindmap.networks.network import own_call
+from blindmap.networks.own_call import own_call
 from blindmap.networks.qonnx_network import QUANTIZERS, input_names, port_type, run_node, varying_tensors
 
 _ROUNDING = {
@@ -161,6 +161,12 @@ class _NodeReader:
                 return net.affine(x, scale.reshape(along), (beta - mean * scale).reshape(along))
             case "Softmax", [x], _ if self.opset >= 13 or len(x.shape) == 1:
                 return nonlinear.softmax(net, x, self._axis(x, settings.get("axis", -1)))
+            case "Softmax", [x], _:
+                # Before opset 13, it takes all axes from its own on as one.
+                rows = prod(x.shape[: self._axis(x, settings.get("axis", 1))])
+                return net.reshape(
+                    nonlinear.softmax(net, net.reshape(x, (rows, prod(x.shape) // rows)), 1), x.shape
+                )
             case "Transpose", [x], _ if settings.get("perm", [-1])[0] == 0 and self.given[0][0] == 1:
                 return net.transpose(x, [axis - 1 for axis in settings["perm"][1:]])
             case "Transpose", [x], _:
@@ -225,7 +231,7 @@ class _NodeReader:
             case "Pow", [None, power] if np.all(power == 2):
                 return net.merge("multiply", x, x)
             case "Pow", [None, np.ndarray() as power] if np.ptp(power) == 0:
-                return nonlinear.table(
+                return tables.table(
                     net, x, "a power", lambda v: v.astype(float) ** power.item(0), limit=self._reach()
                 )
             case "Add", [None, shift] | [shift, None]:
@@ -239,12 +245,12 @@ class _NodeReader:
             case "Div", [None, np.ndarray() as divisor]:
                 return net.affine(x, 1 / divisor)
             case kind, _ if kind in onnx_attributes.TABLES:
-                return nonlinear.table(net, x, kind.lower(), lambda v: self._run(v)[0])
+                return tables.table(net, x, kind.lower(), lambda v: self._run(v)[0])
         raise self._unsupported()
 
     def _positive(self, x: Tensor, name: str) -> Tensor:
         function = np.sqrt if name == "Sqrt" else np.reciprocal
-        return nonlinear.table(self.net, x, name.lower(), function, positive=True)
+        return tables.table(self.net, x, name.lower(), function, positive=True)
 
     def _truncate(self, x: Tensor, scale: np.ndarray, given_bits: np.ndarray, *rest: np.ndarray) -> Tensor:
         """QONNX's Trunc: to the nearest of the input's steps, then down to fewer bits."""

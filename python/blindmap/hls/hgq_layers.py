@@ -8,7 +8,7 @@ import numpy as np
 
 from blindmap.graph import Format, Overflow, Rounding
 from blindmap.graph.read.moves import format_groups
-from blindmap.hls import nonlinear, spatial
+from blindmap.hls import spatial, tables
 from blindmap.hls.builder import Builder, Tensor
 from blindmap.hls.keras_activations import to_numpy
 from blindmap.hls.precision import integer_bits
@@ -60,7 +60,7 @@ def table(net: Builder, layer: Any, x: Tensor) -> Tensor:
         y = layer.activation(keras.ops.convert_to_tensor(values.reshape(-1, *[1] * len(x.shape))))
         return to_numpy(layer.oq.call(y) if is_uniform else y).ravel()
 
-    return nonlinear.table(
+    return tables.table(
         net, _on_its_grid(net, x, function), "a function", function, exact_bits=MAX_TABLE_BITS
     )
 

@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from blindmap.graph import Format, Overflow, Rounding
-from blindmap.hls import nonlinear
+from blindmap.hls import nonlinear, tables
 from blindmap.hls.builder import Builder, Tensor
 from blindmap.hls.keras_attributes import QUANTIZERS, require_understood
 from blindmap.networks.frameworks import keras, qkeras
@@ -92,14 +93,18 @@ def activate(net: Builder, x: Tensor, activation: Any) -> Tensor:
             return _bits(net, x, activation)
         case "binary" | "ternary":
             return _signs(net, x, activation)
-        case "quantized_relu" if _is_plain_relu(activation):
+        case "quantized_relu" if _is_plain_relu(activation) and not activation.negative_slope:
             return net.quantize(x, _format(activation.bits, activation.integer, signed=False), relu=True)
+        case "quantized_relu" if (
+            _is_plain_relu(activation) and activation.negative_slope * 2**activation.bits >= 2
+        ):
+            return _leaky_relu(net, x, activation)
         case "quantized_tanh" if hard and not activation.use_real_tanh:
             return net.quantize(x, _format(activation.bits, 0, True, activation.symmetric))
         case "quantized_sigmoid" if hard and not (activation.use_real_sigmoid or activation.symmetric):
             return net.quantize(net.affine(x, 0.5, 0.5), _format(activation.bits, 0, signed=False))
         case _ if name in _ELEMENTWISE:
-            return nonlinear.table(net, x, name, on_arrays(activation))
+            return tables.table(net, x, name, on_arrays(activation))
     raise net.refuse(f"applies {name}, which is not supported. Use an activation that the manual lists")
 
 
@@ -110,7 +115,16 @@ def _format(bits: int, integer: int, signed: bool, symmetric: bool = False) -> F
 
 def _is_plain_relu(quantizer: Any) -> bool:
     bounded = quantizer.relu_upper_bound and not quantizer.is_quantized_clip
-    return not (quantizer.negative_slope or quantizer.use_sigmoid or bounded)
+    return not (quantizer.use_sigmoid or bounded)
+
+
+def _leaky_relu(net: Builder, x: Tensor, quantizer: Any) -> Tensor:
+    """Its slope is a power of two, and the negative side's range shrinks by it."""
+    x, above = net.narrow(x), _format(quantizer.bits - 1, quantizer.integer, signed=False)
+    below = replace(above, signed=True, integer=above.integer + int(np.log2(quantizer.negative_slope)))
+    scaled = net.affine(net.relu(net.affine(x, -1)), -quantizer.negative_slope)
+    y = net.merge("add", net.quantize(x, above, relu=True), net.quantize(scaled, below))
+    return net.quantize(y, replace(above, signed=True, integer=max(above.integer, below.integer)))
 
 
 def _require_unit_scale(net: Builder, quantizer: Any) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from blindmap.hls import composite, nonlinear, spatial
+from blindmap.hls import composite, nonlinear, spatial, tables
 from blindmap.hls.builder import Builder, Tensor
 from blindmap.hls.keras_activations import activate, on_arrays, to_numpy
 from blindmap.networks.frameworks import keras
@@ -100,7 +100,7 @@ def read_operation(net: Builder, operation: Any, given: Sequence[Any], named: di
         case name, [Tensor()] if name in _PIECEWISE:
             return [activate(net, x, keras.activations.get(_PIECEWISE[name]))]
         case name, [Tensor()] if name in _TABLES:
-            return [nonlinear.table(net, x, name, on_arrays(operation.call))]
+            return [tables.table(net, x, name, on_arrays(operation.call))]
     raise net.refuse(f"is a {kind} of these operands, which is not supported. See what the manual lists")
 
 

@@ -31,6 +31,8 @@ class LayerList:
     seen: np.ndarray
     """(events, outputs) on the user's events."""
     precision: ChosenPrecision
+    unbounded: str = ""
+    """Why range analysis alone is not enough for it, if it is not."""
 
     def with_output_shapes(self, graph: Graph) -> Graph:
         """hls4ml drops a last reshape."""

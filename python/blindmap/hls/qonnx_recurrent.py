@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from blindmap.graph.read.layer import places
-from blindmap.hls import composite, nonlinear
+from blindmap.hls import composite, tables
 from blindmap.hls.builder import Builder, Tensor
 
 # ONNX's gates in Keras's order.
@@ -41,8 +41,8 @@ def read_recurrent(
             kernel[order].T,
             recurrent[order].T,
             np.zeros((2, order.size)) if biases is None else biases[direction].reshape(2, -1)[:, order],
-            lambda y: nonlinear.table(net, y, "tanh", np.tanh),
-            lambda y: nonlinear.table(net, y, "sigmoid", expit),
+            lambda y: tables.table(net, y, "tanh", np.tanh),
+            lambda y: tables.table(net, y, "sigmoid", expit),
             bool(settings.get("linear_before_reset")),
             backwards,
         ).unroll(net, x)

@@ -60,5 +60,7 @@ def corrected_export() -> Iterator[None]:
         y, *rest = stock_execute(self, x)
         return torch.minimum(torch.maximum(y, self.ends[0]), self.ends[1]) if self.ends else y, *rest
 
-    with patch.multiple(kind, prepare_for_export=prepare, symbolic_execution=execute):
+    # The fused kernels of torch's attention have no ONNX form.
+    unfused = patch.object(torch.backends.mha, "get_fastpath_enabled", lambda: False)
+    with patch.multiple(kind, prepare_for_export=prepare, symbolic_execution=execute), unfused:
         yield

@@ -16,7 +16,7 @@ import torch
 
 from blindmap.errors import InputError, brief
 from blindmap.networks.brevitas_export import PlainOutputs, corrected_export, plain_tensors
-from blindmap.networks.network import mostly_equal
+from blindmap.networks.own_call import mostly_equal
 from blindmap.networks.qonnx_network import QonnxNetwork
 from blindmap.quiet import natively_quiet, quietly
 

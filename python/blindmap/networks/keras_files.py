@@ -13,7 +13,7 @@ from blindmap.errors import BlindmapError, InputError, brief
 from blindmap.networks.frameworks import keras, qkeras
 from blindmap.networks.hgq_support import load_hgq
 from blindmap.networks.keras2_models import build_keras2, load_by_name, load_by_place, qkeras_classes
-from blindmap.networks.network import MAX_MODEL_BYTES
+from blindmap.networks.model_files import MAX_MODEL_BYTES
 from blindmap.networks.weights_files import weights_beside
 from blindmap.quiet import quietly
 

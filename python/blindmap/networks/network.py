@@ -10,9 +10,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from blindmap.errors import BlindmapError, InputError, brief
+from blindmap.errors import InputError
+from blindmap.networks.model_files import require_model_file
 
-MAX_MODEL_BYTES = 256 << 20
 CONVERTERS = ("hls4ml", "keras", "tensorflow", "qkeras-v3", "hgq2", "onnx", "qonnx", "conifer", "numpy")
 """The libraries on whose versions a saved model's graph and outputs depend."""
 
@@ -95,28 +95,6 @@ class SavedNetwork:
             yield Path(folder) / f"model{self.suffix}"
 
 
-@contextmanager
-def own_call(name: str) -> Iterator[None]:
-    """The user's framework runs here, and raises whatever its parts do."""
-    try:
-        yield
-    except BlindmapError:
-        raise
-    except Exception as error:
-        raise InputError(f"{name} cannot be run by its own framework: {brief(error)}") from error
-
-
-def mostly_equal(expected: np.ndarray, got: np.ndarray) -> bool:
-    """Float sums in another order can tip a quantizer now and then."""
-    if expected.shape != got.shape:
-        return False
-    finite = np.isfinite(expected).all(axis=1)
-    expected, errors = expected[finite], np.abs(got[finite] - expected[finite])
-    sizes = np.abs(expected).max(axis=1, keepdims=True)
-    errors /= np.maximum(sizes, np.median(sizes) + np.finfo(np.float32).tiny) if len(sizes) else 1
-    return not len(sizes) or bool(np.mean(errors <= 1e-3) >= 0.9 and np.mean(errors <= 0.1) >= 0.98)
-
-
 def is_from(model: object, package: str) -> bool:
     """Tells a model's framework without importing any."""
     return any(kind.__module__.split(".")[0] == package for kind in type(model).__mro__)
@@ -137,13 +115,6 @@ def as_network(model: Any, input_shape: tuple[int, ...] | None = None) -> Networ
         f"Cannot convert a {type(model).__name__}. Give a Keras, Brevitas or tree model, a saved one, "
         "or an hls4ml ModelGraph."
     )
-
-
-def require_model_file(path: Path) -> None:
-    if not path.is_file():
-        raise InputError(f"There is no model file {path}.")
-    if path.stat().st_size > MAX_MODEL_BYTES:
-        raise InputError(f"{path} is larger than {MAX_MODEL_BYTES >> 20} MiB, the limit for a model.")
 
 
 def _load(path: Path) -> Network:

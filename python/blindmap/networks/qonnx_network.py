@@ -12,7 +12,6 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx.helper import make_node
-from onnx.reference import ReferenceEvaluator
 from qonnx.core.modelwrapper import ModelWrapper
 from qonnx.core.onnx_exec import execute_onnx
 from qonnx.transformation.change_batchsize import ChangeBatchSize
@@ -20,7 +19,7 @@ from qonnx.transformation.general import GiveUniqueParameterTensors
 from qonnx.transformation.infer_shapes import InferShapes
 
 from blindmap.errors import InputError, brief
-from blindmap.networks.network import mostly_equal
+from blindmap.networks.own_call import mostly_equal
 from blindmap.quiet import natively_quiet, quietly
 
 QUANTIZERS = ("Quant", "IntQuant", "BipolarQuant", "Trunc")
@@ -62,13 +61,24 @@ class QonnxNetwork:
             proto.graph.value_info.remove(each)
         self._as_saved = copy.deepcopy(proto)
         _to_channels_first(proto.graph)
+        model = ModelWrapper(proto)
+        self._saved_events = events = (model.get_tensor_shape(input_names(model)[0]) or [1])[0] or 1
         try:
-            with quietly():
-                self.model = _batched(ModelWrapper(proto).transform(GiveUniqueParameterTensors()), 1)
+            with quietly(), natively_quiet():
+                # qonnx changes the batch only in those shapes of a Reshape that are stored as weights.
+                model = _folded(model) if events > 1 else model
+                self.model = _batched(model.transform(GiveUniqueParameterTensors()), 1)
                 # Shapes can hang on constants that the graph computes, such as torch's padding.
                 if not all(map(_is_sized, self.model.graph.value_info)):
                     self.model = _folded(self.model)
+                if events > 1:
+                    self._execute(np.zeros((1, self._size)), [])
         except Exception as error:  # onnx, qonnx and onnxruntime each have their own.
+            if events > 1:
+                raise InputError(
+                    f"{name} has its batch of {events} built into its layers ({brief(error)}). Export it for "
+                    "one event."
+                ) from error
             raise InputError(
                 f"The shapes in the ONNX model {name!r} cannot be worked out: {brief(error)}"
             ) from error
@@ -82,7 +92,10 @@ class QonnxNetwork:
         if not proto.graph.node:
             raise InputError(f"{path} is not a whole ONNX file: it holds no layers.")
         if any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in proto.graph.initializer):
-            raise InputError(f"{path} keeps its weights in another file. Save it with them inside.")
+            raise InputError(
+                f"{path} keeps its weights in another file. Save it with them inside (torch: "
+                "external_data=False)."
+            )
         return cls(proto, path.stem)
 
     def save(self, path: Path) -> None:
@@ -109,8 +122,7 @@ class QonnxNetwork:
     def require_same(self, rows: np.ndarray, outputs: np.ndarray) -> None:
         """`model` has one event, folded constants and channels first. The file may have none of those."""
         rows, outputs = rows[-SAVED_EVENTS:], outputs[-SAVED_EVENTS:]
-        saved, ports = ModelWrapper(copy.deepcopy(self._as_saved)), input_names(self.model)
-        events = (saved.get_tensor_shape(ports[0]) or [1])[0] or 1
+        saved, events = ModelWrapper(copy.deepcopy(self._as_saved)), self._saved_events
         with natively_quiet():
             if any(node.op_type in QUANTIZERS or node.domain == _CHANNELS_LAST for node in saved.graph.node):
                 saved = _batched(saved, events)
@@ -141,14 +153,15 @@ class QonnxNetwork:
                 node.CopyFrom(onnx.helper.make_node("Identity", node.input[:1], node.output, node.name))
         return QonnxNetwork(proto, self.name)
 
+    @property
+    def _size(self) -> int:
+        return sum(prod(self.model.get_tensor_shape(port)) for port in input_names(self.model))
+
     @cached_property
     def takes_batches(self) -> bool:
         """An export may have its one event built into its shapes."""
-        size = sum(prod(self.model.get_tensor_shape(port)) for port in input_names(self.model))
-        rows, outputs = (
-            np.random.default_rng(0).uniform(0, 2, (3, size)),
-            [x.name for x in self.model.graph.output],
-        )
+        rows = np.random.default_rng(0).uniform(0, 2, (3, self._size))
+        outputs = [x.name for x in self.model.graph.output]
         try:
             with natively_quiet():
                 together, alone = self._execute(rows, outputs), self._execute(rows[1:2], outputs)
@@ -242,7 +255,7 @@ def _is_sized(tensor: Any) -> bool:
 
 def _folded(model: Any) -> Any:
     """With what follows from constants and shapes computed. qonnx's own pass needs the shapes beforehand."""
-    opsets = {each.domain: each.version for each in model.model.opset_import}
+    opset = next(each.version for each in model.model.opset_import if each.domain in ("", "ai.onnx"))
     for name in [
         node.output[0] for node in model.graph.node if node.op_type not in QUANTIZERS and node.output[0]
     ]:
@@ -250,11 +263,9 @@ def _folded(model: Any) -> Any:
         given = {tensor: model.get_initializer(tensor) for tensor in node.input if tensor}
         if node.op_type == "Shape":
             model = model.transform(InferShapes(), make_deepcopy=False, cleanup=False)
-            given[node.input[0]] = np.broadcast_to(0, model.get_tensor_shape(node.input[0]))
+            given[node.input[0]] = np.zeros(model.get_tensor_shape(node.input[0]), np.float32)
         if len(node.output) == 1 and all(each is not None for each in given.values()):
-            model.set_initializer(
-                name, np.asarray(ReferenceEvaluator(node, opsets=opsets).run(None, given)[0])
-            )
+            model.set_initializer(name, run_node(node, opset, given)[0])
             model.graph.node.remove(model.find_producer(name))
         for each in [x for x in model.graph.value_info if not _is_sized(x)]:
             model.graph.value_info.remove(each)
@@ -264,6 +275,10 @@ def _folded(model: Any) -> Any:
 def _batched(model: Any, events: int) -> Any:
     if any(model.get_tensor_shape(port, True)[:1] != [events] for port in input_names(model)):
         model = model.transform(ChangeBatchSize(events))
+        # It changes only the first input and the first output.
+        for port in (*input_names(model), *(x.name for x in model.graph.output)):
+            for axis in model.get_tensor_valueinfo(port).type.tensor_type.shape.dim[:1]:
+                axis.dim_value = events
     return model.transform(InferShapes())
 
 

@@ -13,6 +13,7 @@ from blindmap.emulation import count_overflows
 from blindmap.emulation.emulator import require_threads
 from blindmap.emulation.events import as_batch
 from blindmap.graph import Graph
+from blindmap.hls.precision import FEWEST_COUNTED
 from blindmap.progress import track
 from blindmap.runner.score import ScoreRule
 from blindmap.stages.stage import EmulatorStage, Stage
@@ -21,6 +22,9 @@ CHUNK_VALUES = 1 << 23
 """Events are converted this many values at a time, so that no stage copies them all at once."""
 _UNCOPIED_CHUNKS = 16
 WATCHED_EVENTS = 3000
+# Of the inputs' spread, the largest rounding that passes without a word.
+_COARSE = 1 / 32
+_ADVICE = "Convert it with events like these, or give it a wider precision."
 # So many values stay in the nearest large cache between the search for their greatest and for their least.
 _TILE_VALUES = 1 << 18
 
@@ -80,15 +84,23 @@ class Runner:
         return rule(self.network_rows(x) if rule.kind == "error" else outputs, outputs)
 
     def clipping(self, watch: "LoudestEvents") -> list[str]:
-        """A sentence for each input or derived format that the watched events pass."""
+        """A sentence for each input or derived format that the watched events pass, or fall between."""
         watched = {*(port.name for port in self.graph.inputs), *self.derived}
-        advice = "Convert it with events like these, or give it a wider precision."
-        return [
+        clipped = [
             f"These events clip: {c.layer!r} {'wraps' if c.wraps else 'saturates'} "
             f"{c.wraps + c.saturations:,} of {c.values:,} values checked, in {c.format}. "
-            + ("The model's own quantizer does so too." if self.is_exact else advice)
+            + ("The model's own quantizer does so too." if self.is_exact else _ADVICE)
             for c in (count_overflows(self.graph, np.array(watch.rows)) if watch.rows else ())
             if c.layer in watched and c.wraps + c.saturations
+        ]
+        return clipped + (self.rounding(np.array(watch.rows)) if watch.rows else [])
+
+    def rounding(self, rows: np.ndarray) -> list[str]:
+        """A sentence for each derived input whose steps are too long for these network rows."""
+        return [
+            f"These events lie between the steps of {port.name!r}, in {port.format}. {_ADVICE}"
+            for port, span in self.graph.input_columns
+            if port.name in self.derived and _is_coarse(rows[:, span], port.format.step)
         ]
 
     def loudest(self, x: Any) -> "LoudestEvents":
@@ -102,6 +114,14 @@ class Runner:
         size = max(1, (_UNCOPIED_CHUNKS if is_uncopied else 1) * CHUNK_VALUES // self.graph.input_size)
         slices = [slice(first, first + size) for first in range(0, events, size)]
         return track(slices, "Scoring", len(slices))
+
+
+def _is_coarse(rows: np.ndarray, step: float) -> bool:
+    """A port that was derived from whole numbers is too coarse for any others."""
+    rows = rows[np.isfinite(rows).all(axis=1)].astype(np.float64)
+    if len(rows) < FEWEST_COUNTED or not (spreads := rows.std(axis=0)).any():
+        return False
+    return bool(np.abs(rows - np.rint(rows / step) * step).max() > _COARSE * np.median(spreads[spreads > 0]))
 
 
 class LoudestEvents:

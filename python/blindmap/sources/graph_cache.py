@@ -14,7 +14,8 @@ from blindmap.files.digests import Digests
 from blindmap.graph.store import load_graph_and_facts, save_graph
 from blindmap.hls.exactness import Approximation
 from blindmap.hls.settings import HlsSettings
-from blindmap.networks.network import CONVERTERS, require_model_file
+from blindmap.networks.model_files import require_model_file
+from blindmap.networks.network import CONVERTERS
 from blindmap.networks.weights_files import weights_beside
 from blindmap.progress import hushed, log
 from blindmap.settings import DESIGN_NAME, StoredDesign

@@ -76,6 +76,8 @@ class ModelSource:
                 from blindmap.hls.layer_list import build_model_graph
 
                 read = reader_of(network)
+                if network.suffix == ".keras":
+                    self.events.name_ports([port.name for port in network.model.inputs])
                 layers, yardstick = to_layer_list(
                     network, read, self.settings, self.approximation, self.events.sample
                 )

@@ -14,7 +14,8 @@ from blindmap.hls.builder import Reader
 from blindmap.hls.checks import TIPPED_AFTER_SUMS, UnroundedReading, require_close, require_compiled
 from blindmap.hls.event_sample import output_error
 from blindmap.hls.layer_list import LayerList
-from blindmap.networks.network import Network, mostly_equal, own_call
+from blindmap.networks.network import Network
+from blindmap.networks.own_call import mostly_equal, own_call
 from blindmap.quiet import quietly
 from blindmap.sources.user_events import UserEvents
 from blindmap.stages.software import clipped

@@ -1,6 +1,6 @@
 """The events that a model is converted with, read only as far as the conversion needs them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from blindmap.data.network_inputs import Inputs
 from blindmap.data.scaling import Scaling
+from blindmap.emulation.events import in_port_order
 from blindmap.errors import InputError
 from blindmap.hls.event_sample import EventSample
 from blindmap.settings import DesignSettings
@@ -39,6 +40,10 @@ class UserEvents:
         rows = sample.typical if sample else np.zeros((0, size), np.float32)
         return rows[np.unique(np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(int))]
 
+    def name_ports(self, ports: Sequence[str]) -> None:
+        """The model's inputs, for events that come as a dictionary."""
+        self.given = in_port_order(self.given, ports)
+
     def _sampled(self, size: int, names: tuple[str, ...], most: int | None) -> EventSample | None:
         if self.given is None:
             return None
@@ -59,9 +64,12 @@ class UserEvents:
 
 
 def _rows(events: Any, size: int) -> np.ndarray:
-    if isinstance(events, list | tuple) and all(np.ndim(x) > 1 and hasattr(x, "shape") for x in events):
-        events = np.hstack([np.reshape(each, (len(each), -1)) for each in events])
-    rows = np.atleast_2d(events)
+    try:
+        if isinstance(events, list | tuple) and any(len(getattr(x, "shape", ())) > 1 for x in events):
+            events = np.hstack([np.reshape(each, (len(each), -1)) for each in events])
+        rows = np.atleast_2d(events)
+    except (ValueError, TypeError) as error:
+        raise InputError("The events are not one array, or one of the same length for each input.") from error
     if not len(rows) or rows.dtype.kind not in "biuf":
         raise InputError(
             "A model is converted with its events, so they must be real numbers, and at least one."

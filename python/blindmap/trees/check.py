@@ -5,7 +5,7 @@ import numpy as np
 from blindmap.emulation import trace
 from blindmap.errors import InputError
 from blindmap.graph import Graph
-from blindmap.networks.network import own_call
+from blindmap.networks.own_call import own_call
 from blindmap.trees.ensemble import TreeModel
 from blindmap.trees.made_events import at_cuts, between_cuts
 from blindmap.trees.rounding import RoundedTrees

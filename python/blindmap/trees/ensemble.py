@@ -101,7 +101,9 @@ class TreeEnsemble:
         if not every or any(len(each) != len(self.start) for each in self.trees):
             raise InputError("The model has no trees, or not as many for each of its outputs.")
         if len(self.start) == 2:
-            raise InputError("conifer has no form for two outputs. Train a binary classifier, which has one.")
+            raise InputError(
+                "conifer has no form for exactly two outputs. Train a model for each, or a binary classifier."
+            )
         if sum(len(tree.left) for tree in every) > MAX_NODES:
             raise InputError(
                 f"The trees have over {MAX_NODES:,} nodes, the limit. Train fewer or shallower ones."

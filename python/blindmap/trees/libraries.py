@@ -15,7 +15,8 @@ import numpy as np
 
 from blindmap.errors import BlindmapError, InputError, brief
 from blindmap.graph import Format, Overflow, Rounding
-from blindmap.networks.network import is_from, require_model_file
+from blindmap.networks.model_files import require_model_file
+from blindmap.networks.network import is_from
 from blindmap.trees import xgboost_models
 from blindmap.trees.ensemble import LEAF, DecisionTree, TreeEnsemble, TreeModel
 
