@@ -378,3 +378,14 @@ def test_torchs_fused_attention_converts():
     model, x = SelfAttention().eval(), events(3, 4)
     got = blindmap.convert(model, input_shape=(3, 4), write=False).predict(x)
     assert np.allclose(got, model(torch.tensor(x)).detach().numpy(), 0, 0.01)
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (2, 3, 4)])
+def test_circular_padding_converts(shape):
+    model = torch.nn.Sequential(quantizer(), torch.nn.CircularPad2d((1, 2, 1, 0))).eval()
+    assert_equals_own_call(model, events(*shape), input_shape=shape)
+
+
+def test_the_error_of_hls4mls_softmax_counts_in_the_search_for_a_precision():
+    model, x = float_model(layers.Softmax(), layers.Softmax()), events(8)
+    assert blindmap.convert(model, events=x, write=False).precision.error <= 0.003

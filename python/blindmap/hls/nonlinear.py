@@ -80,6 +80,7 @@ def softmax(net: Builder, x: Tensor, axis: int) -> Tensor:
         "activation": "softmax",
         "implementation": "stable",
         EXACT_SOFTMAX: True,
+        "table_inputs": (types["inp_norm_t"], types["inv_inp_t"]),
     }
     entry |= {"n_outer": int(np.prod(x.shape[:axis])), "n_inner": int(np.prod(x.shape[axis + 1 :]))}
     entry |= {"axis": axis + 1, "inv_table_size": 1 << MAX_EXACT_TABLE_BITS}

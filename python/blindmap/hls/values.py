@@ -139,12 +139,17 @@ def _propagated(entry: dict[str, Any], operands: Sequence[Values]) -> tuple[np.n
             ends = [np.full_like(x.bounds[0], end) for end in (table.min(), table.max())]
             return np.stack(ends), table.take(codes.astype(int), mode="wrap")
         case "Softmax", _:
-            from scipy.special import softmax
-
-            return np.stack([np.zeros_like(x.bounds[0]), np.ones_like(x.bounds[0])]), softmax(
-                x.seen, entry["axis"]
-            )
+            return np.stack([np.zeros_like(x.bounds[0]), np.ones_like(x.bounds[0])]), _softmax(entry, x.seen)
     return None
+
+
+def _softmax(entry: dict[str, Any], x: np.ndarray) -> np.ndarray:
+    """With the rounding of its tables' inputs, which is most of its error."""
+    axis, steps = entry["axis"], entry.get("table_inputs")
+    below = x.max(axis, keepdims=True) - x
+    powers = np.exp(-(rounded_to(below, steps[0]) if steps else below))
+    total = powers.sum(axis, keepdims=True)
+    return powers / (rounded_to(total, steps[1]) if steps else total)
 
 
 def _mapped(entry: dict[str, Any], x: Values) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -36,6 +37,18 @@ class PlainOutputs(torch.nn.Module):
         return tuple(plain_tensors(self.get_submodule(self.SCOPE)(*inputs)))
 
 
+def _padded(
+    stock: Any, input: torch.Tensor, pad: Any, mode: str = "constant", value: Any = None
+) -> torch.Tensor:
+    """torch's own export of circular padding can abort the process."""
+    if mode != "circular":
+        return stock(input, pad, mode, value)
+    for axis, (before, after) in enumerate(zip(pad[::2], pad[1::2], strict=True), 1):
+        size = int(input.shape[-axis])
+        input = input.index_select(-axis, torch.arange(-before, size + after) % size)
+    return input
+
+
 @contextmanager
 def corrected_export() -> Iterator[None]:
     """Brevitas exports any one-bit quantizer as a sign. An integer one gives 0 and 1, or -1 and 0."""
@@ -62,5 +75,6 @@ def corrected_export() -> Iterator[None]:
 
     # The fused kernels of torch's attention have no ONNX form.
     unfused = patch.object(torch.backends.mha, "get_fastpath_enabled", lambda: False)
-    with patch.multiple(kind, prepare_for_export=prepare, symbolic_execution=execute), unfused:
+    padding = patch.object(torch.nn.functional, "pad", partial(_padded, torch.nn.functional.pad))
+    with patch.multiple(kind, prepare_for_export=prepare, symbolic_execution=execute), unfused, padding:
         yield
