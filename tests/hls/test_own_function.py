@@ -311,6 +311,12 @@ def test_a_table_is_close_without_events_however_wide_its_input(kind, precision)
     assert worst_error(float_model(layer), events(8), precision=precision) < (0.003 if precision else 0.04)
 
 
+def test_the_square_of_a_wide_types_least_value_does_not_wrap():
+    assert (
+        worst_error(float_model(layers.LayerNormalization()), events(8), precision="ap_fixed<32,16>") < 0.003
+    )
+
+
 def test_an_exponential_takes_its_range_from_events_or_a_precision():
     model, x = float_model(layers.Dense(4, "exponential", name="steep")), events(8) / 2
     assert max(worst_error(model, x, events=x), worst_error(model, x, precision="ap_fixed<18,6>")) < 0.02

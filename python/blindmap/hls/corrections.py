@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partialmethod
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -47,6 +49,7 @@ def corrected() -> Iterator[None]:
             # These move a scale past a sum, even a scale of 0, or one that another layer reads.
             patch.object(move_scales.ScaleDownAdd, "match", return_value=False),
             patch.object(move_scales.BiasDownAdd, "match", return_value=False),
+            patch.object(QIntervalArray, "to_kif", partialmethod(_holding_bits, QIntervalArray.to_kif)),
             patch(BITS_RULE.replace(":", "."), bits),
         ):
             for template in (
@@ -56,6 +59,13 @@ def corrected() -> Iterator[None]:
             ):
                 get_backend(quantizer.BACKEND).register_template(template)
             yield
+
+
+def _holding_bits(interval: QIntervalArray, stock: Any) -> tuple[np.ndarray, ...]:
+    """Past some 48 bits, hls4ml's logarithm loses the last step, and a greatest value of 2^n would wrap."""
+    signed, integer, fraction = stock(interval)
+    needed = np.where(interval.max > 0, np.frexp(interval.max)[1], integer)
+    return signed, np.maximum(integer, needed).astype(np.int16), fraction
 
 
 def _depthwise_bits(layer: layers.Layer) -> tuple[np.ndarray, ...]:
