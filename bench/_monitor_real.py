@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 import blindmap
+from _monitor_pixel import GOOD
 from blindmap.cli.output import print_blocks
 from blindmap.dqm.hcal import subdetector
 from blindmap.dqm.member import Member
@@ -31,14 +32,13 @@ from blindmap.dqm.monitor.store import MonitorStore
 from blindmap.dqm.monitor.threshold import RATES
 from blindmap.dqm.monitor.validation import CrossValidation
 from blindmap.dqm.readers import Layout, Reading, open_run
-from blindmap.dqm.runs import Run
+from blindmap.dqm.runs import Run, save_run
 from blindmap.dqm.scaling import SCALINGS, Scaling
 from blindmap.dqm.zscores import windows
 from blindmap.files import content_key
 
-GOOD, BAD = (297050, 297178, 297675), (297047, 297048, 297049, 297171, 297281)
 MODES: tuple[MemberChoice, ...] = ("none", "pairs")
-COPIES = 8
+COPIES, BLOCK = 8, 25
 _trained: dict[str, Member] = {}
 
 
@@ -48,8 +48,8 @@ def train_once(run: Run, scaling: Scaling) -> Member:
     return _trained[key]
 
 
-def read(path: Path, layout: Layout | None = None, run: int | None = None) -> learning.GivenRun:
-    with open_run(path, layout, Reading(run)) as recording:
+def read(path: Path, layout: Layout | None = None) -> learning.GivenRun:
+    with open_run(path, layout) as recording:
         return learning.GivenRun.of(recording)
 
 
@@ -61,19 +61,11 @@ def learned(given: Sequence[learning.GivenRun], folder: Path) -> dict[str, Monit
     return {str(mode): store for mode, store in stores.items()}
 
 
-def tally(scans: Sequence[dict[str, Any]]) -> str:
-    every = [window for scan in scans for window in scan["windows"]]
-    counts = [sum(bool(window[key]) for window in every) for key in ("anomalous", "changed", "channels")]
-    return "{} of {} anomalous ({} changed, {} with channels named), {} alarms; {}".format(
-        counts[0],
-        len(every),
-        *counts[1:],
-        sum(scan["alarm_windows"] for scan in scans),
-        ", ".join(scan["verdict"] for scan in scans),
-    )
+def tally(scan: dict[str, Any]) -> str:
+    return f"{scan['verdict']}, {scan['anomalous_windows']} of {len(scan['windows'])} windows anomalous"
 
 
-def compare(good: Sequence[Run], test: Run, stores: dict[str, MonitorStore], bad: Sequence[Run] = ()) -> None:
+def compare(good: Sequence[Run], test: Run, stores: dict[str, MonitorStore]) -> None:
     """The networks are tried even where `learn` would do without them."""
     members = stores["pairs"].members(stores["pairs"].current().pairs)
     checked = CrossValidation(good, members, [at for at in range(len(good)) for _ in SCALINGS])
@@ -88,34 +80,21 @@ def compare(good: Sequence[Run], test: Run, stores: dict[str, MonitorStore], bad
         [InjectedFaults.into(*cut, rules["none"], methods, COPIES, np.random.default_rng(0))]
     )
     print_blocks(ranking.table(), ranking.sentence())
-    for row in ranking.methods if bad else ():
-        if row.method not in rules:
-            scores = [
-                methods[row.method](windows(run.counts), windows(run.exposure)).max(axis=1) for run in bad
-            ]
-            passed = np.concatenate(scores) > row.threshold
-            print(f"{row.method} flags {passed.sum()} of the bad runs' {len(passed)} whole windows.")
 
 
 def pixel(path: Path, scratch: Path) -> None:
-    given, bad = {number: read(path, run=number) for number in GOOD}, []
-    for number in BAD:
+    """No two of the good runs are alike, so each is dealt into two, which are."""
+    for number in GOOD:
+        print(f"\n== Pixel {number}, learning every other block of {BLOCK} lumisections")
         with open_run(path, reading=Reading(number)) as recording:
-            bad.append(recording.take(slice(None)))
-    for left_out in GOOD:
-        print(f"\n== Pixel, leaving out {left_out}")
-        others = [given[number] for number in GOOD if number != left_out]
-        stores = learned(others, scratch / str(left_out))
+            run = recording.take(slice(None))
+        for half, name in enumerate(("first", "second")):
+            save_run(run.take(np.arange(len(run)) // BLOCK % 2 == half), scratch / f"{name}.npz")
+        good, test = (read(scratch / f"{name}.npz") for name in ("first", "second"))
+        stores = learned([good], scratch / str(number))
         for mode, store in stores.items():
-            scans = [blindmap.scan_run(path, store.folder, run=number).summary for number in (left_out, *BAD)]
-            print(f"members {mode}: {tally(scans[:1])}. Bad runs: {tally(scans[1:])}")
-        compare([each.run for each in others], given[left_out].run, stores, bad)
-    store = MonitorStore(scratch / "all")
-    learning.learn([*given.values()], store, train_once, LearnOptions(members="none"))
-    scans = [blindmap.scan_run(path, store.folder, run=number).summary for number in BAD]
-    print_blocks(
-        "\n== Pixel, learning all three", *MonitorStatus.of(store).findings()[3:], f"Bad runs: {tally(scans)}"
-    )
+            print(f"members {mode}: {tally(blindmap.scan_run(scratch / 'second.npz', store.folder).summary)}")
+        compare([good.run], test.run, stores)
 
 
 def photomultipliers(path: Path, scratch: Path) -> None:
@@ -127,7 +106,7 @@ def photomultipliers(path: Path, scratch: Path) -> None:
     stores = learned([good], scratch / "km3net")
     detector, length = good.run.detector, len(windows(second))
     for mode, store in stores.items():
-        print(f"members {mode}: {tally([blindmap.scan_run(scratch / 'second.npy', store.folder).summary])}")
+        print(f"members {mode}: {tally(blindmap.scan_run(scratch / 'second.npy', store.folder).summary)}")
         named = 0
         for start in range(0, detector.size, length):
             channels, counts = range(start, min(start + length, detector.size)), test.run.counts.copy()

@@ -77,7 +77,9 @@ def main(seed: int) -> None:
         folder, run = Path(scratch), simulate_run(0, LUMISECTIONS, seed)
         for index in range(1, RUNS):
             save_run(run, folder / "good.npz")
-            learned = blindmap.learn_run(folder / "good.npz", folder / "store", members="none").summary
+            learned = blindmap.learn_run(
+                folder / "good.npz", folder / "store", members="none", force=True
+            ).summary
             live, run = live_channels(run.counts), simulate_run(index, LUMISECTIONS, seed)
             bare = replace(run, exposure=unknown(0))
             clean = [
@@ -104,4 +106,4 @@ def main(seed: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 2026)
+    main(int(sys.argv[1]) if sys.argv[1:] else 2027)

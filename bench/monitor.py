@@ -7,12 +7,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from math import prod
 from pathlib import Path
 from typing import NamedTuple
 
 SECONDS_A_LUMISECTION = 23
 LONG, SHORT = 1500, 200
 MEMORY_GROWTH = 1.1
+HISTOGRAMS, SHAPES = 50, ((1, 100), (1, 50), (1, 200), (20, 20), (36, 42))
+SUBSYSTEM_RUN, SUBSYSTEM_SECONDS, SUBSYSTEM_MEGABYTES = 1000, 30, 1000
 
 
 class Cost(NamedTuple):
@@ -66,10 +69,47 @@ def learn_as_fourth_run(folder: Path) -> None:
     (folder / "learned.txt").write_text(f"{seconds:.0f} s ({cpu:.0f} CPU-s)")
 
 
+def write_subsystem(path: Path, run: int, lumisections: int) -> None:
+    """Simulated, as DIALS gives them: spectra, and maps of two sizes."""
+    import numpy as np
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    rng, numbers, tables = np.random.default_rng(run), np.arange(1, lumisections + 1), []
+    for place in range(HISTOGRAMS):
+        rows, columns = SHAPES[place % len(SHAPES)]
+        means = np.random.default_rng(place).uniform(100, 1000, rows * columns)
+        data = pa.array(rng.poisson(np.outer(np.linspace(1, 0.6, lumisections), means)).ravel())
+        for size in (columns, rows):
+            data = pa.ListArray.from_arrays(np.arange(0, len(data) + 1, size), data)
+        names = [f"Subsystem/h{place}"] * lumisections
+        tables.append(
+            pa.table({"me": names, "run_number": 0 * numbers + run, "ls_number": numbers, "data": data})
+        )
+    pq.write_table(pa.concat_tables(tables), path, row_group_size=lumisections)
+
+
+def scan_subsystem(folder: Path) -> None:
+    good, later, store = folder / "good.parquet", folder / "later.parquet", ("--store", folder / "subsystem")
+    measured(__file__, "subsystem", folder)
+    learned = measured("-m", "blindmap", "dqm", "learn", good, *store, "--members", "none")
+    cost = measured("-m", "blindmap", "dqm", "scan", later, *store, "--out", folder)
+    result = json.loads((folder / f"{later.name}.json").read_text())
+    bins = sum(prod(SHAPES[place % len(SHAPES)]) for place in range(HISTOGRAMS))
+    print(
+        f"{len(result['histograms'])} simulated histograms with {bins:,} bins. Learning {2 * SHORT} "
+        f"lumisections: {learned.cpu_seconds:.0f} CPU-s, {learned.megabytes:,.0f} MB. Scanning "
+        f"{SUBSYSTEM_RUN:,}: {cost.cpu_seconds:.1f} CPU-s, {cost.megabytes:,.0f} MB; {result['verdict']}, "
+        f"with {result['anomalous_windows']} of {len(result['windows'])} windows flagged"
+    )
+    if cost.cpu_seconds > SUBSYSTEM_SECONDS or cost.megabytes > SUBSYSTEM_MEGABYTES:
+        sys.exit(f"That is over {SUBSYSTEM_SECONDS} CPU-seconds or {SUBSYSTEM_MEGABYTES:,} MB.")
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        learned = measured(__file__, folder)
+        scan_subsystem(folder := Path(scratch))
+        learned = measured(__file__, "learn", folder)
         print(
             f"Learning {LONG:,} simulated lumisections, with eight members to measure: "
             f"{(folder / 'learned.txt').read_text()}, {learned.megabytes:,.0f} MB"
@@ -98,7 +138,11 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        learn_as_fourth_run(Path(sys.argv[1]))
-    else:
-        main()
+    match sys.argv[1:]:
+        case ["learn", given]:
+            learn_as_fourth_run(Path(given))
+        case ["subsystem", given]:
+            write_subsystem(Path(given, "good.parquet"), 1, 2 * SHORT)
+            write_subsystem(Path(given, "later.parquet"), 2, SUBSYSTEM_RUN)
+        case _:
+            main()

@@ -5,7 +5,7 @@ from .data.scaling import Scaling
 from .deploy.run import deploy_model
 from .deployments.result import Deployment
 from .design import Design
-from .dqm.api import learn_run, monitor_status, refresh_run, scan_run
+from .dqm.api import forget_run, learn_run, monitor_status, refresh_run, scan_run
 from .dqm.monitor.options import LearnOptions, ScanOptions
 from .dqm.monitor.scanner import ScanResult
 from .dqm.monitor.status import MonitorStatus
@@ -30,6 +30,7 @@ __all__ = [
     "convert",
     "deploy_model",
     "export_design",
+    "forget_run",
     "learn_run",
     "metrics",
     "monitor_status",

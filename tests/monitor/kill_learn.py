@@ -47,7 +47,8 @@ pair = {member.scaling: member for member in ensemble.members}
 with open_run(run, ensemble.layout) as recording:
     given = [GivenRun.of(recording)]
     # Work that writes nothing, and that every fork would otherwise repeat.
-    for name in ("CrossValidation", "rank_methods", "describe_accepted"):
+    learning.FittedRule.of = once(learning.FittedRule.of)
+    for name in ("false_alarms", "rank_methods", "describe_accepted"):
         setattr(learning, name, once(getattr(learning, name)))
     warm = MonitorStore(shutil.copytree(start, out.with_name("warm")))
     learn(given, warm, lambda _, scaling: pair[scaling], LearnOptions(pairs=1))

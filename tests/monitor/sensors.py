@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+import blindmap
 from blindmap.cli import run as cli
 from blindmap.dqm.geometry import Detector
 from blindmap.dqm.runs import Run
@@ -54,6 +55,21 @@ class Neighbourly:
                 self.mean_counts[box] * counts[..., box].sum(-1, keepdims=True) / self.mean_counts[box].sum()
             )
         return expected
+
+
+def spectrum(seed, length=200, tilt=0.0):
+    """A 1-D histogram, whose slope differs from run to run."""
+    x = np.linspace(-1, 1, 60)
+    return np.random.default_rng(seed).poisson(3000 * np.exp(tilt * x - x**2), (length, 60))
+
+
+def saved(name, counts, **beside):
+    np.savez(f"{name}.npz", counts=counts, **beside)
+    return f"{name}.npz"
+
+
+def scanned(counts, **beside):
+    return blindmap.scan_run(saved("next", counts, **beside), "store").summary
 
 
 def run_of(counts):

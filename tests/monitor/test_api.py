@@ -20,13 +20,13 @@ def test_scan_run_gives_the_commands_document_and_writes_only_when_asked(learned
     assert [path.name for path in Path().iterdir()] == [run.name]
     assert result.summary == dqm_json(capsys, "scan", run, "--store", learned, "-T", 4, "--no-page")
     shown = html.unescape(result._repr_html_())
-    assert shown.count("<img") == 2 and "<td>BOX2</td><td>dead</td>" in shown and "<b>" not in shown
+    assert shown.count("<img") == 3 and "<td>BOX2</td><td>dead</td>" in shown and "<b>" not in shown
     blindmap.scan_run(run, learned, "out", window=4, page=False)
     assert json.loads(Path("out/<b>.npy.json").read_text())["windows"] == result.summary["windows"]
 
 
 def test_learn_run_and_refresh_run_return_the_status(store, trainings, run, capsys):
-    status = blindmap.learn_run(run, store, pairs=1)
+    status = blindmap.learn_run(run, store, pairs=1, force=True)
     assert status == blindmap.monitor_status(store)
     assert status.summary == dqm_json(capsys, "status", "--store", store)
     assert [member["run"] for member in status.summary["members"]] == [run.name] * 2

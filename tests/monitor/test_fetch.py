@@ -11,6 +11,7 @@ import pytest
 
 from blindmap.dqm import fetching
 from blindmap.dqm.readers import Layout, open_run
+from blindmap.errors import InputError
 from monitor.sensors import dqm_json, refusal
 
 pytest.importorskip("cmsdials", reason="the extra `dials` is not installed")
@@ -23,8 +24,13 @@ class StandIn(BaseHTTPRequestHandler):
 
     def do_POST(self):
         form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
+        self.server.forms.append(form)
+        if self.path.endswith("/auth/device"):
+            return self.answer(200, {"device_code": "x", "verification_uri_complete": "x", "expires_in": 0})
         known = self.path.endswith("/api-access/token") and form["client_secret"] == "right"
-        self.answer(200 if known else 401, {"access_token": "t", "expires_in": 900, "token_type": "Bearer"})
+        return self.answer(
+            200 if known else 401, {"access_token": "t", "expires_in": 900, "token_type": "Bearer"}
+        )
 
     def do_GET(self):
         url = urlsplit(self.path)
@@ -63,7 +69,7 @@ def server(monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(fetching, "PAUSES", (0, 0))
     with HTTPServer(("127.0.0.1", 0), StandIn) as running:
-        running.mishaps, running.url = [], f"http://127.0.0.1:{running.server_port}"
+        running.mishaps, running.forms, running.url = [], [], f"http://127.0.0.1:{running.server_port}"
         threading.Thread(target=running.serve_forever, args=[0.01]).start()
         yield running
         running.shutdown()
@@ -114,3 +120,17 @@ def test_an_absent_histogram_and_a_wrong_secret(server, capsys, monkeypatch):
     assert "has no Other for run 7" in refusal(capsys, *fetch(server, "Other"))
     monkeypatch.setenv(fetching.CLIENT_SECRET, "wrong")
     assert "Check DIALS_CLIENT_ID" in refusal(capsys, *fetch(server))
+
+
+def test_another_instance_gets_a_token_of_its_own(server, capsys):
+    with pytest.raises(InputError, match="--audience"):
+        fetching.DialsServer(url=server.url)
+    dqm_json(capsys, *fetch(server), "--audience", "dev")
+    assert {form["audience"] for form in server.forms} == {"dev"}
+
+
+def test_a_log_in_that_times_out_is_no_traceback(server, capsys, monkeypatch):
+    for name in (fetching.CLIENT_ID, fetching.CLIENT_SECRET):
+        monkeypatch.delenv(name)
+    assert "not finished in time" in refusal(capsys, *fetch(server), "--login-client", "dev-public")
+    assert server.forms[0]["client_id"] == "dev-public"

@@ -91,8 +91,9 @@ def test_cms_export_of_1d_histograms():
     ]
     path = written("run.csv", [HEADER], *rows)
     assert np.array_equal(opened(path, histograms=["charge"])[1].counts, VALUES)
+    assert np.array_equal(opened(path)[1].section("size").counts, VALUES)
     with pytest.raises(InputError, match=r"It has: charge, size.*--histogram"):
-        opened(path)
+        opened(path, histograms=["width"])
 
 
 def test_wide_and_long_tables_agree():
@@ -179,3 +180,14 @@ def test_dots_mark_thousands_in_a_table_with_decimal_commas():
     path.write_text(path.read_text().replace("0,5", "1"))
     with pytest.raises(InputError, match="decimal point or a thousands mark"):
         opened(path)
+
+
+@pytest.mark.parametrize("era", ["old", "new"])
+def test_dqmio_histograms_and_profiles_of_every_type_under_either_numbering(era):
+    recording = opened(Path(__file__).with_name("data") / f"types_{era}.root")[1]
+    assert len(recording.detector.sections) == 10
+    for name, (_, own) in recording.detector.sections.items():
+        expected = np.zeros((2, *own.shape))
+        expected[:, 2, 0, 0] = (10, 20) if "Profile" in name else (20, 40)
+        assert own.shape == (4, 2 if "2" in name else 1, 1)
+        assert np.array_equal(own.to_maps(recording.section(name).counts), expected)

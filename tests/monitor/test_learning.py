@@ -15,53 +15,87 @@ from blindmap.dqm.monitor.controls import BetaBinomial
 from blindmap.dqm.monitor.false_alarms import FalseAlarms
 from blindmap.dqm.monitor.ranking import InjectedFaults, Ranking
 from blindmap.dqm.monitor.validation import CrossValidation
-from monitor.sensors import Neighbourly, dqm, dqm_json, good_run, refusal, save_maps
+from monitor.sensors import Neighbourly, dqm, dqm_json, good_run, refusal, save_maps, saved, scanned, spectrum
 
 PLAIN = ("--store", "store", "--members", "none")
 
 
-def spectrum(seed, length=200, tilt=0.0):
-    """A 1-D histogram, whose slope differs from run to run."""
-    x = np.linspace(-1, 1, 60)
-    return np.random.default_rng(seed).poisson(3000 * np.exp(tilt * x - x**2), (length, 60))
-
-
-def saved(name, counts, **beside):
-    np.savez(f"{name}.npz", counts=counts, **beside)
-    return f"{name}.npz"
-
-
-def scanned(counts, **beside):
-    return blindmap.scan_run(saved("next", counts, **beside), "store").summary
-
-
-def test_what_differs_between_good_runs_is_noise_and_more_is_a_change_of_conditions(capsys):
-    runs = [saved(seed, spectrum(seed, 400, tilt)) for seed, tilt in enumerate((-0.3, 0.3, 0))]
+def test_a_run_is_judged_by_the_runs_that_it_is_like(capsys):
+    runs = [saved(seed, spectrum(seed, 400, tilt)) for seed, tilt in enumerate((-0.3, 0.3, 0.32))]
     assert dqm("learn", runs[0], *PLAIN, "--all-cells") == 0
     assert "too little data to state a false-alarm rate" in capsys.readouterr().out
-    assert scanned(spectrum(9, tilt=0.2))["anomalous_windows"] == 40
-    status = dqm_json(capsys, "learn", *runs[1:], "--store", "store")
-    assert (status["reference_runs"], status["members"]) == (runs, [])
-    assert (status["false_alarms"]["left_out"], status["false_alarms"]["windows"]) == ("runs", 240)
-    assert scanned(spectrum(9, tilt=0.2))["verdict"] == "good"
-    moved = scanned(spectrum(9, tilt=1.5))
-    assert (moved["verdict"], moved["reason"], moved["faults"]) == ("warning", "a change of conditions", [])
-    assert dqm("rollback", "--store", "store", "--run", "1") == 0
+    assert scanned(spectrum(9, tilt=0.31))["verdict"] == "unknown"
+    assert "cannot judge it" in refusal(capsys, "learn", *runs[1:], "--store", "store")
+    status = dqm_json(capsys, "learn", *runs[1:], "--store", "store", "--force")
+    assert (status["reference_runs"], status["members"], status["false_alarms"]["windows"]) == (runs, [], 240)
+    assert [scanned(spectrum(9, tilt=tilt))["verdict"] for tilt in (-0.3, 0.31)] == ["good"] * 2
+    for tilt in (0, 1.5):
+        moved = scanned(spectrum(9, tilt=tilt), run=9)
+        assert (moved["verdict"], moved["faults"], moved["good_lumisections"]) == ("unknown", [], {})
+    assert "dqm forget" in refusal(capsys, "rollback", "--store", "store", "--run", runs[2])
+    assert dqm("rollback", "--store", "store", "--run", runs[1]) == 0
     assert blindmap.monitor_status("store").summary["reference_runs"] == runs[:1]
 
 
-def test_good_runs_far_apart_are_said_to_blunt_the_monitor(capsys):
-    runs = [saved(seed, spectrum(seed, 60, tilt)) for seed, tilt in enumerate((-1, 1))]
+def test_an_unusual_good_run_makes_the_monitor_no_blinder():
+    blindmap.learn_run([saved(n, spectrum(n, 100)) for n in (0, 1)], "store", members="none", all_cells=True)
+    weak = spectrum(9, 50) * np.where(np.arange(60) == 30, 0.9, 1)
+
+    def seen():
+        scans = scanned(weak), scanned(spectrum(8, 50, 0.2))
+        return [
+            (scan["verdict"], [w["anomalous"] for w in scan["windows"]], scan["faults"]) for scan in scans
+        ]
+
+    before = seen()
+    blindmap.learn_run(saved(2, spectrum(2, 100, 1.0)), "store", force=True)
+    assert seen() == before and all(before[0][1] + before[1][1])
+
+
+def test_a_first_learn_names_the_run_that_stands_out(capsys):
+    runs = [saved(seed, spectrum(seed, 60, tilt), run=seed + 1) for seed, tilt in enumerate((0, 1, 0))]
     assert dqm("learn", *runs, *PLAIN, "--all-cells") == 0
-    assert "store of their own" in capsys.readouterr().err
-    assert dqm("scan", runs[0], "--store", "store", "--no-page") == 0
-    assert "would miss a change of shape" in capsys.readouterr().out
+    (said,) = (line for line in capsys.readouterr().err.splitlines() if "stands out" in line)
+    assert "1.npz" in said and "dqm forget 2" in said
+
+
+def test_a_bad_run_is_learned_only_by_force_and_can_be_forgotten(capsys):
+    gains = np.where(np.arange(60) // 10 == 2, 0.5, 1)
+    blindmap.learn_run(saved("dqm", spectrum(1, 100), run=1), "store", members="none", all_cells=True)
+    for command in ("learn", "refresh"):
+        bad = saved("dqm", spectrum(2, 100) * gains, run=2)
+        assert "calls it bad" in refusal(capsys, command, bad, "--store", "store")
+    assert scanned(spectrum(5, 50) * gains)["verdict"] == "bad"
+    blindmap.learn_run(bad, "store", force=True)
+    blindmap.learn_run(saved("dqm", spectrum(3, 100), run=3), "store")
+    assert scanned(spectrum(5, 50) * gains)["verdict"] == "good"
+    # Three runs had this name, and the file now holds the last.
+    assert dqm("rollback", "--store", "store", "--run", "dqm.npz") == 0
+    blindmap.learn_run("dqm.npz", "store")
+    assert [run["number"] for run in blindmap.forget_run(2, "store").summary["history"][-1]["runs"]] == [1, 3]
+    assert scanned(spectrum(5, 50) * gains)["verdict"] == "bad"
+    assert "2" in refusal(capsys, "forget", 2, "--store", "store")
+
+
+def test_only_certified_lumisections_are_learned(capsys):
+    counts = spectrum(1, 200)
+    counts[100:, 20:30] = 0
+    run, learn = (
+        saved("run", counts, run=7),
+        ("learn", "run.npz", *PLAIN, "--all-cells", "--golden", "good.json"),
+    )
+    for text, cause in (('{"8": [[1, 100]]}', "no lumisection of run 7"), ("[1, 100]", "certification JSON")):
+        Path("good.json").write_text(text)
+        assert cause in refusal(capsys, *learn)
+    Path("good.json").write_text('{"7": [[1, 40], [51, 100]]}', "utf-8-sig")
+    assert dqm_json(capsys, *learn)["history"][0]["run"]["lumisections"] == 90
+    assert blindmap.scan_run(run, "store").summary["good_lumisections"] == {"7": [[1, 100]]}
 
 
 def test_the_reference_keeps_the_last_runs_and_no_lumisection_twice(capsys):
     runs = [saved(seed, spectrum(seed, 60)) for seed in range(3)]
     assert "keeps 2 runs, and 3" in refusal(capsys, "learn", *runs, *PLAIN, "--all-cells", "--keep", 2)
-    assert "hold the same counts" in refusal(capsys, "learn", runs[0], runs[0], *PLAIN, "--all-cells")
+    assert "hold the same lumisections" in refusal(capsys, "learn", runs[0], runs[0], *PLAIN, "--all-cells")
     blindmap.learn_run(runs[:2], "store", members="none", all_cells=True, keep=2)
     assert blindmap.refresh_run(runs[2], "store").summary["reference_runs"] == runs[1:]
     grown = saved("grown", spectrum(2, 90))

@@ -111,7 +111,7 @@ def test_a_real_dqm_export():
     assert run.detector.shape == (int(row["Xbins"]), int(row["Ybins"]), 1)
     assert run.detector.to_maps(run.counts)[0, :2, 0, 0].tolist() == [960, 981]
     with pytest.raises(InputError, match=f"no histogram Hcal.* It has: .*{name[:20]}.*--histogram"):
-        read(TRACKER)
+        read(TRACKER, Layout(hcal_endcap()))
 
 
 def test_one_named_histogram_of_another_detector(written):
@@ -122,7 +122,7 @@ def test_one_named_histogram_of_another_detector(written):
     assert run.detector.shape == (4, 3, 1)
     assert np.array_equal(run.detector.to_maps(run.counts)[0, ..., 0], bins.T)
     with pytest.raises(InputError, match=r"no histogram Hcal.* It has: Clusters, Hits.*--histogram"):
-        read(path)
+        read(path, Layout(hcal_endcap()))
 
 
 def test_repeats(written):

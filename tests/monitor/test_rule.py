@@ -127,7 +127,7 @@ def test_a_degraded_ring_is_a_fault(rule):
 def test_drift_is_no_fault_and_much_of_it_is_stale(rule, drift, level, stale):
     run = good_run(6, 500, drift=drift, level=level)
     verdicts = rule.judge(windows(run.counts))
-    assert np.mean([verdict.anomalous for verdict in verdicts]) <= 0.03
+    assert np.mean([bool(len(verdict.channels) or verdict.boxes) for verdict in verdicts]) <= 0.03
     assert {verdict.stale for verdict in verdicts} == {stale}
     assert flagged(rule, with_fault(run, CHANNEL, 0).counts) == 1
 

@@ -94,7 +94,7 @@ def test_a_run_with_no_beam_is_not_called_good(learned, capsys):
     np.savez("dark.npz", counts=np.zeros((8, *DETECTOR.shape)), beam=np.zeros(8))
     assert dqm("scan", "dark.npz", "--store", learned) == 0
     said = capsys.readouterr().out
-    assert "WARNING" in said and "Nothing was judged" in said
+    assert "UNKNOWN" in said and "Nothing was judged" in said
 
 
 @pytest.mark.parametrize("rule", ["calibrated", "gap"])
@@ -111,8 +111,8 @@ def test_stale_members_are_reported_and_refresh_cures_them(store, capsys, rule):
     later = save_maps(good_run(3, 100, drift=0.1), Path("later.npy"))
     command = ("scan", later, "--store", store, "--no-page", "--rule", rule)
     assert dqm(*command) == 0
-    assert "reference no longer fits the data in 20 of 20 windows" in capsys.readouterr().out
-    assert dqm("refresh", later, "--store", store) == 0
+    assert "UNKNOWN (20 of 20 windows are like no good run)" in capsys.readouterr().out
+    assert dqm("refresh", later, "--store", store, "--force") == 0
     assert not dqm_json(capsys, *command)["stale"]
 
 
@@ -141,7 +141,7 @@ def test_the_page_keeps_names_as_text_and_needs_no_tensorflow(learned):
     page = Path("build/scan", f"{name}.html").read_text()
     assert "&lt;b&gt;$x^$.npz" in page
     assert "<b>" not in page
-    assert page.count("<img") == 2
+    assert page.count("<img") == 3
     assert "<td>alarm</td><td>row 7, column 3, depth 1</td><td>BOX2</td><td>dead</td>" in page
     assert "This run is simulated." in page
 

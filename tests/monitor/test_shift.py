@@ -149,7 +149,8 @@ def test_the_page_opens_with_the_newest_alarm_and_maps_its_window():
     page = result(with_fault(run, 100, 0.85, slice(90, 95))).page()
     assert page.findings[0].startswith("Verdict: BAD")
     assert page.findings[1].startswith("Newest alarm: row 7, column 20, depth 0 is degraded")
-    (maps,) = page.sections[0].blocks
+    (picture,), maps = page.sections[0].blocks, page.sections[-1].blocks[0]
+    assert "lumisections 61 to 65" in picture.figure.subfigs[0].get_suptitle()
     assert maps.caption.startswith("Lumisections 61 to 65")
     first, second = (axes.images[0].get_array() for axes in maps.figure.axes[:2])
     assert (first[20, 7], second[3, 7]) == pytest.approx((0.5, 1), abs=0.05)

@@ -9,8 +9,10 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
+from blindmap.dqm.exposure import unknown
 from blindmap.dqm.monitor import store as storage
-from blindmap.dqm.monitor.ensemble import Ensemble
+from blindmap.dqm.monitor.conditions import LikeConditions, RunState
+from blindmap.dqm.monitor.ensemble import STATISTICS_FORMAT, Ensemble
 from blindmap.dqm.monitor.export import engine_statistics
 from blindmap.dqm.monitor.options import ScanOptions
 from blindmap.dqm.monitor.store import MonitorStore
@@ -56,7 +58,7 @@ def test_refresh_changes_statistics_only_and_says_what_it_accepted(store, traini
     run = with_fault(
         with_fault(good_run(2, 100, dead=()), DETECTOR.box("BOX7"), 0), DETECTOR.find(3, 3, 0), 0.5
     )
-    assert dqm("refresh", save_maps(run, Path("later.npy")), "--store", store) == 0
+    assert dqm("refresh", save_maps(run, Path("later.npy")), "--store", store, "--force") == 0
     said = capsys.readouterr().err
     assert "known to be dead: 46 (in BOX7)" in said
     assert "now watched: 1 (row 5, column 5, depth 0)" in said
@@ -118,7 +120,7 @@ def test_damage_and_later_formats_are_named(store, capsys):
     good["states"][0]["id"] = "../elsewhere"
     for text, message in (
         (json.dumps(good), "damaged (states.0.id"),
-        ('{"format": 3}', "upgrade"),
+        ('{"format": 4}', "upgrade"),
         ("{", "damaged"),
     ):
         index.write_text(text)
@@ -133,13 +135,19 @@ def test_a_saved_ensemble_gives_the_same_scores(learned, tmp_path):
     checked = CrossValidation([good_run(3, 200)], members, [None, None])
     corrections = replace(checked.corrections, slope=np.array([0.3, 0.6]))
     rule = replace(checked.rule, members=members, corrections=corrections)
-    fitted = Ensemble(members, rule, [ResidualStatistics.fit(each.residuals(counts)) for each in members])
+    statistics = [ResidualStatistics.fit(each.residuals(counts)) for each in members]
+    fitted = Ensemble(DETECTOR, members, {"": LikeConditions.of_one(rule, [3])}, statistics)
     fitted.save(tmp_path / "state.npz")
-    loaded = Ensemble.load(tmp_path / "state.npz", members)
+    loaded = Ensemble.load(tmp_path / "state.npz", members, STATISTICS_FORMAT, None)
+    cut = windows(counts)
     for name in ("calibrated", "gap"):
         first, second = (
-            [(v.score, v.threshold) for v in e.rule(ScanOptions(rule=name)).judge(windows(counts))]
-            for e in (fitted, loaded)
+            [
+                (v.score, v.threshold, v.change)
+                for v in each.rules(ScanOptions(rule=name))[""].judge(cut, *more)
+            ]
+            for each in (fitted, loaded)
+            for more in [() if name == "gap" else (unknown(*cut.shape[:2]), RunState())]
         )
         assert first == second
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from blindmap import cli
-from monitor.sensors import BOX_NUMBERS, good_run, save_maps, with_fault
+from monitor.sensors import BOX_NUMBERS, good_run, save_maps, saved, spectrum, with_fault
 from support.networks import tiny_trigger
 
 
@@ -29,6 +29,10 @@ with tempfile.TemporaryDirectory() as work, contextlib.chdir(work):
     save_maps(with_fault(good_run(2, 10), 7, 0, slice(5, 10)), "next.npy")
     run("dqm learn good.npy --store store --mask mask.npy --size tiny")
     run("dqm scan next.npy --store store --out scan --no-page")
+    for number, tilt in enumerate((0, 0, 1), 1):
+        saved(number, spectrum(number, 60, tilt), run=number)
+    run("dqm learn 1.npz 2.npz --store spectra --members none --all-cells")
+    run("dqm learn 3.npz --store spectra --force")
 
     rng = np.random.default_rng(0)
     np.savez("events.npz", background=rng.normal(size=(300, 4)), signal=2 * rng.normal(size=(90, 4)))
@@ -47,6 +51,7 @@ with tempfile.TemporaryDirectory() as work, contextlib.chdir(work):
         "*.lock",
         "mask.npy",
         "good.npy",
+        "?.npz",
         "events.npz",
         "tiny.keras",
         "sim",

@@ -80,6 +80,14 @@ def random_channels(live: np.ndarray, windows: int, count: int, rng: np.random.G
 
 def channels_at(where: str, detector: Detector) -> np.ndarray:
     """The numbers of the channels that a name, three coordinates or a box stand for."""
+    if detector.histograms:
+        name, _, cell = (where, "", "") if where in detector.sections else where.rpartition(":")
+        if name not in detector.sections:
+            raise InputError(
+                f"Give a histogram's whole name, or NAME:ROW,COLUMN,0. There is none in {where!r}."
+            )
+        channels, own = detector.sections[name]
+        return channels.start + (channels_at(cell, own) if cell else np.arange(own.size))
     if where in detector.channel_names:
         return np.array([detector.channel_names.index(where)])
     if re.fullmatch(_CELL, cell := "".join(where.split())):

@@ -7,18 +7,20 @@ from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from blindmap.dqm.readers.dials import COLUMNS
 from blindmap.errors import InputError, MissingToolError, brief
-from blindmap.files import atomic_path, cache_root
+from blindmap.files import atomic_path, cache_root, content_key
 from blindmap.progress import log
 
 PAUSES = (1, 4, 15)
 """Seconds before each new try at a page."""
 CLIENT_ID, CLIENT_SECRET = "DIALS_CLIENT_ID", "DIALS_CLIENT_SECRET"
+_PRODUCTION_HOST = "cmsdials-api.web.cern.ch"
 _BUSY = (429, 500, 502, 503, 504)
 _PAGES_A_LINE = 20
 
@@ -30,6 +32,23 @@ class DialsServer:
     workspace: str = "hcal"
     url: str | None = None
     login_url: str | None = None
+    login_client: str | None = None
+    """The public application with which a person logs in."""
+    audience: str | None = None
+    """The DIALS application for which tokens are issued."""
+
+    def __post_init__(self) -> None:
+        # The client's defaults are production's, whose token must not go to another server.
+        is_elsewhere = self.url and urlsplit(self.url).hostname != _PRODUCTION_HOST
+        needed = {"audience": self.audience}
+        if not os.environ.get(CLIENT_ID):
+            needed["login-client"] = self.login_client
+        if (
+            is_elsewhere
+            and not self.login_url
+            and (lacking := [f"--{name}" for name in needed if not needed[name]])
+        ):
+            raise InputError(f"Another DIALS has a log-in of its own. Give its {' and '.join(lacking)}.")
 
 
 def fetch_run(
@@ -57,6 +76,13 @@ def fetch_run(
             raise InputError(
                 f"DIALS did not give run {run}, so nothing was written: {brief(error)}.{remedy}"
             ) from error
+        except Exception as error:
+            # The client has no class of its own for this, and may log in again before any page.
+            if type(error) is Exception and "device expired" in str(error):
+                raise InputError(
+                    "The log-in was not finished in time, so nothing was written. Try again."
+                ) from error
+            raise
 
 
 def _connected(server: DialsServer) -> Any:
@@ -64,14 +90,16 @@ def _connected(server: DialsServer) -> Any:
     from cmsdials.auth import client_credentials, device
     from cmsdials.auth.client import AuthClient
 
-    login = AuthClient(keycloak_url=server.login_url)
+    login = AuthClient(keycloak_url=server.login_url, client_id=server.login_client, audience=server.audience)
     names = os.environ.get(CLIENT_ID), os.environ.get(CLIENT_SECRET)
     if all(names):
         credentials = client_credentials.Credentials(*names, login)
     elif any(names):
         raise InputError(f"Set both {CLIENT_ID} and {CLIENT_SECRET}, or neither to log in by browser.")
     else:
-        (folder := cache_root() / "dials").mkdir(0o700, parents=True, exist_ok=True)
+        # A token serves only the instance that it was issued for.
+        (cache_root() / "dials").mkdir(0o700, parents=True, exist_ok=True)
+        folder = cache_root() / "dials" / content_key(login.realm_url, login.client_id, login.audience)
         credentials = device.Credentials.from_creds_file(str(folder), login)
     return Dials(credentials, server.workspace, base_url=server.url)
 

@@ -5,6 +5,7 @@
 (6768, 'ieta -29, iphi 1, depth 1')
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -33,6 +34,21 @@ class Detector:
     """(channels,) names of the readout boxes."""
     names: np.ndarray | None = None
     """The name of each cell in C order, where a table gave them."""
+    histograms: tuple[tuple[str, tuple[int, int]], ...] = ()
+    """The name and bins of each, where the channels are those of separate histograms, end to end."""
+
+    @classmethod
+    def of_histograms(cls, bins: Mapping[str, tuple[int, int]]) -> "Detector":
+        cells = sum(x * y for x, y in bins.values())
+        return cls(np.ones((cells, 1, 1), bool), "histograms", histograms=tuple(bins.items()))
+
+    @cached_property
+    def sections(self) -> dict[str, tuple[slice, "Detector"]]:
+        """What is judged apart: each histogram's channels and map, or else the whole, with no name."""
+        sections, first = {}, 0
+        for name, (x, y) in self.histograms:
+            sections[name] = slice(first, first := first + x * y), Detector(np.ones((x, y, 1), bool), name)
+        return sections or {"": (slice(0, self.size), self)}
 
     def __post_init__(self) -> None:
         mask = np.array(self.mask, dtype=bool)
@@ -111,6 +127,9 @@ class Detector:
     def label(self, channel: int) -> str:
         if self.channel_names:
             return self.channel_names[channel]
+        for name, (channels, own) in self.sections.items():
+            if name and channel < channels.stop:
+                return f"{name}, {own.label(channel - channels.start)}"
         return self._describe(tuple(self.coordinates[channel]))
 
     def _describe(self, coordinates: tuple[int, ...]) -> str:

@@ -47,6 +47,11 @@ class Run:
         parts = {name: getattr(self, name)[rows] for name in ("counts", "lumisections", "exposure")}
         return replace(self, **parts, expected=expected)
 
+    def section(self, name: str) -> "Run":
+        """One of `Detector.sections`."""
+        channels, detector = self.detector.sections[name]
+        return replace(self, detector=detector, counts=self.counts[:, channels]) if name else self
+
     def split(self, seed: int = 0) -> tuple["Run", "Run", "Run"]:
         """A random 60/20/20 for training, statistics and testing, each in time order."""
         order = np.random.default_rng(seed).permutation(len(self))
@@ -70,6 +75,8 @@ def save_archive(path: Path, description: dict[str, Any], detector: Detector, **
         arrays["boxes"] = detector.boxes
     if detector.names is not None:
         arrays["names"] = detector.names
+    if detector.histograms:
+        description = description | {"bins": detector.histograms}
     text = json.dumps(description | {"detector": detector.name, "axes": detector.axis_names})
     with atomic_path(path) as partial, partial.open("wb") as file:
         np.savez(file, description=text, **arrays)
@@ -83,4 +90,5 @@ def open_archive(path: Path, holding: str, version: int) -> Iterator[tuple[dict[
         if ticks is not None:
             ticks = tuple(np.split(ticks, np.cumsum(mask.shape[:2])))
         axes, labels = tuple(description["axes"]), (arrays.get("boxes"), arrays.get("names"))
-        yield description, Detector(mask, description["detector"], axes, ticks, *labels), arrays
+        bins = tuple((name, (x, y)) for name, (x, y) in description.get("bins", ()))
+        yield description, Detector(mask, description["detector"], axes, ticks, *labels, bins), arrays

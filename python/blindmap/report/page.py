@@ -68,7 +68,7 @@ class Page:
     findings: Sequence[str] = ()
     """Its opening sentences."""
     sections: Sequence[Section] = ()
-    """In order."""
+    """In order. A first one with no title follows the findings closely, to be on the first screen."""
 
     def _repr_html_(self) -> str:
         """For a notebook. A result object shows itself by returning its page's."""

@@ -15,10 +15,8 @@ from blindmap.dqm.zscores import WINDOW
 LENGTHS = (1, WINDOW, 20)
 MARGIN = 1.25
 """A few runs do not show the most that the next can differ, so what they show is stretched by this."""
-SMALLEST_CHANGES = (0.15, 0.1, 0.25, 0.15)
+SMALLEST_CHANGES = (0.15, 0.1, 0.25, 0.15, 0.05)
 """For each of `Deviations.changes`: anything less is never a change of conditions."""
-WIDE_SHAPE_LIMIT = 3 * SMALLEST_CHANGES[0]
-"""A limit above this lets changes pass that users must be told of."""
 _SECOND_LOOK = 1.1
 """Raises the threshold of every view of the channels but one, so that together they keep the stated rate."""
 _USUAL_SHARE = 0.95
@@ -39,7 +37,7 @@ class Calibration:
     """(live channels,): divides the Z of the few channels that strayed far beyond all others."""
     box_widths: np.ndarray
     limits: np.ndarray
-    """(lengths, 4): for each of `Deviations.changes`."""
+    """(lengths, 5): for each of `Deviations.changes`."""
     stale_drift: np.ndarray
 
     @classmethod
@@ -71,8 +69,11 @@ class Calibration:
         """(views + 1, 2)."""
         return _between(rate, np.array(RATES), _between(length, self.lengths, self.scales))
 
-    def limits_at(self, length: int) -> np.ndarray:
-        return _between(length, self.lengths, self.limits)
+    def limits_at(self, length: int, rate: float = FALSE_ALARM_RATE) -> np.ndarray:
+        """A limit that good data set, and no floor, widens for a lower rate as normal noise would."""
+        limits = _between(length, self.lengths, self.limits)
+        wider = max(1, normal_threshold(rate, 1) / normal_threshold(FALSE_ALARM_RATE, 1))
+        return np.where(limits > np.multiply(SMALLEST_CHANGES, 1.001), wider * limits, limits)
 
     def scaled(self, found: Deviations, length: int, rate: float) -> tuple[np.ndarray, np.ndarray]:
         """Each channel's and each box's |Z|, on a scale where good data reach as far as normal noise does."""

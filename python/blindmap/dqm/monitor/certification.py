@@ -1,62 +1,90 @@
 """A whole run's verdict, and its good lumisections in the JSON form that CMS certifies runs with."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
 from scipy.special import bdtrc
 
-from blindmap.dqm.monitor.gap import GapRule
-from blindmap.dqm.monitor.scanning import Scan
-from blindmap.dqm.monitor.threshold import FALSE_ALARM_RATE
-from blindmap.dqm.readers.recording import OUTSIDE_SHARE
+from blindmap.dqm.readers import Recording
+from blindmap.errors import InputError
+from blindmap.progress import log
 
-RunVerdict = Literal["good", "warning", "bad"]
+RunVerdict = Literal["good", "warning", "unknown", "bad"]
 FailOn = Literal["warning", "alarm", "bad"]
 BAD_SHARE = 0.05
 """A run is bad when this share of its windows are alarms."""
 STALE_SHARE = 0.25
-"""A run is stale when this share of its windows is."""
+"""A run cannot be judged when this share of its windows is stale."""
 LASTING_WINDOWS = 3
+MAX_GOLDEN_BYTES = 64 << 20
 _SURPRISE = 0.01
+# Real runs have a lumisection or two that were cut short. Those windows are never certified.
+_SILENT_SHARE = 0.02
 Spans = list[list[int]]
+Windows = Sequence[Mapping[str, Any]]
+"""As in a scan's JSON."""
 
 
-def is_stale(scan: Scan) -> bool:
-    stale = sum(window.verdict.stale for window in scan.windows)
-    return stale > 0 and stale >= STALE_SHARE * len(scan.windows)
+def is_stale(windows: Windows) -> bool:
+    stale = sum(window["stale"] for window in windows)
+    return stale > 0 and stale >= STALE_SHARE * len(windows)
 
 
-def run_verdict(scan: Scan, usual_outside_share: float) -> tuple[RunVerdict, str]:
-    """The verdict, and the first reason for it."""
-    total = len(scan.windows)
-    if not total:
-        return "warning", "nothing was judged"
-    alarms = sum(window.severity == "alarm" for window in scan.windows)
-    flagged = sum(window.severity != "ok" for window in scan.windows)
-    if alarms:
-        return (
-            "bad" if alarms >= BAD_SHARE * total else "warning",
-            f"alarms in {alarms:,} of {total:,} windows",
-        )
-    rate = FALSE_ALARM_RATE if isinstance(scan.rule, GapRule) else scan.rule.rate
-    changed = scan.conditions["changed"].windows if "changed" in scan.conditions else 0
+def run_verdict(
+    windows: Windows, rate: float, longest_fault: int, counts_outside: bool, incomplete: int
+) -> tuple[RunVerdict, str]:
+    """The verdict, and the first reason for it. `longest_fault` counts windows."""
+    if not (total := len(windows)):
+        return "unknown", "nothing was judged"
+    alarms, flagged, stale, silent = (
+        sum(window[key] == value for window in windows)
+        for key, value in (("severity", "alarm"), ("anomalous", True), ("stale", True), ("outage", True))
+    )
+    in_alarm = f"alarms in {alarms:,} of {total:,} windows"
+    if alarms >= BAD_SHARE * total:
+        return "bad", in_alarm
+    if is_stale(windows):
+        unlike = f"{stale:,} of {total:,} windows are like no good run"
+        return "unknown", f"{unlike}, and there are {in_alarm}" if alarms else unlike
+    if incomplete >= STALE_SHARE * (incomplete + sum(window["lumisections"] for window in windows)):
+        return "unknown", f"{incomplete:,} lumisections lack a histogram"
     reasons = {
-        "the detector was silent, and nothing says whether there was beam": bool(scan.silent),
-        "counts lie outside the mask": scan.recording.outside_share > usual_outside_share + OUTSIDE_SHARE,
-        "a change of conditions": changed >= STALE_SHARE * total,
+        in_alarm: alarms,
+        "the detector was silent, and nothing says whether there was beam": silent > _SILENT_SHARE * total,
+        "counts lie outside the mask": counts_outside,
         "more warnings than chance explains": flagged and bdtrc(flagged - 1, total, rate) < _SURPRISE,
-        "a fault that lasts": any(each.longest >= LASTING_WINDOWS for each in scan.histories()),
-        "the reference no longer fits, so faults can be missed": is_stale(scan),
+        "a fault that lasts": longest_fault >= LASTING_WINDOWS,
     }
     if reason := next((reason for reason, holds in reasons.items() if holds), None):
         return "warning", reason
     return "good", "no more warnings than chance explains" if flagged else "every window is ok"
 
 
-def good_lumisections(scan: Scan) -> dict[str, Spans]:
-    """Those of the windows that are ok, by run number. A run with none is left out, as CMS does."""
-    good = spans_of(n for window in scan.windows if window.severity == "ok" for n in window.numbers)
-    return {str(scan.recording.number): good} if good else {}
+def keep_certified(recording: Recording, golden: Path) -> None:
+    """Leave out the lumisections that a certification JSON does not list."""
+    try:
+        with golden.open("rb") as file:
+            text = file.read(MAX_GOLDEN_BYTES).decode("utf-8-sig")
+        listed = TypeAdapter(dict[int, list[tuple[int, int]]]).validate_json(text)
+    except (OSError, UnicodeDecodeError, ValidationError) as error:
+        example = '{"297050": [[1, 263], [265, 421]]}'
+        raise InputError(f"Cannot read {golden} as a certification JSON, such as {example}.") from error
+    if not recording.number:
+        raise InputError(f"{golden} goes by run number, and {recording.name} has none.")
+    numbers, kept = recording.lumisections, np.zeros(len(recording), bool)
+    for first, last in listed.get(recording.number, ()):
+        if last < first:
+            raise InputError(f"{golden} has a span that runs backwards: [{first}, {last}].")
+        kept |= (first <= numbers) & (numbers <= last)
+    if not kept.any():
+        raise InputError(f"{golden} certifies no lumisection of run {recording.number} in {recording.name}.")
+    log.info(
+        "%s certifies %s of %s lumisections of run %s.", golden.name, kept.sum(), len(kept), recording.number
+    )
+    recording.keep_only(kept)
 
 
 def fails(document: Mapping[str, Any], level: FailOn) -> bool:
@@ -65,7 +93,7 @@ def fails(document: Mapping[str, Any], level: FailOn) -> bool:
         return True
     if level == "alarm":
         return bool(document["alarm_windows"])
-    return document["verdict"] in ("bad", level)
+    return bool(document["verdict"] == "bad" or (level == "warning" and document["verdict"] != "good"))
 
 
 def spans_of(numbers: Iterable[int]) -> Spans:

@@ -51,8 +51,8 @@ class FalseAlarms(BaseModel):
         )
 
     def sentences(self) -> list[str]:
-        how = f"{len(self.parts)} {'runs' if self.left_out == 'runs' else 'blocks of time'}"
-        counted = f"{self.flagged:,} of {self.windows:,} good windows flagged, leaving out each of {how}"
+        how = f"each of {len(self.parts)} runs" if self.left_out == "runs" else "blocks of time"
+        counted = f"{self.flagged:,} of {self.windows:,} good windows flagged, leaving out {how}"
         interval = "95% interval {:.1%} to {:.1%}".format(*self.interval)
         if self.rate is not None:
             found = [f"The measured false-alarm rate is {self.rate:.1%} ({interval}): {counted}."]
@@ -65,7 +65,7 @@ class FalseAlarms(BaseModel):
             found = [f"There is too little data to state a false-alarm rate: {counted} ({interval}). {why}"]
         if self.left_out == "blocks":
             found.append(
-                "One run cannot show how runs differ, so others may be flagged more. Learn more runs."
+                "One run cannot show how runs like it differ, so others may be flagged more. Learn more runs."
             )
         elif len(self.parts) == 2 and self.rate is None:
             found.append(

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from blindmap.dqm.exposure import EVENTS, LUMINOSITY
+from blindmap.dqm.monitor.groups import Groups
 from blindmap.dqm.monitor.reference import (
     LEAK,
     MIN_GROUPS,
@@ -17,6 +18,7 @@ from blindmap.dqm.monitor.reference import (
     soft_log,
 )
 from blindmap.dqm.monitor.robust import median, shrink, width
+from blindmap.dqm.monitor.stretches import Stretches
 from blindmap.dqm.runs import Run
 from blindmap.dqm.zscores import windows
 from blindmap.errors import InputError
@@ -28,6 +30,7 @@ MAX_MODES = 6
 _CHANNELS_A_MODE = 12
 _SATURATION_CHANNELS, _SATURATION_DEGREE = 500, 3
 _SATURATION_SHARES, _MAX_LEVERAGE = (0.999, 0.99, 0.95, 0.9), 0.1
+_BUSIEST = 1.25
 _STRETCHES = 40
 """Each run is summed into about this many stretches, from which the mean and the modes are found."""
 _MAX_PAIRS = 800
@@ -63,6 +66,7 @@ def fit_reference(runs: Sequence[Run], live: np.ndarray | None = None) -> Refere
     luminosities = np.concatenate([run.exposure[:, LUMINOSITY] for run in runs])
     reference = Reference(
         detector=runs[-1].detector,
+        stretches=Stretches.of(runs),
         live=live,
         mean_counts=mean_counts,
         modes=np.zeros((0, size), np.float32),
@@ -167,10 +171,13 @@ def _with_shape(reference: Reference, sums: list[np.ndarray], lengths: list[int]
     shape -= np.average(shape, axis=1, weights=1 / spread**2, keepdims=True)
     # Small counts are left to `_centred`: the logarithm does not describe them.
     mean_counts = mean_counts * np.exp(mean * (mean_counts * min(lengths) > _FLICKER_COUNTS))
+    rings = reference.rings
     if len(saturation := _saturation(mean_counts)):
+        if len(within := _saturation_within(rings, mean_counts)):
+            saturation = np.concatenate([rings.to_channels(rings.means(saturation)[0]), within])
         shape -= (shape / spread) @ np.linalg.pinv(saturation / spread) @ saturation
     # Apart, or a new run that lies far along the rings' pattern would drag each channel's own drift with it.
-    rings, parts = reference.rings, [(shape, len(spread))]
+    parts = [(shape, len(spread))]
     if len(rings) >= MIN_GROUPS:
         by_ring = rings.to_channels(rings.means(shape / spread**2)[0] / rings.means(1 / spread[None] ** 2)[0])
         parts = [(by_ring, len(rings)), (shape - by_ring, len(spread))]
@@ -195,6 +202,16 @@ def _saturation(mean_counts: np.ndarray) -> np.ndarray:
         if (terms**2).sum(axis=0).max() / len(busy) <= _MAX_LEVERAGE:
             return terms
     return np.zeros((0, len(mean_counts)))
+
+
+def _saturation_within(rings: Groups, mean_counts: np.ndarray) -> np.ndarray:
+    """The same among the channels of each ring. Across rings, a run's own tilt would pass for it."""
+    busy = np.minimum(mean_counts / np.quantile(mean_counts, _SATURATION_SHARES[1]), _BUSIEST)
+    terms = np.stack([busy, busy**2]).astype(np.float64)
+    within, strengths = np.linalg.qr((terms - rings.to_channels(rings.means(terms)[0])).T)
+    is_useful = len(rings) >= MIN_GROUPS and np.abs(np.diag(strengths)).min() > MIN_SPREAD
+    is_safe = (within**2).sum(axis=1).max() <= _MAX_LEVERAGE
+    return within.T[: 2 * int(is_useful and is_safe)] * np.sqrt(len(busy))
 
 
 def shape_modes(shape: np.ndarray, spread: np.ndarray, freedom: int) -> np.ndarray:

@@ -1,12 +1,13 @@
 """Scanning each file that arrives in a folder. The results on disk are the record of what has been done."""
 
+import glob
 import json
 import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from blindmap.dqm.monitor.results import SCAN_FORMAT, Document, dump, is_result
+from blindmap.dqm.monitor.results import SCAN_FORMAT, Document, dump, identity, is_result
 from blindmap.dqm.monitor.scanner import Scanner, ScanResult
 from blindmap.dqm.readers import SUFFIXES
 from blindmap.dqm.readers.exposures import BESIDE, table_beside
@@ -20,41 +21,60 @@ Stamp = list[int]
 Notify = Callable[[Document], None]
 
 
-def scan_to(scanner: Scanner, path: Path, out: Path, page: bool, notify: Notify | None = None) -> ScanResult:
-    """Write NAME.html and then NAME.json, whose presence says that the file is done."""
-    stamp, outputs = _stamp(path), _outputs(path, out)
-    outputs.check()
-    with (
-        outputs.recording(),
-        atomic_path(result_path(path, out)) as written,
-        atomic_path(page_path(path, out)) if page else nullcontext() as drawn,
-    ):
-        result = scanner.scan(path)
-        # Before the file counts as done, so that a crash repeats an alarm and does not lose it.
-        if notify:
-            notify(result.document)
-        if drawn:
-            write_page(result.page(), drawn, save_figures=False)
-        with written.open("w", encoding="utf-8") as file:
-            dump(result.document | {"stamp": stamp}, file)
-        outputs.clear()
+def scan_to(
+    scanner: Scanner,
+    path: Path,
+    out: Path,
+    page: bool,
+    notify: Notify | None = None,
+    spared: Path | None = None,
+) -> ScanResult:
+    """Write NAME.html and then NAME.json, which marks the file as done. Neither may be `spared`."""
+    stamp = _stamp(path)
+    with scanner.open(path) as recording:
+        name = _free_name(path.name, identity(recording), recording.number, out)
+        outputs, written, drawn = _outputs(path, name, out), out / f"{name}.json", out / f"{name}.html"
+        if spared and spared.resolve() in (written.resolve(), drawn.resolve()):
+            raise InputError(f"--good-list would replace the result {spared}. Choose another name.")
+        outputs.check()
+        with (
+            outputs.recording(),
+            atomic_path(written) as document,
+            atomic_path(drawn) if page else nullcontext() as picture,
+        ):
+            result = scanner.scan(recording)
+            # Before the file counts as done, so that a crash repeats an alarm and does not lose it.
+            if notify:
+                notify(result.document)
+            if picture:
+                write_page(result.page(), picture, save_figures=False)
+            with document.open("w", encoding="utf-8") as file:
+                dump(result.document | {"stamp": stamp}, file)
+            outputs.clear()
+    result.written = [written, drawn] if page else [written]
     return result
 
 
-def _outputs(path: Path, out: Path) -> Outputs:
+def _free_name(name: str, run: str | None, number: int, out: Path) -> str:
+    """The file's own, unless another run's result has that. One that failed has no `run`."""
+    earlier = _earlier(out / f"{name}.json")
+    is_same = (
+        earlier["identity"] == run if "identity" in earlier else run and (earlier.get("run") or 0) == number
+    )
+    return name if is_same or "windows" not in earlier else f"{name}.{run or 'error'}"
+
+
+def _outputs(path: Path, name: str, out: Path) -> Outputs:
     """Each run has a manifest of its own, so that scans of other runs can share the folder."""
-    names = result_path(path, out).name, page_path(path, out).name
-    earlier = _earlier(result_path(path, out))
+    earlier = _earlier(out / f"{name}.json")
     scanned = is_result(earlier) and earlier["file"] == path.name
-    return Outputs(out, names, adopt=scanned, mark=f".{path.name}{OWNER_MARK}")
+    return Outputs(out, (f"{name}.json", f"{name}.html"), adopt=scanned, mark=f".{name}{OWNER_MARK}")
 
 
-def result_path(path: Path, out: Path) -> Path:
-    return out / f"{path.name}.json"
-
-
-def page_path(path: Path, out: Path) -> Path:
-    return out / f"{path.name}.html"
+def _last_stamp(path: Path, out: Path) -> Stamp | None:
+    """The file's own, if a result in `out` is of it as it is now."""
+    results = (out / f"{path.name}.json", *out.glob(f"{glob.escape(path.name)}.*.json"))
+    return next((stamp for each in results if (stamp := _earlier(each).get("stamp")) == _stamp(path)), None)
 
 
 def follow(
@@ -74,7 +94,7 @@ def follow(
     if not folder.is_dir():
         raise InputError(f"--follow takes a folder, and {folder} is not one.")
     with sole_use(out, ".follow.lock"):
-        done = {path: _earlier(result_path(path, out)).get("stamp") for path in _look(folder)}
+        done = {path: _last_stamp(path, out) for path in _look(folder)}
         before: dict[Path, Stamp] = {}
         active = time.monotonic()
         while True:
@@ -88,8 +108,9 @@ def follow(
                 except InputError as error:
                     failure = {"format": SCAN_FORMAT, "file": path.name, "error": str(error)}
                     # The failure may be that an old result is not ours to replace.
-                    with suppress(InputError), _outputs(path, out).replacing():
-                        write_json(result_path(path, out), failure)
+                    name = _free_name(path.name, None, 0, out)
+                    with suppress(InputError), _outputs(path, name, out).replacing():
+                        write_json(out / f"{name}.json", failure)
                     yield failure
             if waiting:
                 active = time.monotonic()

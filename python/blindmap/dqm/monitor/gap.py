@@ -8,7 +8,7 @@ import numpy as np
 from blindmap.dqm.member import Member, NoNetwork
 from blindmap.dqm.monitor.reference import Reference
 from blindmap.dqm.monitor.robust import width
-from blindmap.dqm.monitor.verdict import Verdict, worst_first
+from blindmap.dqm.monitor.verdict import Verdict, strangeness_of, worst_first
 from blindmap.dqm.zscores import GAP_THRESHOLD, ResidualStatistics, channels_above_gap, gap_score, z_scores
 
 
@@ -47,6 +47,15 @@ class GapRule:
             # A box is faulty if most of its channels are.
             whole = boxes.faults(*boxes.medians(np.stack([z, factor]))) if len(faulty) > 1 else ()
             verdicts.append(
-                Verdict(score, self.gap, numbers[faulty], z[faulty], factor[faulty], whole, misfit)
+                Verdict(
+                    score,
+                    self.gap,
+                    numbers[faulty],
+                    z[faulty],
+                    factor[faulty],
+                    whole,
+                    misfit,
+                    strangeness=strangeness_of(score / self.gap),
+                )
             )
         return verdicts

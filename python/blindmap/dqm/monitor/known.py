@@ -87,7 +87,6 @@ class KnownChannels:
 
     def __init__(self, faults: Sequence[KnownFault], detector: Detector, run: int | None) -> None:
         self.faults = [fault for fault in faults if fault.holds_for(run)]
-        self.ended = [fault for fault in faults if not fault.holds_for(run)]
         self._channels = [channels_at(fault.where, detector) for fault in self.faults]
         self.covered = np.zeros(detector.size, bool)
         self._hidden = np.zeros(detector.size, bool)

@@ -1,7 +1,7 @@
 """Taking in good runs: a new reference and thresholds, and a new pair of members for each run."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -9,18 +9,20 @@ import numpy as np
 from blindmap.dqm.exposure import BEAM, beam_state
 from blindmap.dqm.geometry import Detector
 from blindmap.dqm.member import Member
-from blindmap.dqm.monitor.accepted import describe_accepted
+from blindmap.dqm.monitor.accepted import describe_accepted, describe_outliers
 from blindmap.dqm.monitor.calibration import SMALLEST_CHANGES
 from blindmap.dqm.monitor.ensemble import STATISTICS_FORMAT, Ensemble
-from blindmap.dqm.monitor.false_alarms import FalseAlarms
+from blindmap.dqm.monitor.fitted import FittedRule, false_alarms
+from blindmap.dqm.monitor.fitting import MIN_LIVE_CHANNELS, counting
 from blindmap.dqm.monitor.known import KnownChannels
 from blindmap.dqm.monitor.options import KEPT_RUNS, MAX_RUNS, LearnOptions, Size
 from blindmap.dqm.monitor.ranking import rank_methods
 from blindmap.dqm.monitor.reference import NO_EXPOSURE
 from blindmap.dqm.monitor.signed import SMALLEST_SHIFTS, SignedScale
 from blindmap.dqm.monitor.silence import is_silent
-from blindmap.dqm.monitor.store import GoodRun, MonitorStore, Pair, State, new_id
-from blindmap.dqm.monitor.validation import CrossValidation, blocks_of
+from blindmap.dqm.monitor.store import Action, GoodRun, MonitorStore, Pair, State, new_id
+from blindmap.dqm.monitor.threshold import FALSE_ALARM_RATE
+from blindmap.dqm.monitor.validation import blocks_of
 from blindmap.dqm.readers import Layout, Recording
 from blindmap.dqm.runs import Run
 from blindmap.dqm.scaling import SCALINGS, Scaling
@@ -28,13 +30,13 @@ from blindmap.dqm.zscores import ResidualStatistics
 from blindmap.errors import InputError
 from blindmap.files import content_key
 from blindmap.networks.depthvit.settings import QUICK, TINY, Schedule, Sizes
-from blindmap.progress import log, step
+from blindmap.progress import log, step, track
 
 MIN_LUMISECTIONS = 50
 FEW_LUMISECTIONS = 300
 MAX_VALUES = 20_000_000
 """Lumisections x channels of each run held in memory to learn from. A longer run is thinned evenly."""
-_SHARED_ROWS = 0.1
+_SHARED_ROWS, _NEVER_EMPTY = 0.1, 10
 
 SIZES: dict[Size, tuple[Sizes, Schedule]] = {
     "full": (Sizes(), Schedule()),
@@ -108,59 +110,125 @@ def learn(
         last = store.current() if history.states or train is None else None
         before = store.ensemble(last) if last else None
         for each in given:
-            _require_same((before.baseline if before else given[0].run).detector, each.run.detector)
+            require_same(before.detector if before else given[0].run.detector, each.run.detector)
         keep = _runs_to_keep(options.keep, last, len(given))
         earlier = [(good, store.run(good)) for good in last.runs] if last else []
         goods, stored = zip(*_joined(earlier, given)[-keep:], strict=True)
         scale = SignedScale.fit(stored) if given[0].layout.signed else None
-        runs = [scale.as_counts(run) if scale else run for run in stored]
 
         pairs, members = (list(last.pairs), list(before.members)) if last and before else ([], [])
-        if train is not None and options.with_members(last.pairs if last else None):
+        is_apart = bool(stored[0].detector.histograms)
+        if train is not None and options.with_members(last.pairs if last else None, is_apart):
             _require_new(given, pairs)
             fresh = min(len(given), options.pairs)
-            for good, run in zip(goods[-fresh:], runs[-fresh:], strict=True):
-                pairs.append(Pair(id=new_id(), run=good, spared_last_block=len(runs) == 1))
+            for good, run in zip(goods[-fresh:], stored[-fresh:], strict=True):
+                pairs.append(Pair(id=new_id(), run=good, spared_last_block=len(stored) == 1))
+                run = scale.as_counts(run) if scale else run
                 training = _split(run, pairs[-1].spared_last_block, options.seed)[0]
                 members += [train(training, scaling) for scaling in SCALINGS]
             pairs, members = pairs[-options.pairs :], members[-options.pairs * len(SCALINGS) :]
         elif train is not None:
             pairs, members = [], []
 
-        known = KnownChannels(store.known.read(), runs[-1].detector, runs[-1].number).covered
-        with step(f"Leaving out each {'run' if len(runs) > 1 else 'block of time'} in turn"):
-            trained_on = [_place_of(pair, goods) for pair in pairs for _ in SCALINGS]
-            floors = SMALLEST_SHIFTS if scale else SMALLEST_CHANGES
-            checked = CrossValidation(runs, members, trained_on, known, floors)
-            alarms = FalseAlarms.of(checked.false_alarms(), "runs" if len(runs) > 1 else "blocks")
-        with step("Comparing methods on what was left out"):
-            ranking = rank_methods(checked, scale is not None, options.seed)
-        spared = any(pair.spared_last_block and pair.run.digest == goods[-1].digest for pair in pairs)
-        held_out, live = _split(runs[-1], spared, options.seed)[1].counts, checked.reference.live
-        statistics = [ResidualStatistics.fit(member.residuals(held_out), live) for member in members]
         histograms = given[-1].layout.histograms or (before.histograms if before else ())
-        ensemble = Ensemble(members, checked.rule, statistics, histograms, scale)
-        describe_accepted(before, checked.rule, stored[-1], len(runs))
-        if checked.reference.per == NO_EXPOSURE and any((run.exposure[:, :BEAM] > 0).any() for run in runs):
-            log.warning("Only some of the good data have an exposure, so it only says when there was beam.")
-        weights = checked.corrections
-        state = State(
-            id=new_id(),
-            action="refresh" if train is None else "learn",
-            time=datetime.now(UTC).isoformat(timespec="seconds"),
-            run=goods[-1],
-            pairs=pairs,
-            check_windows=alarms.windows,
-            check_alarms=alarms.flagged,
-            statistics_format=STATISTICS_FORMAT,
-            runs=list(goods),
-            keep=keep,
-            false_alarms=alarms,
-            ranking=ranking,
-            variance_explained=[] if weights is None else weights.explained.round(4).tolist(),
-        )
+        ensemble = Ensemble(stored[0].detector, members, {}, (), histograms, scale)
+        action: Action = "refresh" if train is None else "learn"
+        state, ensemble = _fitted(store, ensemble, goods, stored, pairs, options.seed, action, keep)
+        describe_accepted(before, ensemble, stored[-1])
+        if not before:
+            describe_outliers(ensemble, goods, stored)
         store.commit(history, state, ensemble, stored)
     return state
+
+
+def forget(store: MonitorStore, run: str) -> list[GoodRun]:
+    """Fit the store again without one run and its members. `run` is as `MonitorStore.identify` takes it."""
+    store.current()
+    with store.writing() as history:
+        last = store.current()
+        wanted, before = store.identify(run, last.goods), store.ensemble(last)
+        if not (goods := [good for good in last.runs if good.identity != wanted]):
+            raise InputError(f"{store.folder} has no other good run to judge by. Learn one first.")
+        stored = [*map(store.run, goods)]
+        kept = [
+            member
+            for member, pair in zip(before.members, last.member_pairs, strict=True)
+            if pair.run.identity != wanted
+        ]
+        pairs = [pair for pair in last.pairs if pair.run.identity != wanted]
+        ensemble = replace(before, members=kept, scale=before.scale and SignedScale.fit(stored))
+        state, ensemble = _fitted(store, ensemble, goods, stored, pairs, 0, "forget", last.keep)
+        store.commit(history, state, ensemble, stored)
+    return [*{good.digest: good for good in last.goods if good.identity == wanted}.values()]
+
+
+def _fitted(
+    store: MonitorStore,
+    ensemble: Ensemble,
+    goods: Sequence[GoodRun],
+    stored: Sequence[Run],
+    pairs: list[Pair],
+    seed: int,
+    action: Action,
+    keep: int,
+) -> tuple[State, Ensemble]:
+    """`ensemble` with the rules and statistics of these runs."""
+    scale, members, detector = ensemble.scale, ensemble.members, ensemble.detector
+    runs = [scale.as_counts(run) if scale else run for run in stored]
+    known = KnownChannels(store.known.read(), detector, runs[-1].number).covered
+    trained = [_trained_on(pair, goods) for pair in pairs for _ in SCALINGS]
+    helping = members, [at for at, _ in trained], [is_spared for _, is_spared in trained]
+    floors, fitted = SMALLEST_SHIFTS if scale else SMALLEST_CHANGES, dict[str, FittedRule]()
+    with step(f"Leaving out each {'run' if len(runs) > 1 else 'block of time'} in turn"):
+        for name, (channels, _) in track(detector.sections.items(), "Histograms", len(detector.sections)):
+            if not name:
+                fitted[name] = FittedRule.of(runs, known, floors, *helping)
+            elif own := _filled(name, runs, stored):
+                fitted[name] = FittedRule.of([*own.values()], known[channels], floors).among([*own])
+        if not fitted:
+            raise InputError(f"No histogram has {MIN_LIVE_CHANNELS} bins that count in a good run.")
+        alarms = false_alarms([*fitted.values()], runs, FALSE_ALARM_RATE / len(fitted))
+    ranking, weights, statistics = None, None, []
+    if checked := fitted[""].newest if "" in fitted else None:
+        with step("Comparing methods on what was left out"):
+            ranking, weights = rank_methods(checked, scale is not None, seed), checked.corrections
+        spared = any(pair.spared_last_block and pair.run.digest == goods[-1].digest for pair in pairs)
+        held_out, live = _split(runs[-1], spared, seed)[1].counts, checked.reference.live
+        statistics = [ResidualStatistics.fit(member.residuals(held_out), live) for member in members]
+        if checked.reference.per == NO_EXPOSURE and any((run.exposure[:, :BEAM] > 0).any() for run in runs):
+            log.warning("Only some of the good data have an exposure, so it only says when there was beam.")
+    state = State(
+        id=new_id(),
+        action=action,
+        time=datetime.now(UTC).isoformat(timespec="seconds"),
+        run=goods[-1],
+        pairs=pairs,
+        check_windows=alarms.windows,
+        check_alarms=alarms.flagged,
+        statistics_format=STATISTICS_FORMAT,
+        runs=list(goods),
+        keep=keep,
+        false_alarms=alarms,
+        ranking=ranking,
+        variance_explained=[] if weights is None else weights.explained.round(4).tolist(),
+    )
+    watched = {name: each.rule for name, each in fitted.items()}
+    return state, replace(ensemble, watched=watched, statistics=statistics)
+
+
+def _filled(name: str, runs: Sequence[Run], stored: Sequence[Run]) -> dict[int, Run]:
+    """By their place, the runs in which one histogram can be learned, without where it is empty."""
+    found = {}
+    for at, (run, as_read) in enumerate(zip(runs, stored, strict=True)):
+        own, counts = run.section(name), as_read.section(name).counts
+        # A sparse histogram is often empty by chance.
+        is_kept = counts.any(axis=1) | (np.abs(counts).sum(axis=1).mean() < _NEVER_EMPTY)
+        if (
+            is_kept.sum() >= MIN_LUMISECTIONS
+            and counting(own := own.take(is_kept)).sum() >= MIN_LIVE_CHANNELS
+        ):
+            found[at] = own
+    return found
 
 
 def _runs_to_keep(asked: int | None, last: State | None, given: int) -> int:
@@ -175,7 +243,7 @@ def _joined(earlier: list[tuple[GoodRun, Run]], given: Sequence[GivenRun]) -> li
     for at, each in enumerate(given):
         if twin := next((other for other in given[:at] if _overlap(other.run, each.run)), None):
             raise InputError(
-                f"{twin.facts.name} and {each.facts.name} hold the same counts. Give one of them."
+                f"{twin.facts.name} and {each.facts.name} hold the same lumisections. Give one of them."
             )
         replaced = [good for good, run in earlier if _overlap(run, each.run)]
         for good in replaced:
@@ -187,7 +255,10 @@ def _joined(earlier: list[tuple[GoodRun, Run]], given: Sequence[GivenRun]) -> li
 
 
 def _overlap(first: Run, second: Run) -> bool:
+    """By their lumisections' numbers where they are one numbered run, and otherwise by their counts."""
     ours, theirs = ({hash(row.tobytes()) for row in run.counts} for run in (first, second))
+    if first.number and first.number == second.number and not first.simulated:
+        ours, theirs = (set(run.lumisections.tolist()) for run in (first, second))
     return len(ours & theirs) > _SHARED_ROWS * min(len(ours), len(theirs))
 
 
@@ -199,13 +270,12 @@ def _split(run: Run, spare_last_block: bool, seed: int) -> tuple[Run, Run]:
     return training, validation
 
 
-def _place_of(pair: Pair, goods: Sequence[GoodRun]) -> int | None:
-    """For `CrossValidation`."""
+def _trained_on(pair: Pair, goods: Sequence[GoodRun]) -> tuple[int | None, bool]:
+    """For `FittedRule.of`."""
     for place, good in enumerate(goods):
         if pair.run.digest in (good.digest, *good.replaces):
-            spared = pair.spared_last_block and pair.run.digest == good.digest
-            return place if spared or len(goods) > 1 else CrossValidation.SAW_ALL
-    return None
+            return place, pair.spared_last_block and pair.run.digest == good.digest
+    return None, False
 
 
 def _require_new(given: Iterable[GivenRun], pairs: Sequence[Pair]) -> None:
@@ -214,7 +284,7 @@ def _require_new(given: Iterable[GivenRun], pairs: Sequence[Pair]) -> None:
         raise InputError(f"The store has learned these counts already, from {twin.run.name}.")
 
 
-def _require_same(known: Detector, given: Detector) -> None:
+def require_same(known: Detector, given: Detector) -> None:
     if not np.array_equal(known.mask, given.mask):
         raise InputError(
             f"The store watches {known.size:,} channels of {known.name}, and this run has another mask, with "

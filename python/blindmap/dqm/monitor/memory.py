@@ -8,12 +8,18 @@ from collections import deque
 
 import numpy as np
 
-from blindmap.dqm.monitor.robust import VARIANCE_OF_MEDIAN, median
+from blindmap.dqm.monitor.robust import VARIANCE_OF_MEDIAN, densest, excess_variance, median
+from blindmap.dqm.monitor.spectra import follow_the_shape
 
 WINDOWS_KEPT = 64
 _MAX_OFFSET_Z = 5.5
 _HARMLESS_OFFSET = 0.05
 _REFRESH = 8
+_STEP_WINDOWS, _FEWEST_STEP_WINDOWS = 8, 2
+_HELD_Z, _MOVED_Z = 4, 2
+_LEAST_STEP_SPREAD, _TINY = 0.01, 1e-6
+GROSS_FACTOR = 3
+"""In changed conditions a channel is named only if it steps, or is out by this factor."""
 
 
 class RunMemory:
@@ -22,6 +28,35 @@ class RunMemory:
     def __init__(self) -> None:
         self._recent: deque[np.ndarray] = deque(maxlen=WINDOWS_KEPT)
         self._seen, self._used, self._median = 0, 0, np.zeros(1, np.float32)
+        self._factors: deque[np.ndarray] = deque(maxlen=_STEP_WINDOWS)
+
+    def step(
+        self, factor: np.ndarray, variance: np.ndarray, wanted: bool, is_spectrum: bool
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """One window's Z and factor for each channel, against the few windows before it and no reference.
+
+        A channel that has stepped is remembered as it was, so it stands out until it comes back.
+        """
+        if not wanted or len(self._factors) < _FEWEST_STEP_WINDOWS:
+            self._factors.append(factor)
+            return None
+        before = median(np.stack(self._factors, axis=1))[:, 0]
+        was_working = (before > 1 / GROSS_FACTOR) & (before < GROSS_FACTOR)
+        before = np.where(before > 0, before, 1)
+        if is_spectrum:
+            # A block that drops takes the level with it, but not the bins that stay as they were.
+            factor = factor / max(
+                densest(np.where(was_working, factor / before, np.nan), 0.5)[0].item(), _TINY
+            )
+        ratio = factor / before
+        deviation = np.where(was_working, 1.5 * (ratio ** (2 / 3) - 1), np.nan)
+        variance = variance / before * (1 + VARIANCE_OF_MEDIAN / len(self._factors))
+        variance += np.maximum(excess_variance(deviation, variance), _LEAST_STEP_SPREAD**2)
+        z = np.nan_to_num(deviation / np.sqrt(variance))
+        if is_spectrum:
+            z[follow_the_shape(ratio, variance, np.abs(z) > _MOVED_Z)] = 0
+        self._factors.append(np.where(np.abs(z) > _HELD_Z, before, factor))
+        return z, ratio
 
     def offsets(self, deviation: np.ndarray, noise: np.ndarray, drift: np.ndarray) -> np.ndarray:
         """For each of (windows, channels) deviations, the part that the windows before it put down to drift.

@@ -9,6 +9,7 @@ from typing import Literal, get_args
 from blindmap.dqm.hcal import SubdetectorName, subdetector
 from blindmap.dqm.monitor.threshold import require_rate
 from blindmap.dqm.readers import Layout, Reading, Recording, Repeats, open_run, read_mask
+from blindmap.dqm.readers.histograms import fits
 from blindmap.dqm.zscores import WINDOW
 from blindmap.emulation.emulator import require_threads
 from blindmap.errors import InputError
@@ -42,7 +43,7 @@ class ReadOptions:
     all_cells: bool = False
     """Take every cell of the map as a channel."""
     histograms: Sequence[str] = ()
-    """The histogram of each depth, in order, if not HCAL's occupancy maps or those that the store knows."""
+    """The histogram of each depth, in order; or names and patterns of histograms to watch apart."""
     run: int | None = None
     """The run to take from a file that holds several."""
     detector: SubdetectorName | None = None
@@ -72,6 +73,13 @@ class ReadOptions:
             refuse_given("The store watches counts", signed=self.signed)
         detector = read_mask(Path(self.mask)) if self.mask else known.detector
         detector = subdetector(self.detector) if self.detector else detector
+        if detector and detector.histograms:
+            refuse_given(
+                "The store watches the histograms that it first learned",
+                histogram=not all(
+                    any(fits(name, each) for name in known.histograms) for each in self.histograms
+                ),
+            )
         histograms = tuple(self.histograms) or known.histograms
         layout = Layout(detector, histograms, self.all_cells, self.signed or known.signed)
         reading = Reading(self.run, self.repeats, Path(self.exposure) if self.exposure else None)
@@ -99,6 +107,10 @@ class LearnOptions(ReadOptions):
     """Good runs that the reference keeps, from 1 to 16. None is as before: at first 4, or all those given."""
     members: MemberChoice | None = None
     """A pair of networks for each run ("pairs"), or "none". None is as before, and at first "pairs"."""
+    golden: str | Path | None = None
+    """A certification JSON, of good lumisections by run number. Only those are learned."""
+    force: bool = False
+    """Learn a run that the store calls bad, or cannot judge."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -112,9 +124,14 @@ class LearnOptions(ReadOptions):
         if self.members is not None:
             _require_one_of(MemberChoice, "choice of members", self.members)
 
-    def with_members(self, pairs: Sequence[object] | None) -> bool:
-        """Whether to train, given the pairs that the store has, or None for a new store."""
-        if self.members == "pairs" or (self.members is None and (pairs is None or pairs)):
+    def with_members(self, pairs: Sequence[object] | None, is_apart: bool = False) -> bool:
+        """Whether to train, given the pairs that the store has, or None for a new store.
+
+        Histograms that are watched apart have no networks.
+        """
+        if is_apart:
+            refuse_given("Separate histograms have no networks", members=self.members == "pairs")
+        elif self.members == "pairs" or (self.members is None and (pairs is None or pairs)):
             return True
         why = "No network is trained" if self.members else "No network is trained without --members pairs"
         refuse_given(why, size=self.size != "full", pairs=self.pairs != PAIRS)

@@ -9,7 +9,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
 from blindmap.dqm.monitor.certification import spans_of
-from blindmap.dqm.monitor.page import SEVERITY_COLOURS
+from blindmap.dqm.monitor.first_picture import SEVERITY_COLOURS
 from blindmap.dqm.monitor.results import SCAN_FORMAT, Document, is_result
 from blindmap.dqm.monitor.wording import every_fault, kind_text, place_of, span_text
 from blindmap.errors import InputError
@@ -21,8 +21,8 @@ from blindmap.report.figures import new_figure, plain, styled
 OVERVIEW_FORMAT = 1
 FAULTS_LISTED, FAULTS_DRAWN, RUNS_DRAWN = 200, 25, 40
 _RUN_KEYS = ("file", "run", "simulated", "verdict", "reason", "anomalous_windows", "alarm_windows")
-_LEVELS = {"good": 1, "warning": 2, "alarm": 3, "bad": 3}
-_COLOURS = ("white", "#b9dfc0", SEVERITY_COLOURS["warning"], SEVERITY_COLOURS["alarm"])
+_LEVELS = {"good": 1, "warning": 2, "alarm": 3, "bad": 3, "unknown": 4}
+_COLOURS = ("white", "#b9dfc0", SEVERITY_COLOURS["warning"], SEVERITY_COLOURS["alarm"], "0.6")
 
 
 def overview(paths: Sequence[Path], outputs: Sequence[Path] = ()) -> Document:
@@ -71,7 +71,12 @@ def _read(paths: Sequence[Path], outputs: Sequence[Path]) -> Iterator[Document]:
             raise InputError(f"{file} is from before runs had verdicts. Delete it, and scan that run again.")
         else:
             try:
-                yield scan | {"windows": len(scan["windows"]), "every_fault": every_fault(scan)}
+                stale = [[each["first_ls"], each["last_ls"]] for each in scan["windows"] if each["stale"]]
+                yield scan | {
+                    "windows": len(scan["windows"]),
+                    "every_fault": every_fault(scan),
+                    "stale": stale,
+                }
             except (KeyError, TypeError, IndexError) as error:
                 raise InputError(f"{file} is damaged ({error!r}).") from error
 
@@ -90,6 +95,7 @@ def _good(scans: Sequence[Document]) -> dict[str, list[list[int]]]:
             run = str(scan["run"])
             good.setdefault(run, set()).update(_numbers(scan["good_lumisections"].get(run, ())))
             flagged.setdefault(run, set()).update(*(_numbers(each["spans"]) for each in scan["every_fault"]))
+            flagged[run].update(_numbers(scan["stale"]))
     return {run: spans for run in good if (spans := spans_of(sorted(good[run] - flagged[run])))}
 
 
@@ -103,7 +109,10 @@ def _name(run: Document) -> str:
 
 def overview_findings(document: Document) -> list[str]:
     runs = document["runs"]
-    counts = {name: sum(run["verdict"] == name for run in runs) for name in ("bad", "warning", "good", None)}
+    counts = {
+        name: sum(run["verdict"] == name for run in runs)
+        for name in ("bad", "unknown", "warning", "good", None)
+    }
     found = [", ".join(f"{count:,} {name or 'unreadable'}" for name, count in counts.items() if count) + "."]
     if judged := [run for run in runs if run["verdict"]]:
         last = judged[-1]
@@ -159,14 +168,14 @@ def _history_plot(document: Document) -> Plot:
     runs, levels = runs[-RUNS_DRAWN:], levels[:, -RUNS_DRAWN:]
     figure, (axes,) = new_figure(width=10.4, height=1.6 + 0.26 * len(levels))
     axes.pcolormesh(
-        levels, cmap=ListedColormap(_COLOURS), vmin=-0.5, vmax=3.5, edgecolors="0.85", linewidth=0.5
+        levels, cmap=ListedColormap(_COLOURS), vmin=-0.5, vmax=4.5, edgecolors="0.85", linewidth=0.5
     )
     labels = ["verdict", *(plain("{where}: {kind}".format_map(fault)) for fault in faults)]
     axes.set_yticks(np.arange(len(labels)) + 0.5, labels)
     axes.set_xticks(np.arange(len(runs)) + 0.5, [plain(_name(run)) for run in runs], rotation=90)
     axes.tick_params(which="both", length=0)
     axes.invert_yaxis()
-    names = ("good", "warning", "bad, or an alarm")
+    names = ("good", "warning", "bad, or an alarm", "unknown")
     handles = [Patch(color=colour, label=name) for colour, name in zip(_COLOURS[1:], names, strict=True)]
     figure.legend(handles=handles, loc="outside upper center", ncols=len(handles))
     return Plot(

@@ -1,4 +1,6 @@
-"""A scan's HTML page: the verdict and the newest fault, where it is, and when."""
+"""A scan's HTML page: the verdict, the worst histogram over its reference, and when."""
+
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -6,37 +8,55 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
 from blindmap.dqm.maps import draw_map, mark
+from blindmap.dqm.monitor.first_picture import SEVERITY_COLOURS, first_picture
 from blindmap.dqm.monitor.results import Document
 from blindmap.dqm.monitor.scanning import Scan, WindowMap
 from blindmap.dqm.monitor.signed import pulls_of
-from blindmap.dqm.monitor.wording import every_fault, fault_table, findings, kind_text, notes, place_of
-from blindmap.report import Page, Plot, Section
+from blindmap.dqm.monitor.wording import (
+    every_fault,
+    fault_table,
+    findings,
+    headline,
+    histogram_table,
+    kind_text,
+    notes,
+    place_of,
+)
+from blindmap.report import Page, Plot, Section, Table
 from blindmap.report.figures import COLOURS, new_figure, plain, styled
 
 FAULTS_LISTED = 200
 FAULTS_DRAWN = 20
 DEPTHS_DRAWN = 16
-SEVERITY_COLOURS = {"ok": "grey", "warning": COLOURS[1], "alarm": COLOURS[2]}
+HISTOGRAMS_DRAWN = 4
 _FACTOR_REACH, _PULL_REACH = (0.1, 0.5), (3.0, 25.0)
 
 
 @styled()
-def scan_page(scan: Scan, document: Document) -> Page:
-    sections = []
+def scan_page(scans: Mapping[str, Scan], document: Document) -> Page:
+    details: list[str | Table | Plot] = [*findings(document), *notes(document)]
+    sections = [Section("Details", details)]
     if document["windows"]:
+        odd = [each["name"] for each in document["histograms"] if each["verdict"] != "good"]
+        scan = scans[document["histograms"][0]["name"] if document["histograms"] else ""]
+        details += [histogram_table(document, FAULTS_LISTED)] if document["histograms"] else []
         table = [fault_table(document, FAULTS_LISTED)] if every_fault(document) else []
-        maps = [_window_plot(scan, shown) for shown in scan.maps]
-        sections = [Section("Where", maps[:1]), Section("When", [_timeline(document), *table])]
-        if len(maps) > 1:
-            sections.append(Section("Other faults' windows", maps[1:]))
+        others = [first_picture(scans[name]) for name in odd[1:HISTOGRAMS_DRAWN]]
+        others += [_window_plot(scan, shown) for shown in scan.maps]
+        sections = [
+            Section("", [first_picture(scan)]),
+            *sections,
+            Section("When", [_timeline(document), *table]),
+            Section("More pictures", others),
+        ]
     run = f"Run {document['run']} in " if document["run"] else ""
     return Page(
         f"{document['verdict'].upper()}: {run}{document['file']}",
-        f"{document['lumisections']['judged']:,} lumisections in windows of {document['window']}, by the "
-        f"{document['rule']} rule with {document['members']} members, against "
+        f"{document['lumisections']['judged']:,} {'simulated ' if document['simulated'] else ''}lumisections "
+        f"in windows of {document['window']}, by the {document['rule']} rule, against "
         f"{', '.join(document['reference_runs'])}.",
-        notes(document),
-        findings(document),
+        (),
+        headline(document),
         sections,
     )
 

@@ -16,6 +16,8 @@ from blindmap.dqm.geometry import Detector
 from blindmap.dqm.monitor.groups import Groups, boxes_of, rings_of
 from blindmap.dqm.monitor.memory import RunMemory
 from blindmap.dqm.monitor.robust import densest, excess_variance, median, shrink, width
+from blindmap.dqm.monitor.spectra import follow_the_shape
+from blindmap.dqm.monitor.stretches import Stretches, distances
 from blindmap.dqm.monitor.verdict import DEAD_BELOW
 
 MIN_SPREAD, MIN_BOX_SPREAD = 0.006, 0.01
@@ -26,6 +28,8 @@ FREE_RING_SHIFT = 0.05
 MAX_DRIFT = 0.2
 SILENT_Z = 8
 """A channel that should count this many sigma and counts next to nothing is dead, whatever else varies."""
+STRAY_Z = 5
+"""A channel so far out is a fault of its own, and no part of a change of shape."""
 NO_EXPOSURE = -1
 SETTLED = 1
 _FIT_STEPS = 4
@@ -78,14 +82,19 @@ class Deviations:
     box_z: np.ndarray
     box_factor: np.ndarray
     changes: np.ndarray
-    """(windows, 4), as shares of the counts: how far the shape is from that which goes with this level; the
-    part of that which no mode describes; and how far each of `Reference.rates` is out of range, or NaN."""
+    """(windows, 5), as shares of the counts: how far the shape is from that which goes with this level; the
+    part of that which no mode describes; how far each of `Reference.rates` is out of range, or NaN; and how
+    far the healthy channels are from the nearest good stretch."""
     overall: np.ndarray
     """(windows,): the whole detector's counts over those that its exposure calls for."""
     noise: np.ndarray
     """(windows,): the median channel's, as a share of its counts."""
     drift: np.ndarray
     """(windows,): the scatter of the healthy channels' gains, which widens every Z."""
+    variance: np.ndarray
+    """(windows, live channels): the relative variance of each factor from one window to the next."""
+    unfitted: np.ndarray
+    """`factor`, but in a spectrum without the modes, whose fit jumps about in changed conditions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +102,7 @@ class Reference:
     """Only `live` spans all channels. `fitting.fit_reference` makes one."""
 
     detector: Detector
+    stretches: Stretches
     live: np.ndarray
     mean_counts: np.ndarray
     modes: np.ndarray
@@ -143,7 +153,12 @@ class Reference:
     @property
     def views(self) -> int:
         """How many `Deviations.z` has."""
-        return 3 if self.detector.is_line and len(self.mean_counts) >= _MIN_BINS else 2
+        return 2 + self.is_spectrum
+
+    @property
+    def is_spectrum(self) -> bool:
+        """Whether it is a line of bins whose neighbours can be expected to be alike."""
+        return self.detector.is_line and len(self.mean_counts) >= _MIN_BINS
 
     def fit(
         self, counts: np.ndarray, exposure: np.ndarray | None = None, masked: np.ndarray | None = None
@@ -213,6 +228,17 @@ class Reference:
         )
         beyond = np.abs(rates - rates.clip(*self.rate_ranges.T))
         off = rates - self.rate_ranges.mean(axis=1)
+        healthy = ~fit.ignored & (np.abs(z) <= STRAY_Z)
+        for row in np.flatnonzero(~healthy.all(axis=1)) if self.is_spectrum else ():
+            healthy[row] |= follow_the_shape(factor[row], fit.noise[row], ~healthy[row])
+        mended = self._spread(np.where(healthy, fit.seen, fit.expected))
+        distance = self.distances(
+            fit.seen, healthy, self.stretches.likeness(mended, self.live).argmax(axis=1)
+        )
+        if distance.any():
+            totals = mended.sum(axis=1) / fit.exposure.shape[1]
+            continued = self.stretches.continued(totals, fit.exposure[..., EVENTS].mean(axis=1))
+            distance = np.minimum(distance, self.distances(fit.seen, healthy, *continued))
         return Deviations(
             np.array(views),
             factor,
@@ -220,11 +246,32 @@ class Reference:
             self.boxes,
             self.boxes.medians(deviation) / box_spread.clip(MIN_BOX_SPREAD, None),
             self.boxes.medians(factor),
-            np.column_stack([np.hypot(self._shape_change(fit, rates[:, 0]), scatter), scatter, beyond]),
+            np.column_stack(
+                [np.hypot(self._shape_change(fit, rates[:, 0]), scatter), scatter, beyond, distance]
+            ),
             np.exp(np.where(np.isnan(off[:, 1]), off[:, 0], off[:, 1])),
             np.sqrt(median(fit.noise))[:, 0],
             np.sqrt(median(drift))[:, 0],
+            fit.noise + wander,
+            fit.seen / self.mean_counts / np.exp(rough_level(fit.seen, self.mean_counts))
+            if self.is_spectrum
+            else factor,
         )
+
+    def distances(
+        self, seen: np.ndarray, kept: np.ndarray, chosen: np.ndarray, shapes: np.ndarray | None = None
+    ) -> np.ndarray:
+        """(windows,): of the `kept` live channels, from each window's `chosen` stretch, or `shapes`."""
+        shapes = (self.stretches.counts[chosen] if shapes is None else shapes)[:, self.live]
+        lengths = self.stretches.lengths[chosen]
+        freedom = self.rings if len(self.rings) >= MIN_GROUPS else self.is_spectrum
+        return distances(seen, shapes, lengths, self.dispersion, kept, freedom)
+
+    def _spread(self, values: np.ndarray) -> np.ndarray:
+        """(rows, live channels) -> (rows, channels)."""
+        every = np.zeros((len(values), len(self.live)), values.dtype)
+        every[:, self.live] = values
+        return every
 
     def factors(self, counts: np.ndarray) -> np.ndarray:
         """(windows, T, channels) counts -> (windows, live channels), seen over expected."""
@@ -232,10 +279,11 @@ class Reference:
         return fit.seen / fit.expected
 
     def least_expected(self, exposure: np.ndarray) -> np.ndarray:
-        """(lumisections, 3) -> (lumisections, live channels): the mean counts, or less for a low exposure."""
+        """(lumisections, live channels): the lowest stretch's counts, or less for a low exposure."""
         usual = np.array([self.mean_exposure if self.per == EVENTS else np.nan, self.mean_luminosity])
         shares = np.fmin(exposure[:, [EVENTS, LUMINOSITY]] / usual, 1)
-        return self.mean_counts * shares.prod(axis=1, keepdims=True).astype(np.float32)
+        lowest = min(self.stretches.counts.sum(axis=1).min() / self.mean_counts.sum(), 1)
+        return self.mean_counts * np.minimum(shares.prod(axis=1, keepdims=True), lowest).astype(np.float32)
 
     def rates(self, level: np.ndarray, exposure: np.ndarray) -> np.ndarray:
         """(windows, 2): the level for each unit of exposure, and that less the luminosity's part."""

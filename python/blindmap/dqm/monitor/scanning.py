@@ -1,6 +1,6 @@
 """Judging a run window by window, and keeping each fault's history."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Literal, NamedTuple
@@ -8,14 +8,24 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from blindmap.dqm.exposure import beam_state
-from blindmap.dqm.monitor.calibrated import CalibratedRule
+from blindmap.dqm.monitor.certification import LASTING_WINDOWS
+from blindmap.dqm.monitor.conditions import LikeConditions, RunState
 from blindmap.dqm.monitor.ensemble import Rule
 from blindmap.dqm.monitor.gap import GapRule
 from blindmap.dqm.monitor.known import KnownChannels, KnownFault
-from blindmap.dqm.monitor.memory import RunMemory
-from blindmap.dqm.monitor.reference import rough_level
+from blindmap.dqm.monitor.reference import SILENT_Z, Reference, rough_level
 from blindmap.dqm.monitor.signed import SignedScale
-from blindmap.dqm.monitor.verdict import ALARM_FACTOR, DEAD_BELOW, Severity, Verdict, severity_of, worst
+from blindmap.dqm.monitor.together import OUT_OF_STEP
+from blindmap.dqm.monitor.verdict import (
+    ALARM_FACTOR,
+    DEAD_BELOW,
+    STRANGE_DISTANCE,
+    Severity,
+    Verdict,
+    severity_of,
+    strangeness_of,
+    worst,
+)
 from blindmap.dqm.monitor.windowing import Window, Windowing, counting_part
 from blindmap.dqm.readers import Recording
 from blindmap.dqm.zscores import WINDOW
@@ -25,6 +35,7 @@ MAX_LISTED = 1000
 REVIVED_LEVEL = 0.05
 """A known-dead channel is back when it counts this share of what the median channel does."""
 MAPS_KEPT = 3
+_TINY = 1e-3
 Condition = Literal["outage", "changed", "level"]
 """What can be wrong with the whole detector: it is silent, or its shape or its overall level has moved."""
 
@@ -83,6 +94,10 @@ class WindowMap(NamedTuple):
     window: ScannedWindow
     factors: np.ndarray
     """(channels,): seen over expected, and NaN for a known-dead channel."""
+    seen: np.ndarray
+    expected: np.ndarray
+    pulls: np.ndarray
+    """Their difference, in standard deviations."""
 
 
 class Scan:
@@ -95,7 +110,10 @@ class Scan:
         length: int = WINDOW,
         scale: SignedScale | None = None,
         known: Sequence[KnownFault] = (),
+        out_of_step: Mapping[int, float] | None = None,
     ) -> None:
+        """`out_of_step` has the level of each lumisection in which it does not follow other histograms'."""
+        self._out_of_step = out_of_step or {}
         self.recording, self.length, self.scale, self.baseline = recording, length, scale, rule.baseline
         self.known = KnownChannels(known, recording.detector, recording.number)
         self.rule = replace(rule, masked=self.known.covered)
@@ -107,43 +125,78 @@ class Scan:
         self.conditions: dict[Condition, FaultHistory] = {}
         self.acknowledged = [FaultHistory() for _ in self.known.faults]
         self.revived: dict[int, FaultHistory] = {}
-        self._memory = RunMemory()
-        windowing = Windowing(recording, self.baseline, scale, length)
+        self._came_back: dict[int, float] = {}
+        self._state = RunState(recording.number)
+        self._references = (
+            [each.baseline for each in rule.rules] if isinstance(rule, LikeConditions) else [rule.baseline]
+        )
+        windowing = Windowing(recording, self._references, scale, length)
         for ready in windowing:
             for _, alike in groupby(ready, key=lambda window: sum(not each.silent for each in window)):
                 self._judge(list(alike))
         judged = [number for window in self.windows for number in window.numbers]
         self.no_beam: list[int] = np.setdiff1d(recording.lumisections, judged).tolist()
         self.maps = [self._map(windowing, self.windows[place]) for place in self._places_to_map()]
-        """The windows of the most urgent faults, or else the last window."""
+        """The windows of the most urgent faults, or else the strangest."""
 
     def histories(self) -> list[FaultHistory]:
         return [*self.conditions.values(), *self.box_faults.values(), *self.channel_faults.values()]
 
     def _judge(self, windows: list[Window]) -> None:
-        rule, live = self.rule, self.baseline.live
+        rule = self.rule
         counts, exposure = map(np.array, zip(*map(counting_part, windows), strict=True))
         if not counts.size:
             threshold = rule.gap if isinstance(rule, GapRule) else rule.threshold(self.length)
             for window in windows:
                 self._record(window, Verdict(0, threshold, np.zeros(0, int)), [])
             return
-        if isinstance(rule, CalibratedRule):
-            verdicts = rule.judge(counts, exposure, self._memory)
-        else:
-            verdicts = rule.judge(counts)
-        dead = np.flatnonzero(~live)
-        levels = counts[..., dead].sum(axis=1) / self._median_expected(counts)
-        for window, verdict, level in zip(windows, verdicts, levels, strict=True):
-            self._record(window, verdict, dead[level > REVIVED_LEVEL].tolist())
+        verdicts = (
+            rule.judge(counts) if isinstance(rule, GapRule) else rule.judge(counts, exposure, self._state)
+        )
+        for window, verdict, seen in zip(windows, verdicts, counts.sum(axis=1), strict=True):
+            revived, length = _revived(seen, self._references[verdict.rule]), counts.shape[1]
+            self._record(window, self._with_relapses(verdict, seen / length, length), revived)
+            self._came_back |= {
+                at: float(seen[at]) / length
+                for at in revived
+                if self.revived[at].longest >= LASTING_WINDOWS and seen[at] >= SILENT_Z**2 / 2
+            }
 
-    def _median_expected(self, counts: np.ndarray) -> np.ndarray:
-        seen, mean = counts.sum(axis=1).compress(self.baseline.live, axis=-1), self.baseline.mean_counts
-        return np.median(mean) * np.exp(rough_level(seen, mean))
+    def _with_relapses(self, verdict: Verdict, seen: np.ndarray, length: int) -> Verdict:
+        """A known-dead channel that has counted in this run, and stops, is a fault like any other."""
+        lost = {
+            at: was
+            for at, was in self._came_back.items()
+            if seen[at] < DEAD_BELOW * was and at not in verdict.channels
+        }
+        if not lost:
+            return verdict
+        before = np.array([*lost.values()])
+        z = np.r_[verdict.z, np.sqrt(2 * before * length)]
+        order = np.argsort(-z, kind="stable")
+        return replace(
+            verdict,
+            channels=np.r_[verdict.channels, [*lost]][order],
+            z=z[order],
+            factors=np.r_[verdict.factors, seen[[*lost]] / before][order],
+            score=max(verdict.score, float(z.max())),
+            strangeness=max(verdict.strangeness, strangeness_of(z.max() / verdict.threshold)),
+        )
 
     def _record(self, window: Window, verdict: Verdict, revived: list[int]) -> None:
         numbers = [each.number for each in window]
         when = When(len(self.windows), numbers[0], numbers[-1])
+        if lacking := [each for each in window if self.recording.lacks(each.number)]:
+            window = [each for each in window if not self.recording.lacks(each.number)]
+            verdict = replace(
+                verdict, too_few=True, strangeness=max(verdict.strangeness, len(lacking) / len(numbers))
+            )
+        if (
+            verdict.overall is None
+            and (level := np.median([self._out_of_step.get(n, 1) for n in numbers])) != 1
+        ):
+            size = strangeness_of(max(level, 1 / level) / OUT_OF_STEP)
+            verdict = replace(verdict, overall=float(level), strangeness=max(verdict.strangeness, size))
         for channel in revived:
             self.revived.setdefault(channel, FaultHistory()).add(when)
         for place in self.known.seen_in(verdict):
@@ -161,7 +214,10 @@ class Scan:
             history = self.channel_faults.setdefault((channel, factor > 1), FaultHistory())
             history.add(when, z, factor, found[-1])
         listed = {name: getattr(verdict, name)[:MAX_LISTED].copy() for name in ("channels", "z", "factors")}
-        silent = sum(each.silent for each in window)
+        if silent := sum(each.silent for each in window):
+            verdict = replace(
+                verdict, strangeness=max(verdict.strangeness, 1 + silent / len(window) / STRANGE_DISTANCE)
+            )
         self.windows.append(
             ScannedWindow(
                 numbers, replace(verdict, **listed), worst(found), silent, len(verdict.channels), len(revived)
@@ -175,7 +231,7 @@ class Scan:
             with_beam = any(beam_state(each.exposure) == 1 for each in silent)
             found["outage"] = len(silent), 0, "alarm" if with_beam else "warning"
         if verdict.changed:
-            found["changed"] = verdict.change, 1, "warning"
+            found["changed"] = verdict.strangeness, 1, "warning"
         if (overall := verdict.overall) is not None:
             found["level"] = abs(np.log(overall)), overall, "alarm" if verdict.overall_is_large else "warning"
         for condition, size in found.items():
@@ -188,7 +244,7 @@ class Scan:
         for box in verdict.boxes:
             of_box[np.isin(verdict.channels, self.recording.detector.box(box.name))] = box.factor
         in_box, factor = of_box == of_box, verdict.factors
-        if not isinstance(self.rule, CalibratedRule):
+        if isinstance(self.rule, GapRule):
             return in_box, np.zeros_like(in_box)
         ratio = factor / np.where(of_box > DEAD_BELOW, of_box, np.nan)
         further = (factor - of_box) * np.sign(factor - 1)
@@ -198,20 +254,44 @@ class Scan:
     def _places_to_map(self) -> list[int]:
         urgent = sorted(self.histories(), key=lambda each: urgency(each.severity, each.spans), reverse=True)
         places = list(dict.fromkeys(each.clearest for each in urgent))[:MAPS_KEPT]
-        return places or [len(self.windows) - 1][: len(self.windows)]
+        by_strangeness = sorted(
+            range(len(self.windows)), key=lambda at: -self.windows[at].verdict.strangeness
+        )
+        return places or by_strangeness[:1]
 
     def _map(self, windowing: Windowing, scanned: ScannedWindow) -> WindowMap:
         window = windowing.read(np.searchsorted(self.recording.lumisections, scanned.numbers))
-        live, factors = self.baseline.live, np.full(self.recording.detector.size, np.nan)
-        if silent := [each.counts[live] for each in window if each.silent]:
-            factors[live] = np.mean(silent, axis=0) / self.baseline.mean_counts
+        verdict, reference = scanned.verdict, self._references[scanned.verdict.rule]
+        z = None
+        if silent := [each.counts for each in window if each.silent]:
+            seen, expected = np.sum(silent, axis=0), len(silent) * reference.mean_counts
         else:
-            counts, exposure = counting_part(window)
-            fit = self.baseline.fit(counts[None], exposure[None], self.known.covered)
-            # The fit follows a change of conditions, which the map is there to show.
-            shape = np.exp(fit.scores @ self.baseline.modes) if scanned.verdict.changed else 1
-            factors[live] = (fit.seen / fit.expected * shape)[0] * (scanned.verdict.overall or 1)
-        return WindowMap(scanned, factors)
+            counts, exposure = (each[None] for each in counting_part(window))
+            seen = counts[0].sum(axis=0)
+            if verdict.changed and isinstance(self.rule, LikeConditions):
+                # The fit would follow the change, which the picture is there to show.
+                reference, (chosen,) = self.rule.last_good(counts, exposure, self.recording.number)
+                shape = reference.stretches.counts[chosen, reference.live]
+                expected = shape * seen[reference.live].sum() / shape.sum()
+            else:
+                fit = reference.fit(counts, exposure, self.known.covered)
+                expected = fit.expected[0] / (verdict.overall or 1)
+                # Harmless shifts of whole rings are far beyond the counting noise, and would hide the fault.
+                z = None if verdict.overall else reference.deviations(fit).z[0, 0]
+        factors, shown, pulls = np.full((3, len(seen)), np.nan)
+        live, expected = reference.live, np.maximum(expected, _TINY)
+        factors[live], shown[live] = seen[live] / expected, expected
+        noise = np.sqrt(reference.dispersion * np.maximum(expected, 1))
+        pulls[live] = (seen[live] - expected) / noise if z is None else z
+        return WindowMap(scanned, factors, np.where(live, seen, np.nan), shown, pulls)
+
+
+def _revived(seen: np.ndarray, reference: Reference) -> list[int]:
+    """The known-dead channels that count in one window."""
+    if not len(dead := np.flatnonzero(~reference.live & (seen > 0))):
+        return []
+    level = np.exp(rough_level(seen[None, reference.live], reference.mean_counts))[0, 0]
+    return list(dead[seen[dead] > REVIVED_LEVEL * np.median(reference.mean_counts) * level].tolist())
 
 
 def urgency(severity: Severity, spans: Sequence[Sequence[int]]) -> tuple[bool, int]:

@@ -19,7 +19,7 @@ _COUNT = 1 / _STEP**2
 _LINEAR_WITHIN = 25
 """Standard deviations. Beyond them the map is logarithmic, so that no value overflows or reaches 0."""
 _SMALLEST_SPREAD = 0.01
-SMALLEST_SHIFTS = (3 * _STEP,) * 4
+SMALLEST_SHIFTS = (3 * _STEP,) * 5
 """For `Calibration.fit`: a common shift of under three standard deviations is never a finding."""
 
 
@@ -44,6 +44,10 @@ class SignedScale:
         # The same for all, so that a common shift shows. It is no whole number, and so no number of trials.
         exposure[:, EVENTS], exposure[:, LUMINOSITY] = 0.5, np.nan
         return replace(run, counts=(_COUNT * np.exp(_STEP * pulls)).astype(np.float32), exposure=exposure)
+
+    def values(self, counts: np.ndarray) -> np.ndarray:
+        """Undoes `as_counts`."""
+        return self.centre + self.spread * pulls_of(counts / _COUNT)
 
     def shift(self, factor: float, channels: int | np.ndarray | slice) -> float:
         """In the values' unit. For several channels it is that of a typical one."""

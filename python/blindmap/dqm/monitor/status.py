@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from blindmap.dqm.monitor.conditions import LikeConditions
 from blindmap.dqm.monitor.false_alarms import FalseAlarms
+from blindmap.dqm.monitor.options import ScanOptions
 from blindmap.dqm.monitor.ranking import Ranking
 from blindmap.dqm.monitor.results import Document, known_fault
 from blindmap.dqm.monitor.store import MonitorStore
@@ -25,7 +27,8 @@ class MonitorStatus:
         """Of the store's current state."""
         state = store.current()
         ensemble = store.ensemble(state)
-        rule = ensemble.calibrated
+        rules, goods = ensemble.rules(ScanOptions()), state.runs or [state.run]
+        rule = next(iter(ensemble.watched.values()))
         explained: Sequence[float | None] = state.variance_explained or [None] * len(ensemble.members)
         members = [
             {"run": pair.run.name, "scaling": member.scaling}
@@ -36,19 +39,37 @@ class MonitorStatus:
         facts = state.model_dump(mode="json")
         summary = {
             "format": 1,
-            "detector": rule.baseline.detector.name,
-            "channels": rule.baseline.detector.size,
+            "detector": ensemble.detector.name,
+            "channels": ensemble.detector.size,
             "signed": ensemble.scale is not None,
-            "known_dead_channels": int((~rule.baseline.live).sum()),
+            "known_dead_channels": sum(
+                int((~each.baseline.live).sum()) for each in ensemble.watched.values()
+            ),
             "statistics_from": state.run.name,
-            "reference_runs": [good.name for good in state.runs or [state.run]],
+            "reference_runs": [good.name for good in goods],
+            "runs": [
+                {"identity": good.identity, "name": good.name, "lumisections": good.lumisections}
+                | {
+                    "conditions": {
+                        name: found + 1
+                        for name, own in ensemble.watched.items()
+                        if (found := own.set_of(at)) is not None
+                    }
+                }
+                for at, good in enumerate(goods)
+            ],
+            "histograms": [name for name in ensemble.watched if name],
+            "unwatched": ensemble.unwatched,
+            "instructions": store.instructions.read(),
             "window": WINDOW,
             "false_alarm_rate": rule.rate,
             "false_alarms": facts["false_alarms"],
-            "threshold": round(rule.threshold(WINDOW), 4),
+            "threshold": round(
+                max(each.threshold(WINDOW) for each in rules.values() if isinstance(each, LikeConditions)), 4
+            ),
             "ranking": facts["ranking"],
             "members": members,
-            "members_used": bool(rule.members),
+            "members_used": bool(rule.newest.members),
             "known_faults": [
                 known_fault(each) | {"ended": not each.holds_for(None)} for each in store.known.read()
             ],
@@ -67,6 +88,12 @@ class MonitorStatus:
             "The default rule flags a window of {window} above Z = {threshold:.2f}, and aims at a "
             "false-alarm rate of {false_alarm_rate:g}.".format_map(summary),
         ]
+        if summary["histograms"]:
+            found.append(f"{len(summary['histograms']):,} histograms are judged apart, and share that rate.")
+        if (sets := max(max(run["conditions"].values(), default=0) for run in summary["runs"])) > 1:
+            found.append(
+                f"The good runs were taken in {sets} sets of conditions, each with its own reference."
+            )
         if summary["false_alarms"] is None:
             return [
                 *found,
@@ -78,7 +105,7 @@ class MonitorStatus:
             two = len(summary["reference_runs"]) == 2
             caveat = " With two runs, a third may well change that order." if two else ""
             found.append(Ranking(**summary["ranking"]).sentence() + caveat)
-        else:
+        elif not summary["histograms"]:
             found.append("There is too little held-out data to say which method is best.")
         if summary["members"] and not summary["members_used"]:
             found.append(
@@ -88,7 +115,7 @@ class MonitorStatus:
         return found
 
     def tables(self) -> list[Table]:
-        """The members and the history; then any ranking of the methods, and any known faults."""
+        """The runs, the members and the history; then any ranking, known faults and instructions."""
         members = [
             [
                 member["run"] + (" (simulated)" if member["simulated"] else ""),
@@ -118,11 +145,22 @@ class MonitorStatus:
         ]
         title = f"Members, oldest first, with statistics from {self.summary['statistics_from']}"
         header = ["trained on", "scaling", "lumisections", "variance explained beyond the reference"]
+        runs = [
+            [
+                run["identity"],
+                run["name"],
+                f"{run['lumisections']:,}",
+                max(run["conditions"].values(), default=0),
+            ]
+            for run in self.summary["runs"]
+        ]
         tables = [
+            Table("Good runs, oldest first", ["run", "file", "lumisections", "conditions"], runs),
             Table(title, header, members),
             Table("History", ["time", "action", "reference", "held-out windows flagged"], history),
             *([Ranking(**ranking).table()] if (ranking := self.summary["ranking"]) else []),
             Table("Known faults", ["where", "treatment", "until", "reason"], known),
+            Table("Instructions", ["histogram", "text"], [*self.summary["instructions"].items()]),
         ]
         return [table for table in tables if table.rows]
 

@@ -5,6 +5,7 @@
     states/ID.npz        one state's statistics
     runs/ID.npz          one good run, for the references to come
     known-faults.json    see `known`
+    instructions.json    see `instructions`
 
 Of the rest, only store.json is ever rewritten, by one rename after all that it names is on disk. So a
 reader needs no lock, and a writer that dies leaves the previous state whole.
@@ -23,10 +24,12 @@ import numpy as np
 from pydantic import BaseModel, StringConstraints
 
 from blindmap.dqm.exposure import NAMES, unknown
+from blindmap.dqm.geometry import Detector
 from blindmap.dqm.member import Member
 from blindmap.dqm.monitor.ensemble import Ensemble
 from blindmap.dqm.monitor.false_alarms import FalseAlarms
-from blindmap.dqm.monitor.known import KNOWN_FAULTS, KnownFaults
+from blindmap.dqm.monitor.instructions import INSTRUCTIONS, Instructions
+from blindmap.dqm.monitor.known import KNOWN_FAULTS, KnownChannels, KnownFaults
 from blindmap.dqm.monitor.options import KEPT_RUNS
 from blindmap.dqm.monitor.ranking import Ranking
 from blindmap.dqm.runs import RUN_FORMAT, Run, open_archive, save_run
@@ -34,12 +37,14 @@ from blindmap.dqm.scaling import SCALINGS
 from blindmap.errors import InputError
 from blindmap.files import read_stored, sole_use, write_json
 
-STORE_FORMAT = 2
+STORE_FORMAT = 3
 STATES_KEPT = 10
+DIGEST_SHOWN = 12
 _FOLDERS = ("members", "states", "runs")
 _ID = "[0-9a-f]{16}"
 _OURS = re.compile(rf"\.?({_ID})(-max|-quantile)?(\.\w+\.partial)?(\.npz)?")
 _OURS_AT_FIRST = re.compile(r"store\.lock|\.store\.\w+\.partial\.json")
+Action = Literal["learn", "refresh", "forget"]
 Id = Annotated[str, StringConstraints(pattern=f"^{_ID}$")]
 
 
@@ -55,6 +60,11 @@ class GoodRun(BaseModel):
     """The digests of earlier runs with which it shares lumisections."""
     outside_share: float = 0
 
+    @property
+    def identity(self) -> str:
+        """Its number, or else its contents. Many runs' files have one name."""
+        return str(self.number or self.digest[:DIGEST_SHOWN])
+
 
 class Pair(BaseModel):
     """One member for each scaling."""
@@ -67,7 +77,7 @@ class Pair(BaseModel):
 
 class State(BaseModel):
     id: Id
-    action: Literal["learn", "refresh"]
+    action: Action
     time: str
     run: GoodRun
     pairs: list[Pair]
@@ -83,6 +93,11 @@ class State(BaseModel):
     ranking: Ranking | None = None
     variance_explained: list[float] = []
     """By each member, on held-out data."""
+
+    @property
+    def goods(self) -> list[GoodRun]:
+        """Every run that it owes something to."""
+        return [*self.runs, self.run, *(pair.run for pair in self.pairs)]
 
     @property
     def member_pairs(self) -> list[Pair]:
@@ -105,7 +120,7 @@ class MonitorStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._index = folder / "store.json"
-        self.known = KnownFaults(folder)
+        self.known, self.instructions = KnownFaults(folder), Instructions(folder)
 
     def history(self) -> History:
         """Empty for a folder that is absent or empty."""
@@ -131,14 +146,22 @@ class MonitorStore:
         first, second, *_ = (
             (*file.relative_to(folder).parts, "", "") if file.is_relative_to(folder) else ("", "")
         )
-        if first in (self._index.name, KNOWN_FAULTS) or (first in _FOLDERS and _OURS.fullmatch(second)):
+        if first in (self._index.name, KNOWN_FAULTS, INSTRUCTIONS) or (
+            first in _FOLDERS and _OURS.fullmatch(second)
+        ):
             raise InputError(f"The name {path} belongs to the store {self.folder}. Use one outside it.")
 
     def members(self, pairs: Sequence[Pair]) -> list[Member]:
         return [Member.load(self._member(pair.id, scaling)) for pair in pairs for scaling in SCALINGS]
 
     def ensemble(self, state: State) -> Ensemble:
-        return Ensemble.load(self._statistics(state.id), self.members(state.pairs), state.statistics_format)
+        def good(detector: Detector) -> tuple[list[Run], np.ndarray]:
+            known = KnownChannels(self.known.read(), detector, state.run.number)
+            return [*map(self.run, state.runs)], known.covered
+
+        return Ensemble.load(
+            self._statistics(state.id), self.members(state.pairs), state.statistics_format, good
+        )
 
     def run(self, good: GoodRun) -> Run:
         with open_archive(self._run(good), "a store's run", RUN_FORMAT) as (_, detector, arrays):
@@ -174,11 +197,23 @@ class MonitorStore:
         self._save(History(format=STORE_FORMAT, states=states[-STATES_KEPT:], forgotten=forgotten))
 
     def roll_back(self, run: str | None = None) -> list[State]:
-        """Undo the last change, or every change since `run` (a file's name or a run number) first came in."""
+        """Undo the last change, or every change since `run` first came in. That is as `identify` takes it."""
         self.current()
         with self.writing() as history:
             states = history.states
-            kept = len(states) - 1 if run is None else self._first_use(states, run)
+            kept = len(states) - 1
+            if run is not None:
+                wanted = self.identify(run, [good for state in states for good in state.goods])
+                kept = next(
+                    at for at, state in enumerate(states) if wanted in (x.identity for x in state.goods)
+                )
+                had = {good.identity for good in states[kept - 1].runs} if kept else set()
+                brought = [good.identity for good in states[kept].runs if good.identity not in had]
+                if wanted in brought[1:]:
+                    raise InputError(
+                        f"{wanted} was learned together with the earlier {brought[0]}, which would go too. "
+                        f"Remove it alone with dqm forget {wanted}."
+                    )
             if kept <= 0 and history.forgotten:
                 raise InputError(
                     f"The store keeps {STATES_KEPT} states, and none from before that. Learn good runs to "
@@ -187,15 +222,16 @@ class MonitorStore:
             self._save(history.model_copy(update={"states": states[:kept]}))
             return states[kept:]
 
-    def _first_use(self, states: list[State], run: str) -> int:
-        def is_named(good: GoodRun) -> bool:
-            return Path(run).name in (good.name, Path(good.name).stem, str(good.number or good.name))
-
-        for place, state in enumerate(states):
-            if any(map(is_named, (state.run, *state.runs, *(pair.run for pair in state.pairs)))):
-                return place
-        known = ", ".join(dict.fromkeys(good.name for state in states for good in (*state.runs, state.run)))
-        raise InputError(f"The history of {self.folder} has no run {run}. It has: {known}.")
+    def identify(self, run: str, among: Sequence[GoodRun]) -> str:
+        """The `identity` of the run that this means: an identity, or a file's name that only one run has."""
+        if run in (good.identity for good in among):
+            return run
+        named = {good.identity for good in among if Path(run).name in (good.name, Path(good.name).stem)}
+        if len(named) == 1:
+            return named.pop()
+        listed = ", ".join(dict.fromkeys(f"{good.identity} ({good.name})" for good in among))
+        fault = f"has {len(named)} runs from files named" if named else "has no run"
+        raise InputError(f"{self.folder} {fault} {run}. Give one of: {listed}.")
 
     def _sweep(self, history: History) -> None:
         used = {state.id for state in history.states} | {p.id for s in history.states for p in s.pairs}

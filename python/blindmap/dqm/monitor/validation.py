@@ -59,9 +59,15 @@ class LeftOut:
 
     def windows(self, length: int, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The counts and exposure of windows from all through the part, `most` values at most."""
-        most = most or _MAX_VALUES.get(length, _MAX_OTHER_VALUES)
-        stride = -(-self.run.counts.size // length // most)
+        stride = self._stride(length, most)
         return windows(self.run.counts, length)[::stride], windows(self.run.exposure, length)[::stride]
+
+    def first_lumisections(self) -> np.ndarray:
+        """Of the windows that are judged at WINDOW."""
+        return windows(self.run.lumisections)[:: self._stride(WINDOW), 0]
+
+    def _stride(self, length: int, most: int | None = None) -> int:
+        return -(-self.run.counts.size // length // (most or _MAX_VALUES.get(length, _MAX_OTHER_VALUES)))
 
     def deviations(self, length: int) -> Deviations:
         counts, exposure = self.windows(length)
@@ -111,7 +117,7 @@ class CrossValidation:
         used = self.helped if self.uses_members else self.plain
         lengths = [length for length in lengths if all(len(part.run) >= length for part in used)]
         folds = {n: [part.deviations(n) for part in track(used, f"T = {n}", len(used))] for n in lengths}
-        self._found = folds[WINDOW]
+        self._found, self._used = folds[WINDOW], used
         self.rule = CalibratedRule(
             self.reference,
             Calibration.fit(folds, smallest_changes),
@@ -130,12 +136,16 @@ class CrossValidation:
             return self.calibrations
         return self._nested([part.deviations(WINDOW) for part in self.plain])
 
-    def false_alarms(self) -> list[np.ndarray]:
-        """For each part, which of its windows those thresholds flag."""
-        return [
-            np.array([verdict.anomalous for verdict in part.rule(calibration).decide(found, WINDOW)])
-            for part, calibration, found in zip(self.plain, self.calibrations, self._found, strict=True)
-        ]
+    def false_alarms(self, rate: float) -> list[dict[int, bool]]:
+        """For each part: whether those thresholds flag each window, by its first lumisection."""
+        found = []
+        for part, used, own, deviations in zip(
+            self.plain, self._used, self.calibrations, self._found, strict=True
+        ):
+            verdicts = replace(part.rule(own), rate=rate).decide(deviations, WINDOW)
+            firsts = used.first_lumisections().tolist()
+            found.append({first: each.anomalous for first, each in zip(firsts, verdicts, strict=True)})
+        return found
 
     def _nested(self, found: list[Deviations]) -> list[Calibration]:
         return [

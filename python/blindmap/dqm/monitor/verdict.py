@@ -12,6 +12,8 @@ ALARM_FACTOR = 0.75
 """A fault is an alarm at this factor or less, and at its inverse or more."""
 ALARM_MARGIN = 1.25
 """It must also pass the threshold this many times over."""
+STRANGE_DISTANCE = 0.05
+"""A window like no good run gains 1 in strangeness for each such share by which a typical channel differs."""
 Severity = Literal["ok", "warning", "alarm"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
@@ -40,6 +42,14 @@ class Verdict:
     overall: float | None = None
     """The whole detector's counts over those that its exposure calls for, if that is out of line."""
     overall_is_large: bool = False
+    strangeness: float = 0
+    """One number by which to rank windows. Under 1, nothing in it passes a limit."""
+    smallest_fault: float | None = None
+    """The least share that a typical channel would have to lose to be named. 1 if not even all would do."""
+    too_few: bool = False
+    """Whether it has so much fewer counts than the good runs that a dead channel would pass."""
+    rule: int = 0
+    """The place among `LikeConditions.rules` of the one that judged it."""
 
     @property
     def changed(self) -> bool:
@@ -52,7 +62,7 @@ class Verdict:
 
     @property
     def stale(self) -> bool:
-        return self.misfit > STALE_MISFIT or self.changed
+        return self.misfit > STALE_MISFIT or self.changed or self.too_few
 
 
 def is_large(factor: float) -> bool:
@@ -63,6 +73,11 @@ def is_large(factor: float) -> bool:
 def severity_of(z: float, factor: float, threshold: float) -> Severity:
     """Of one fault that has passed the threshold."""
     return "alarm" if is_large(factor) and z >= ALARM_MARGIN * threshold else "warning"
+
+
+def strangeness_of(size: float) -> float:
+    """Of something at `size` times its limit. One huge Z must not outrank a whole detector that has moved."""
+    return float(size if size <= 1 else 1 + np.log(size))
 
 
 def worst(severities: Iterable[Severity]) -> Severity:

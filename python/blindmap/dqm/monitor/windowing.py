@@ -1,6 +1,6 @@
 """A run cut into windows, a few dozen lumisections at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ Window = list[Lumisection]
 @dataclass(frozen=True, eq=False)
 class Windowing:
     recording: Recording
-    baseline: Reference
+    references: Sequence[Reference]
     scale: SignedScale | None
     length: int
 
@@ -64,8 +64,10 @@ class Windowing:
         return [Lumisection(*parts) for parts, kept in zip(each, with_beam, strict=True) if kept]
 
     def _states(self, run: Run) -> tuple[np.ndarray, np.ndarray]:
-        counts, never = run.counts[:, self.baseline.live], np.zeros(len(run), bool)
-        silent = never if self.scale else is_silent(counts, self.baseline.least_expected(run.exposure))
+        silent = np.full(len(run), not self.scale)
+        for each in () if self.scale else self.references:
+            silent &= is_silent(run.counts[:, each.live], each.least_expected(run.exposure))
+        silent |= [*map(self.recording.lacks, run.lumisections.tolist())]
         return beam_state(run.exposure) != 0, silent
 
 

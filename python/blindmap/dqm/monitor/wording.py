@@ -2,56 +2,74 @@
 
 from collections.abc import Sequence
 
-from blindmap.dqm.monitor.calibration import WIDE_SHAPE_LIMIT
-from blindmap.dqm.monitor.certification import STALE_SHARE
 from blindmap.dqm.monitor.results import Document
 from blindmap.dqm.monitor.scanning import urgency
 from blindmap.dqm.readers.recording import OUTSIDE_SHARE, outside_warning
+from blindmap.labels import listing
 from blindmap.report import Table
 
 WHOLE = "the whole detector"
 _SPANS_SHOWN = 4
-_KIND_WORDS = {"outage": "silent", "changed": "in other conditions", "level": "off its level"}
+_KIND_WORDS = {"outage": "silent", "changed": "unlike the good runs", "level": "off its level"}
 
 
 def every_fault(document: Document) -> list[Document]:
     """The conditions and the faults, most urgent first."""
-    faults = [*document.get("conditions", ()), *document["faults"]]
+    faults = [*document.get("conditions", ()), *document["findings" if "findings" in document else "faults"]]
     return sorted(
         faults, key=lambda each: urgency(each.get("severity", "warning"), each["spans"]), reverse=True
     )
 
 
 def place_of(fault: Document, axes: Sequence[str]) -> str:
+    histogram = fault.get("histogram")
     if axes[0] not in fault:
-        return str(fault.get("box") or WHOLE)
-    return str(fault.get("name") or ", ".join(f"{axis} {fault[axis]}" for axis in axes))
+        return str(histogram or fault.get("box") or WHOLE)
+    ranges = fault.get("region") or {axis: [fault[axis]] * 2 for axis in axes}
+    # A histogram has one depth.
+    shown = [
+        f"{axis} {' to '.join(map(str, dict.fromkeys(ranges[axis])))}"
+        for axis in axes[: 2 if histogram else 3]
+    ]
+    place = fault.get("name") or ", ".join([histogram, *shown] if histogram else shown)
+    return f"{place} ({fault['cells']:,} channels)" if "cells" in fault else str(place)
+
+
+def worst_finding(document: Document) -> str:
+    """A sentence and a space, or nothing."""
+    faults = every_fault(document)
+    if document["histograms"]:
+        faults = [each for each in faults if each["histogram"] == document["histograms"][0]["name"]] or faults
+    return f"Newest {faults[0]['severity']}: {_described(faults[0], document)}. " if faults else ""
+
+
+def headline(document: Document) -> list[str]:
+    """What a shifter needs first."""
+    found = [f"Verdict: {document['verdict'].upper()} ({document['reason']})."]
+    if not document["windows"]:
+        return [*found, "Nothing was judged: no lumisection has beam."]
+    found += [worst_finding(document).strip()] if every_fault(document) else []
+    if document["stale"]:
+        found.append("Faults can be missed. If this run is good, give it to dqm learn with --force.")
+    if document["instruction"] and document["verdict"] != "good":
+        found.append(f"What to do: {document['instruction']}")
+    return found
 
 
 def findings(document: Document) -> list[str]:
+    """The rest, after the `headline`."""
     total, flagged = len(document["windows"]), document["anomalous_windows"]
-    found = [f"Verdict: {document['verdict'].upper()} ({document['reason']})."]
     if not total:
-        return [*found, "Nothing was judged: no lumisection has beam."]
-    if faults := every_fault(document):
-        found.append(f"Newest {faults[0]['severity']}: {_described(faults[0], document)}.")
-    found.append(f"{flagged:,} of {total:,} windows are anomalous; alarms: {document['alarm_windows']:,}.")
+        return []
+    found = [f"{flagged:,} of {total:,} windows are anomalous; alarms: {document['alarm_windows']:,}."]
     if flagged and (rate := document["false_alarm_rate"]):
         found[-1] += f" At a false-alarm rate of {rate:g}, chance alone would flag about {rate * total:.2g}."
-    if (changed := sum(window["changed"] for window in document["windows"])) >= STALE_SHARE * total:
+    if (smallest := document["smallest_fault"]) is not None and not document["signed"]:
+        where = " of the least sensitive histogram" if document["histograms"] else ""
         found.append(
-            f"A change of conditions: in {changed:,} windows the shape differs from that of the good "
-            "runs, and only gross faults are named. If this run is good, give it to dqm learn."
-        )
-    elif document["stale"]:
-        found.append(
-            f"The reference no longer fits the data in {document['stale_windows']:,} of {total:,} windows, "
-            "so faults can be missed. If this run is good, give it to dqm learn or dqm refresh."
-        )
-    if (document["shape_limit"] or 0) > WIDE_SHAPE_LIMIT:
-        found.append(
-            "The good runs differ so much that this scan would miss a change of shape of under "
-            f"{document['shape_limit']:.0%} in a typical channel."
+            f"A typical channel{where} would be named if it had lost {smallest:.0%} since before the run."
+            if smallest < 1
+            else f"A typical channel{where} counts too little to be named even if it is dead."
         )
     if document["outside_mask"] > OUTSIDE_SHARE:
         found.append(outside_warning(document["outside_mask"], document["detector"]))
@@ -70,7 +88,7 @@ def notes(document: Document) -> list[str]:
         "no_beam": "with no beam",
         "silent": "in which the detector was silent",
         "missing": "missing",
-        "incomplete": "lacking a depth",
+        "incomplete": "lacking a histogram",
         "repeated": "repeated",
     }
     found = ["This run is simulated."] if document["simulated"] else []
@@ -79,6 +97,8 @@ def notes(document: Document) -> list[str]:
         for key, word in words.items()
         if (spans := document["lumisections"][key])
     ]
+    if document["unwatched"]:
+        found.append(f"Not judged, since too few of their bins count: {listing(document['unwatched'])}.")
     if dead := document["known_dead_channels"]:
         found.append(f"Known-dead channels, which raise no alarm: {dead:,}.")
     for fault in document["known_faults"]:
@@ -112,6 +132,21 @@ def fault_table(document: Document, most: int) -> Table:
     title = "Faults" if len(faults) <= most else f"{most} of {len(faults):,} faults; the JSON has all"
     header = ["severity", "where", "box", "kind", "size", "largest Z", "windows", "lumisections"]
     return Table(f"{title}: alarms first, newest first", header, rows)
+
+
+def histogram_table(document: Document, most: int) -> Table:
+    rows = [
+        [
+            each["name"],
+            each["verdict"],
+            f"{each['strangeness']:.2f}",
+            each["anomalous_windows"],
+            f"{each['smallest_fault'] or 1:.0%}",
+        ]
+        for each in document["histograms"][:most]
+    ]
+    header = ["histogram", "verdict", "strangeness", "anomalous windows", "smallest loss seen"]
+    return Table(f"{len(rows):,} of {len(document['histograms']):,} histograms, worst first", header, rows)
 
 
 def kind_text(fault: Document) -> str:

@@ -1,8 +1,10 @@
 """CMSSW's DQMIO ROOT files: `Indices` gives each lumisection's range of entries in each type's tree."""
 
+import struct
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import uproot
@@ -11,7 +13,11 @@ from blindmap.dqm.readers.histograms import Histogram, assemble
 from blindmap.dqm.readers.layout import Layout, RunSource
 from blindmap.errors import InputError
 
-_TREES = {3: "TH1Fs", 5: "TH1Ds", 6: "TH2Fs", 8: "TH2Ds", 10: "TProfiles", 11: "TProfile2Ds"}
+_FIRST_TYPES = ("Ints", "Floats", "Strings", "TH1Fs", "TH1Ss", "TH1Ds", "TH2Fs", "TH2Ss", "TH2Ds")
+_LATER_TYPES = ("TH3Fs", "TProfiles", "TProfile2Ds", "TH1Is", "TH2Is")
+# CMSSW's format.h numbers the trees in this order. TH2Polys came in the middle of it.
+_NUMBERINGS = (*_FIRST_TYPES, *_LATER_TYPES), (*_FIRST_TYPES, "TH2Polys", *_LATER_TYPES)
+_UNREAD = ("Ints", "Floats", "Strings", "TH2Polys", "TH3Fs")
 _WHOLE_RUN = 0
 
 
@@ -21,13 +27,14 @@ def open_dqmio(path: Path, layout: Layout) -> Iterator[RunSource]:
     with path.open("rb") as stream, uproot.open(stream, array_cache=None) as file:
         if (size := path.stat().st_size) < file.file.fEND:
             raise EOFError(f"it has {size:,} of its {file.file.fEND:,} bytes.")
-        trees = {kind: file[name] for kind, name in _TREES.items() if name in file}
-        if "Indices" not in file or not trees:
-            raise InputError("it lacks the trees Indices and TH2Fs, so it is not a DQMIO file.")
+        if "Indices" not in file:
+            raise InputError("it lacks the tree Indices, so it is not a DQMIO file.")
         index = file["Indices"].arrays(["Run", "Lumi", "Type", "FirstIndex", "LastIndex"], library="np")
         rows = np.stack(
             [index[key].astype(np.int64) for key in ("Run", "Lumi", "FirstIndex", "LastIndex")], 1
         )
+        numbered = enumerate(_numbering(file, index["Type"], (rows[:, 3] - rows[:, 2] + 1).clip(0)))
+        trees = {kind: file[name] for kind, name in numbered if name in file and name not in _UNREAD}
         spans = {kind: _spans(rows[index["Type"] == kind], tree.num_entries) for kind, tree in trees.items()}
 
         def entries(kind: int) -> Iterator[tuple[int, int, int, str]]:
@@ -45,6 +52,17 @@ def open_dqmio(path: Path, layout: Layout) -> Iterator[RunSource]:
 
         listed = ((run, lumisection, name) for kind in trees for run, lumisection, _, name in entries(kind))
         yield assemble(listed, read, layout)
+
+
+def _numbering(file: Any, types: np.ndarray, entries: np.ndarray) -> tuple[str, ...]:
+    """A file does not state its version. It is that under which the index counts each tree's entries."""
+
+    def fit(names: tuple[str, ...]) -> tuple[int, bool]:
+        held = [file[name].num_entries if name in file else 0 for name in names]
+        wrong = sum(entries[types == kind].sum() != count for kind, count in enumerate(held))
+        return -wrong - (types == len(names)).any(), ("TH2Polys" in names) == ("TH2Polys" in file)
+
+    return max(_NUMBERINGS, key=fit)
 
 
 def _spans(rows: np.ndarray, entries: int) -> np.ndarray:
@@ -86,7 +104,7 @@ class _Entries:
         """
         cells = self._last_array(entry, self._layouts.get(name))
         if cells is None:
-            (histogram,) = self._array(entry, entry + 1)
+            histogram = self._histogram(entry)
             cells = histogram.values(flow=True)
             layout = cells.dtype.newbyteorder(">"), cells.shape
             quick = self._last_array(entry, layout)
@@ -98,15 +116,31 @@ class _Entries:
         """None unless the entry ends with the number of cells and then the cells."""
         if layout is None:
             return None
+        (dtype, shape), data = layout, self._bytes(entry)
+        start = len(data) - (size := int(np.prod(shape))) * dtype.itemsize
+        if start < 4 or int.from_bytes(data[start - 4 : start].tobytes()) != size:
+            return None
+        return data[start:].view(dtype).reshape(shape[::-1]).T
+
+    def _histogram(self, entry: int) -> Any:
+        branch = self._branch
+        if branch.classname != "TBranchElement":
+            return self._array(entry, entry + 1)[0]
+        # ROOT writes TH1F and others with no streamer of their own without the header that uproot expects.
+        data, file = self._bytes(entry).tobytes(), branch.file
+        header = struct.pack(
+            ">IH", uproot.const.kByteCountMask | (len(data) + 2), branch.member("fClassVersion")
+        )
+        chunk = uproot.source.chunk.Chunk.wrap(file.source, header + data)
+        model = file.class_named(branch.member("fClassName"))
+        return model.read(chunk, uproot.Cursor(0), {}, file, file.detached, None)
+
+    def _bytes(self, entry: int) -> np.ndarray:
         if (basket := self._basket_of(entry)) != self._loaded:
             stored = self._branch.basket(basket)
             self._loaded, self._data, self._offsets = basket, stored.data, stored.byte_offsets
-        (dtype, shape), row = layout, entry - self._starts[basket]
-        size, end = int(np.prod(shape)), int(self._offsets[row + 1])
-        start = end - size * dtype.itemsize
-        if start - 4 < self._offsets[row] or int.from_bytes(self._data[start - 4 : start].tobytes()) != size:
-            return None
-        return self._data[start:end].view(dtype).reshape(shape[::-1]).T
+        row = entry - self._starts[basket]
+        return self._data[self._offsets[row] : self._offsets[row + 1]]
 
     def _basket_of(self, entry: int) -> int:
         return int(np.searchsorted(self._starts, entry, "right")) - 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from itertools import chain
 from typing import NamedTuple
 
@@ -10,8 +11,10 @@ import numpy as np
 from blindmap.dqm.exposure import EVENTS, unknown
 from blindmap.dqm.geometry import HE_SHAPE, Detector, hcal_endcap
 from blindmap.dqm.hcal import FORWARD_BINS, HISTOGRAM_BINS, events_in, is_hcal
-from blindmap.dqm.readers.layout import Layout, Piece, RunSource, require_short
+from blindmap.dqm.readers.layout import Layout, Piece, RunSource, require_short, require_small
 from blindmap.errors import InputError
+from blindmap.labels import listing
+from blindmap.progress import log
 
 _NAMES_SHOWN = 8
 
@@ -25,6 +28,9 @@ class Histogram(NamedTuple):
     exposure: np.ndarray | None = None
 
 
+Read = Callable[[Collection[str]], Iterator[Histogram]]
+
+
 def hcal_histograms(detector: Detector, kind: str = "OccupancyCut", own_ho: bool = True) -> tuple[str, ...]:
     """The name of each of its depths. HO has had a histogram of its own since HB gained a depth 4."""
     depths = detector.ticks[2].tolist() if detector.ticks else []
@@ -36,7 +42,7 @@ def hcal_histograms(detector: Detector, kind: str = "OccupancyCut", own_ho: bool
 
 def assemble(
     index: Iterable[tuple[int, int, str]],
-    read: Callable[[Collection[str]], Iterator[Histogram]],
+    read: Read,
     layout: Layout,
 ) -> RunSource:
     """`index` has each histogram's run, lumisection and name. `read` yields those of the names given."""
@@ -47,6 +53,8 @@ def assemble(
     if not any(present):
         raise InputError("it holds no named histogram for single lumisections.")
     require_short(len(listed))
+    if bins := _separate(present, read, layout):
+        return _each_apart(bins, read, listed)
     wanted = layout.histograms or _usual(present, layout)
     depths = {only_match(name, present): depth for depth, name in enumerate(wanted)}
     if len(depths) < len(wanted):
@@ -69,6 +77,64 @@ def assemble(
     depth_of = np.nonzero(detector.mask)[2]
     parts = [np.flatnonzero(depth_of == depth) for depth in range(len(wanted))]
     return RunSource(detector, pieces(), parts, wanted, listed=listed)
+
+
+def _separate(present: Collection[str], read: Read, layout: Layout) -> dict[str, tuple[int, int]]:
+    """The bins of each histogram that is watched on its own. Empty if they are one detector's depths."""
+    if known := layout.detector:
+        if not known.histograms and any(map(_is_pattern, set(layout.histograms) - set(present))):
+            raise InputError(
+                "a pattern picks separate histograms. Leave out --mask and --detector, in a new store."
+            )
+        found = {name: only_match(name, present) for name, _ in known.histograms if _matches(name, present)}
+        if known.histograms and not found:
+            only_match(known.histograms[0][0], present)
+        if found and (others := sorted(set(present) - set(found.values()))):
+            log.warning("The store does not watch %s. To watch more, learn a new one.", listing(others))
+        return {found.get(name, name): bins for name, bins in known.histograms}
+    patterns = [name for name in layout.histograms if _is_pattern(name) and not _matches(name, present)]
+    names = {only_match(name, present) for name in layout.histograms if name not in patterns}
+    for pattern in patterns:
+        if not (fitting := {name for name in present if fits(name, pattern)}):
+            raise InputError(f"none of its histograms fits {pattern}. It has: {listing(sorted(present))}.")
+        names |= fitting
+    is_every = not layout.histograms and not any(_matches(name, present) for name in _usual(present, layout))
+    names = set(present) if is_every else names
+    if len(names) < 2 and not patterns:
+        return {}
+    bins: dict[str, tuple[int, int]] = {}
+    for histogram in read(names):
+        bins.setdefault(histogram.name, (histogram.bins.shape[0], histogram.bins.shape[1]))
+        if len(bins) == len(names):
+            break
+    require_small((sum(x * y for x, y in bins.values()), 1, 1))
+    return dict(sorted(bins.items())) if patterns or is_every or len(set(bins.values())) > 1 else {}
+
+
+def _is_pattern(name: str) -> bool:
+    return "*" in name or "?" in name
+
+
+def fits(name: str, pattern: str) -> bool:
+    """Whether a histogram's name, with or without its first folders, is or fits the pattern."""
+    return any(name == each or fnmatchcase(name, each) for each in (pattern, f"*/{pattern}"))
+
+
+def _each_apart(
+    bins: dict[str, tuple[int, int]], read: Read, listed: Collection[tuple[int, int]]
+) -> RunSource:
+    detector, places = Detector.of_histograms(bins), {name: place for place, name in enumerate(bins)}
+
+    def pieces() -> Iterator[Piece]:
+        for run, lumisection, name, cells, exposure in read(places):
+            if cells.shape != bins[name]:
+                raise InputError(
+                    f"{name} has {cells.shape} bins in lumisection {lumisection}, not {bins[name]}."
+                )
+            yield Piece(run, lumisection, places[name], cells.ravel(), 0, exposure)
+
+    parts = [np.arange(channels.start, channels.stop) for channels, _ in detector.sections.values()]
+    return RunSource(detector, pieces(), parts, tuple(bins), listed=listed)
 
 
 def _cells(bins: tuple[int, ...], depths: int, layout: Layout) -> tuple[Detector, np.ndarray, np.ndarray]:
@@ -122,5 +188,5 @@ def only_match(name: str, present: Collection[str]) -> str:
     shown = ", ".join(sorted(present)[:_NAMES_SHOWN]) + (", ..." if len(present) > _NAMES_SHOWN else "")
     raise InputError(
         f"it has no histogram {name} for single lumisections. It has: {shown}. "
-        "To monitor others, learn with one --histogram NAME for each depth."
+        "To monitor others, learn with --histogram and their names, or a pattern."
     )

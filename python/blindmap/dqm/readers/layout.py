@@ -25,7 +25,7 @@ class Layout:
     detector: Detector | None = None
     """None leaves it to the file: its own detector, or HE if the maps have that shape."""
     histograms: tuple[str, ...] = ()
-    """One name for each depth. None named means HCAL's occupancy maps."""
+    """A name for each depth, or names and patterns of separate ones. None means HCAL's maps, or all."""
     all_cells: bool = False
     """With no detector, take every cell of the map as a channel."""
     signed: bool | None = None
@@ -36,6 +36,8 @@ class Layout:
 
         A part of HCAL may lie in a map that holds the other parts too.
         """
+        if self.detector and self.detector.histograms:
+            raise InputError("it holds no named histograms, and the store watches such.")
         part = self.detector or (None if self.all_cells else hcal_endcap())
         if part is not None and (own := place_in(part, shape)) is not None:
             return part, own, ~neighbours_of(part, shape)

@@ -1,6 +1,7 @@
 """A checked run, held in a temporary file and read back in time order."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import IO
 
 import numpy as np
@@ -18,7 +19,7 @@ OUTSIDE_SHARE = 0.01
 """More of the counts than this outside the mask is worth a warning."""
 SIGNED_SHARE = 0.01
 """Values of which more than this share are negative are signed measurements, and no damaged counts."""
-_ITEM = np.dtype(np.float32)
+_ITEM, _BLOCK_VALUES = np.dtype(np.float32), 1 << 19
 
 
 class Recording:
@@ -43,7 +44,9 @@ class Recording:
         """The share of its counts that lie in cells where the detector has no channel, and are not read."""
         if self.outside_share > OUTSIDE_SHARE:
             log.warning("%s: %s", name, outside_warning(self.outside_share, self.detector.name))
-        whole = {number for number, places in self._places.items() if None not in places}
+        # Separate histograms are judged without each other.
+        is_apart = bool(self.detector.histograms)
+        whole = {number for number, places in self._places.items() if is_apart or None not in places}
         if not whole:
             raise InputError("it holds no whole lumisection.")
         self.lumisections = np.array(sorted(whole))
@@ -66,6 +69,30 @@ class Recording:
     def __len__(self) -> int:
         return len(self.lumisections)
 
+    def section(self, name: str) -> "Recording":
+        """One of `Detector.sections`."""
+        if not name:
+            return self
+        own, part = copy(self), list(self.detector.sections).index(name)
+        own.detector = self.detector.sections[name][1]
+        own._parts = [np.arange(own.detector.size)]
+        own._places = {number: [places[part]] for number, places in self._places.items()}
+        return own
+
+    def lacks(self, number: int) -> bool:
+        """Whether this lumisection lacks a histogram, which then reads as empty."""
+        return None in self._places[number]
+
+    def totals(self) -> np.ndarray:
+        """(lumisections,): the sum of all channels."""
+        step = max(1, _BLOCK_VALUES // self.detector.size)
+        blocks = (self.take(slice(first, first + step)).counts for first in range(0, len(self), step))
+        return np.concatenate([block.sum(axis=1, dtype=np.float64) for block in blocks])
+
+    def keep_only(self, rows: np.ndarray) -> None:
+        """Leave out the other lumisections."""
+        self.lumisections, self.exposure = self.lumisections[rows], self.exposure[rows]
+
     def add_exposure(self, exposure: np.ndarray, source: str) -> None:
         """From a table, which wins over the run's own file."""
         if (absent := np.isnan(exposure).all(axis=1)).any():
@@ -79,8 +106,7 @@ class Recording:
         counts = np.empty((len(numbers), self.detector.size), _ITEM)
         for row, number in zip(counts, numbers.tolist(), strict=True):
             for channels, place in zip(self._parts, self._places[number], strict=True):
-                assert place is not None
-                row[channels] = self._read(place, len(channels))
+                row[channels] = 0 if place is None else self._read(place, len(channels))
         return Run(self.detector, counts, numbers, self.number, self.simulated, exposure=self.exposure[rows])
 
     def _take_in(self, pieces: Iterator[Piece], chosen: int | None) -> int:

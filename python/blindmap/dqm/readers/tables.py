@@ -1,7 +1,6 @@
 """Plain CSV. Wide: a row for each lumisection and a column for each channel. Long: a row for each of both."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -25,8 +24,6 @@ _HISTOGRAM_KEYS = ("hname", "me")
 _NO_CHANNEL = re.compile(
     r"entries|metype|[xy](min|max|bins?)|y|label|good\w*|time(stamp)?|fill|index|unnamed\d*"
 )
-_NUMBERED = re.compile(r"(.*?)\d+")
-_MIN_FAMILY, _FAMILY_SHARE = 8, 2 / 3
 
 
 @contextmanager
@@ -78,10 +75,10 @@ def _wide(
         *(first_named(table.names, k) for k in (RUN_KEYS, NUMBER_KEYS)),
     }
     names = [name for name in table.numeric if name not in used and not _NO_CHANNEL.fullmatch(key_of(name))]
-    families = {name: found[1] for name in names if (found := _NUMBERED.fullmatch(name))}
-    for family, size in Counter(families.values()).most_common(1):
-        if size >= max(_MIN_FAMILY, _FAMILY_SHARE * len(names)):
-            names = [name for name in names if families.get(name) == family]
+    known, extra = layout.detector.names if layout.detector else None, list[str]()
+    # Columns that the store does not watch are counts outside its mask, which a scan reports.
+    if known is not None and set(known.tolist()) < set(names):
+        names, extra = known.tolist(), sorted(set(names) - set(known.tolist()))
     if not names:
         raise InputError("it has no column of numbers to take as a channel.")
     if passed := [name for name in table.names if name not in used | set(names)]:
@@ -90,7 +87,8 @@ def _wide(
     detector = _listed(layout, names)
     values = np.stack([table.column(name)[rows] for name in names], axis=1)
     kept = detector.mask.ravel()
-    return detector, values[:, kept], np.nansum(np.abs(values[:, ~kept]), axis=1)
+    outside = np.column_stack([values[:, ~kept], *(table.column(name)[rows] for name in extra)])
+    return detector, values[:, kept], np.nansum(np.abs(outside), axis=1)
 
 
 def _long(

@@ -16,6 +16,10 @@ def fetch(
     workspace: Annotated[str, typer.Option(help="DIALS's workspace.")] = "hcal",
     url: Annotated[str | None, typer.Option(help="A DIALS server other than CERN's.")] = None,
     login_url: Annotated[str | None, typer.Option(help="A Keycloak server other than CERN's.")] = None,
+    login_client: Annotated[
+        str | None, typer.Option(help="That DIALS's public application, for the log-in.")
+    ] = None,
+    audience: Annotated[str | None, typer.Option(help="That DIALS's own application, for the token.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Fetch a run's histograms from CMS DIALS. It needs the extra `dials`."""
@@ -29,7 +33,9 @@ def fetch(
         refuse_given("--histogram says what to fetch", detector=detector)
     names = histogram or hcal_histograms(subdetector(detector or "HE"))
     require_writable(out := out or Path(f"build/runs/{run}.parquet"))
-    server = DialsServer(workspace=workspace, url=url, login_url=login_url)
+    server = DialsServer(
+        workspace=workspace, url=url, login_url=login_url, login_client=login_client, audience=audience
+    )
     lumisections = fetch_run(run, names, out, server, dataset)
     if as_json:
         print_json({"format": 1, "file": str(out), "run": run, "lumisections": lumisections})

@@ -7,7 +7,10 @@ from blindmap.cli.commands.dqm.store import StoreOption
 from blindmap.cli.output import JsonOption, print_json, print_line
 
 WhereArgument = Annotated[
-    list[str], typer.Argument(metavar="WHERE...", help="Boxes, or channels by coordinates (-20,5,3) or name.")
+    list[str],
+    typer.Argument(
+        metavar="WHERE...", help="Boxes, histograms, or channels by coordinates (-20,5,3) or name."
+    ),
 ]
 # So that -20,5,3 is a channel. A mistyped option is then refused as no channel.
 _NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
@@ -33,7 +36,7 @@ def _adding(treatment: Literal["acknowledged", "masked"]) -> Callable[..., None]
             KnownFault(where=place, treatment=treatment, reason=reason, until=end, until_run=until_run)
             for place in dict.fromkeys(where)
         ]
-        opened.known.add(faults, opened.ensemble(opened.current()).baseline.detector)
+        opened.known.add(faults, opened.ensemble(opened.current()).detector)
         if as_json:
             print_json({"format": 1, "known_faults": [*map(known_fault, faults)]})
             return
@@ -48,7 +51,7 @@ def unmask(where: WhereArgument, store: StoreOption, as_json: JsonOption = False
     from blindmap.dqm.monitor.store import MonitorStore
 
     opened = MonitorStore(store)
-    opened.known.remove(where, opened.ensemble(opened.current()).baseline.detector)
+    opened.known.remove(where, opened.ensemble(opened.current()).detector)
     if as_json:
         print_json({"format": 1, "removed": where})
     else:

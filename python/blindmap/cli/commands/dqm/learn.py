@@ -37,7 +37,9 @@ MaskOption = Annotated[
 AllCellsOption = Annotated[bool, typer.Option("--all-cells", help="Take every cell of the map as a channel.")]
 HistogramOption = Annotated[
     list[str] | None,
-    typer.Option(help="The histogram of each depth, in order, if not HCAL's occupancy maps."),
+    typer.Option(
+        help="The histogram of each depth, in order; or names and patterns of histograms to watch apart."
+    ),
 ]
 RunOption = Annotated[int | None, typer.Option(help="The run to take from a file that holds several.")]
 RunsOption = Annotated[
@@ -48,6 +50,10 @@ RepeatsOption = Annotated[
     Literal["refuse", "first", "last", "sum"], typer.Option(help="For copies of a lumisection that differ.")
 ]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="The same seed gives the same result.")]
+GoldenOption = Annotated[
+    Path | None, typer.Option(metavar="JSON", help="A certification JSON. Only its lumisections are learned.")
+]
+TrustOption = Annotated[bool, typer.Option("--force", help="Learn a run that is bad, or cannot be judged.")]
 Size = Literal["full", "quick", "tiny"]
 _WHOLE = "{} keeps its last whole state; dqm status shows it."
 
@@ -78,9 +84,11 @@ def learn(
         typer.Option(help="The paper's network (the default); that, trained less; or a small one."),
     ] = None,
     seed: SeedOption = 0,
+    golden: GoldenOption = None,
+    force: TrustOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Add good runs to the reference, set the thresholds by leaving out each, and train a pair on each."""
+    """Scan good runs, add them to the reference, set the thresholds, and train a pair on each."""
     from blindmap.dqm.monitor.options import PAIRS, refuse_given
 
     if members == "none":
@@ -89,7 +97,9 @@ def learn(
     reading = {"histograms": histogram or (), "runs": runs or (), "repeats": repeats, "exposure": exposure}
     training = {"members": members, "pairs": pairs or PAIRS, "size": size or "full", "seed": seed}
     with if_stopped(_WHOLE.format(store)):
-        status = blindmap.learn_run(paths, store, **layout, **reading, **training, keep=keep)
+        status = blindmap.learn_run(
+            paths, store, **layout, **reading, **training, keep=keep, golden=golden, force=force
+        )
     _print(status, "Learned", store, as_json)
 
 
@@ -102,13 +112,28 @@ def refresh(
     exposure: ExposureOption = None,
     keep: KeepOption = None,
     seed: SeedOption = 0,
+    golden: GoldenOption = None,
+    force: TrustOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """As learn, with no training."""
     reading = {"histograms": histogram or (), "repeats": repeats, "exposure": exposure}
     with if_stopped(_WHOLE.format(store)):
-        status = blindmap.refresh_run(paths, store, **reading, runs=runs or (), keep=keep, seed=seed)
+        status = blindmap.refresh_run(
+            paths, store, **reading, runs=runs or (), keep=keep, seed=seed, golden=golden, force=force
+        )
     _print(status, "Refreshed on", store, as_json)
+
+
+def forget(
+    run: Annotated[str, typer.Argument(help="Its number; or its file, or what dqm status calls it.")],
+    store: StoreOption,
+    as_json: JsonOption = False,
+) -> None:
+    """Remove one good run and its members, and keep the others."""
+    with if_stopped(_WHOLE.format(store)):
+        status = blindmap.forget_run(run, store)
+    _print(status, "The last good run is", store, as_json)
 
 
 def _print(status: "MonitorStatus", done: str, store: Path, as_json: bool) -> None:
@@ -130,3 +155,4 @@ def _print(status: "MonitorStatus", done: str, store: Path, as_json: bool) -> No
 def register(group: typer.Typer) -> None:
     group.command()(learn)
     group.command()(refresh)
+    group.command()(forget)

@@ -5,11 +5,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-import blindmap
 from blindmap.cli.commands.dqm.learn import ExposureOption, HistogramOption, RepeatsOption, RunOption
 from blindmap.cli.commands.dqm.store import StoreOption, WindowOption, if_stopped
 from blindmap.cli.output import ForceOption, JsonOption, conclude, print_blocks, print_json, print_line
-from blindmap.errors import InputError
 from blindmap.progress import log
 from blindmap.toolchain.process import cores
 
@@ -90,19 +88,18 @@ def scan(
             require_writable(good_list)
             require_not_input([good_list], [path, exposure, table_beside(path)])
             MonitorStore(store).require_outside(good_list)
-            results = following.result_path(path, out), following.page_path(path, out)
-            if good_list.resolve() in map(Path.resolve, results):
-                raise InputError(f"--good-list would replace the result {good_list}. Choose another name.")
-        with if_stopped(f"{path} has no new result in {out}."):
-            document = blindmap.scan_run(path, store, out, page=page, force=force, **options).document
+        with if_stopped(f"{path} has no new result in {out}."), forcing(force):
+            scanner = Scanner(MonitorStore(store), ScanOptions(**options))
+            result = following.scan_to(scanner, path, out, page, spared=good_list)
+        document = result.document
         if good_list:
             if not document["run"]:
-                log.warning("%s has no run number, so %s lists it as run 0.", path, good_list)
+                log.warning("%s has no run number, so %s lists none of it.", path, good_list)
             write_json(good_list, document["good_lumisections"])
         if as_json:
             dump(document, sys.stdout)
         else:
-            _print(document, following.page_path(path, out) if page else following.result_path(path, out))
+            _print(document, result.written[-1])
         conclude([], [_failure(document)] if fail_on and fails(document, fail_on) else [])
         return
     refuse_given("dqm overview joins the good lumisections of many files", good_list=good_list)
@@ -137,9 +134,20 @@ def _failure(document: dict[str, Any]) -> str:
 
 
 def _print(document: dict[str, Any], written: Path | None) -> None:
-    from blindmap.dqm.monitor.wording import every_fault, fault_table, findings, notes
+    from blindmap.dqm.monitor.wording import (
+        every_fault,
+        fault_table,
+        findings,
+        headline,
+        histogram_table,
+        notes,
+    )
 
-    print_line(f"{document['file']}: " + "\n".join([*findings(document), *notes(document)]))
+    print_line(
+        f"{document['file']}: " + "\n".join([*headline(document), *findings(document), *notes(document)])
+    )
+    if document["histograms"]:
+        print_blocks(histogram_table(document, FAULTS_PRINTED))
     if every_fault(document):
         print_blocks(fault_table(document, FAULTS_PRINTED))
     print_line(f"\nWrote {written}" if written else "")

@@ -36,19 +36,39 @@ def rollback(
     store: StoreOption,
     run: Annotated[
         str | None,
-        typer.Option(help="Undo this run (a file's name or a run number) and all that came after it."),
+        typer.Option(help="Undo this run (its number, or its file) and all that came after it."),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Undo the last learn or refresh, and bring back any pair that it retired."""
+    """Undo the last learn, refresh or forget, and bring back any pair that it retired."""
+    from blindmap.dqm.api import identity_in
     from blindmap.dqm.monitor.store import MonitorStore
 
-    undone = MonitorStore(store).roll_back(run)
+    opened = MonitorStore(store)
+    undone = opened.roll_back(run and identity_in(opened, run))
     if as_json:
         print_json({"format": 1, "undone": [state.model_dump() for state in undone]})
         return
     for state in reversed(undone):
         print_line(f"Undid {state.action} {state.run.name} ({state.time})")
+
+
+def instruct(
+    text: Annotated[str, typer.Argument(help="What to do when it goes bad. An empty one removes it.")],
+    store: StoreOption,
+    histogram: Annotated[str, typer.Option(help="The histogram's name, or a pattern.")] = "*",
+    as_json: JsonOption = False,
+) -> None:
+    """Keep an instruction for the crew. Scans show that of their worst histogram."""
+    from blindmap.dqm.monitor.store import MonitorStore
+
+    opened = MonitorStore(store)
+    ensemble = opened.ensemble(opened.current())
+    opened.instructions.set(histogram, text, ensemble.histograms or [ensemble.detector.name])
+    if as_json:
+        print_json({"format": 1, "instructions": opened.instructions.read()})
+    else:
+        print_line(f"{'Kept' if text.strip() else 'Removed'} the instruction for {histogram}.")
 
 
 def export(
@@ -74,5 +94,5 @@ def export(
 
 
 def register(group: typer.Typer) -> None:
-    for command in (status, rollback, export):
+    for command in (status, rollback, instruct, export):
         group.command()(command)
