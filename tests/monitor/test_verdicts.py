@@ -10,6 +10,7 @@ import pytest
 
 import blindmap
 from blindmap.dqm.faults import Fault, inject
+from blindmap.dqm.monitor.memory import RunMemory
 from blindmap.dqm.runs import save_run
 from monitor.sensors import DETECTOR, dqm, dqm_json, good_run, refusal, saved, scanned, spectrum
 
@@ -170,3 +171,11 @@ def test_a_good_run_at_a_low_rate_is_not_silent_once_learned(spectra):
     low = [np.random.default_rng(seed).binomial(spectrum(seed, 100), 0.02) for seed in (2, 3)]
     blindmap.learn_run(saved("low", low[0], run=2), "store", force=True)
     assert scanned(low[1])["verdict"] == "good"
+
+
+def test_the_end_of_a_burst_is_no_step():
+    memory, variance = RunMemory(), np.full(20, 1e-4)
+    for _ in range(8):
+        memory.step(np.where(np.arange(20) == 3, 2.5, 1), variance, False, False)
+    z, _ = memory.step(np.where(np.arange(20) == 7, 0.5, 1), variance, True, False)
+    assert np.flatnonzero(np.abs(z) > 4).tolist() == [7]

@@ -17,6 +17,8 @@ MARGIN = 1.25
 """A few runs do not show the most that the next can differ, so what they show is stretched by this."""
 SMALLEST_CHANGES = (0.15, 0.1, 0.25, 0.15, 0.05)
 """For each of `Deviations.changes`: anything less is never a change of conditions."""
+# The distance takes in every channel of a burst, and so has the longest tail.
+_CHANGE_MARGINS = np.array([MARGIN] * 4 + [1.5])
 _SECOND_LOOK = 1.1
 """Raises the threshold of every view of the channels but one, so that together they keep the stated rate."""
 _USUAL_SHARE = 0.95
@@ -60,7 +62,7 @@ class Calibration:
             reached = [
                 np.quantile(np.nan_to_num(fold.changes), _USUAL_SHARE, axis=0) for fold in folds[length]
             ]
-            limits.append(np.maximum(MARGIN * np.max(reached, axis=0), smallest_changes))
+            limits.append(np.maximum(_CHANGE_MARGINS * np.max(reached, axis=0), smallest_changes))
         drift = max(np.quantile(fold.drift, _USUAL_SHARE) for fold in usual)
         stale = np.array(max(MARGIN * drift, MIN_STALE_DRIFT))
         return cls(np.array(lengths), np.array(scales), widths, box_widths, np.array(limits), stale)

@@ -55,6 +55,9 @@ class RunMemory:
         z = np.nan_to_num(deviation / np.sqrt(variance))
         if is_spectrum:
             z[follow_the_shape(ratio, variance, np.abs(z) > _MOVED_Z)] = 0
+        else:
+            # The end of a burst is no fault.
+            z[(factor * before - 1) * (factor - before) < 0] = 0
         self._factors.append(np.where(np.abs(z) > _HELD_Z, before, factor))
         return z, ratio
 
