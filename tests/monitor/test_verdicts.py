@@ -175,7 +175,7 @@ def test_a_good_run_at_a_low_rate_is_not_silent_once_learned(spectra):
 
 def test_the_end_of_a_burst_is_no_step():
     memory, variance = RunMemory(), np.full(20, 1e-4)
-    for _ in range(8):
-        memory.step(np.where(np.arange(20) == 3, 2.5, 1), variance, False, False)
+    for height in [1] * 20 + [2.5] * 8:
+        memory.step(np.where(np.arange(20) == 3, height, 1.0), variance, False, False)
     z, _ = memory.step(np.where(np.arange(20) == 7, 0.5, 1), variance, True, False)
     assert np.flatnonzero(np.abs(z) > 4).tolist() == [7]

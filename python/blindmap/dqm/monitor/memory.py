@@ -29,6 +29,7 @@ class RunMemory:
         self._recent: deque[np.ndarray] = deque(maxlen=WINDOWS_KEPT)
         self._seen, self._used, self._median = 0, 0, np.zeros(1, np.float32)
         self._factors: deque[np.ndarray] = deque(maxlen=_STEP_WINDOWS)
+        self._history: deque[np.ndarray] = deque(maxlen=WINDOWS_KEPT)
 
     def step(
         self, factor: np.ndarray, variance: np.ndarray, wanted: bool, is_spectrum: bool
@@ -38,7 +39,7 @@ class RunMemory:
         A channel that has stepped is remembered as it was, so it stands out until it comes back.
         """
         if not wanted or len(self._factors) < _FEWEST_STEP_WINDOWS:
-            self._factors.append(factor)
+            self._remember(factor)
             return None
         before = median(np.stack(self._factors, axis=1))[:, 0]
         was_working = (before > 1 / GROSS_FACTOR) & (before < GROSS_FACTOR)
@@ -56,10 +57,15 @@ class RunMemory:
         if is_spectrum:
             z[follow_the_shape(ratio, variance, np.abs(z) > _MOVED_Z)] = 0
         else:
-            # The end of a burst is no fault.
-            z[(factor * before - 1) * (factor - before) < 0] = 0
-        self._factors.append(np.where(np.abs(z) > _HELD_Z, before, factor))
+            # The end of a burst is no fault: it takes a channel back towards where it has mostly been.
+            usual = median(np.stack(self._history, axis=1))[:, 0]
+            z[(factor * before - usual**2) * (factor - before) < 0] = 0
+        self._remember(np.where(np.abs(z) > _HELD_Z, before, factor))
         return z, ratio
+
+    def _remember(self, factor: np.ndarray) -> None:
+        self._factors.append(factor)
+        self._history.append(factor)
 
     def offsets(self, deviation: np.ndarray, noise: np.ndarray, drift: np.ndarray) -> np.ndarray:
         """For each of (windows, channels) deviations, the part that the windows before it put down to drift.
