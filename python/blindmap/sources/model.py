@@ -95,7 +95,7 @@ class ModelSource:
         design.departures, design.notes = departures, tuple(unroll_warnings(model))
         design.framework_stage = next(reversed(frameworks), None)
         if network and layers:
-            from blindmap.sources.own_call import check_network
+            from blindmap.sources.network_check import check_network
 
             check_network(design, network, read, layers, self.events, self.settings.precisions("accum"))
             design.precision = layers.precision

@@ -8,7 +8,7 @@ import numpy as np
 
 from blindmap.data.network_inputs import Inputs
 from blindmap.data.scaling import Scaling
-from blindmap.emulation.events import in_port_order
+from blindmap.emulation.events import in_port_order, spread
 from blindmap.errors import InputError
 from blindmap.hls.event_sample import EventSample
 from blindmap.settings import DesignSettings
@@ -38,7 +38,7 @@ class UserEvents:
         """(at most `count`, `size`), for a check. It reads no more than the first unless all were read."""
         sample = self._sample or self._sampled(size, names, FIRST_EVENTS)
         rows = sample.typical if sample else np.zeros((0, size), np.float32)
-        return rows[np.unique(np.linspace(0, len(rows) - 1, min(count, len(rows))).astype(int))]
+        return rows[spread(len(rows), count)]
 
     def name_ports(self, ports: Sequence[str]) -> None:
         """The model's inputs, for events that come as a dictionary."""

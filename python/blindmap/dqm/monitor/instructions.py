@@ -12,7 +12,6 @@ from blindmap.files import read_stored, sole_use, write_json
 from blindmap.labels import listing
 
 INSTRUCTIONS = "instructions.json"
-EVERY = "*"
 MAX_CHARACTERS = 2000
 
 
