@@ -85,15 +85,17 @@ class Runner:
 
     def clipping(self, watch: "LoudestEvents") -> list[str]:
         """A sentence for each input or derived format that the watched events pass, or fall between."""
+        if not len(rows := np.array(watch.rows)):
+            return []
         watched = {*(port.name for port in self.graph.inputs), *self.derived}
         clipped = [
             f"These events clip: {c.layer!r} {'wraps' if c.wraps else 'saturates'} "
             f"{c.wraps + c.saturations:,} of {c.values:,} values checked, in {c.format}. "
             + ("The model's own quantizer does so too." if self.is_exact else _ADVICE)
-            for c in (count_overflows(self.graph, np.array(watch.rows)) if watch.rows else ())
+            for c in count_overflows(self.graph, rows)
             if c.layer in watched and c.wraps + c.saturations
         ]
-        return clipped + (self.rounding(np.array(watch.rows)) if watch.rows else [])
+        return clipped + self.rounding(rows)
 
     def rounding(self, rows: np.ndarray) -> list[str]:
         """A sentence for each derived input whose steps are too long for these network rows."""

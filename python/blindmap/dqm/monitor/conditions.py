@@ -84,7 +84,8 @@ class LikeConditions:
                     (row, replace(each, rule=place)) for row, each in zip(rows.tolist(), found, strict=True)
                 )
 
-        nearest = self._nearest(seen / counts.shape[1])
+        kept = np.ones(seen.shape[1], bool) if self.masked is None else ~self.masked
+        nearest = self._nearest(seen / counts.shape[1], kept)
         for place in range(len(self.wider)):
             verdicts.update(judged(place, np.flatnonzero(nearest == place)))
         # A channel that dies is a fault, even if some good run was taken without it.
@@ -102,7 +103,6 @@ class LikeConditions:
 
         if unlike := [row for row in range(len(seen)) if verdicts[row].stale]:
             reference, chosen = self.last_good(counts[unlike], exposure[unlike], state.number)
-            kept = np.ones(seen.shape[1], bool) if self.masked is None else ~self.masked
             far = reference.distances(seen[unlike][:, reference.live], kept[None, reference.live], chosen)
             for row, distance in zip(unlike, far.tolist(), strict=True):
                 strangeness = max(verdicts[row].strangeness, 1 + distance / STRANGE_DISTANCE)
@@ -127,10 +127,9 @@ class LikeConditions:
             axis=1
         )
 
-    def _nearest(self, seen: np.ndarray) -> np.ndarray:
+    def _nearest(self, seen: np.ndarray, kept: np.ndarray) -> np.ndarray:
         if len(self.wider) == 1:
             return np.zeros(len(seen), int)
-        kept = np.ones(seen.shape[1], bool) if self.masked is None else ~self.masked
         likeness = []
         for stretches in (rule.baseline.stretches for rule in self.rules[: len(self.wider)]):
             gaps = np.log((seen.sum(axis=1, keepdims=True) + 1) / (stretches.counts.sum(axis=1) + 1))

@@ -28,8 +28,7 @@ class RunMemory:
     def __init__(self) -> None:
         self._recent: deque[np.ndarray] = deque(maxlen=WINDOWS_KEPT)
         self._seen, self._used, self._median = 0, 0, np.zeros(1, np.float32)
-        self._factors: deque[np.ndarray] = deque(maxlen=_STEP_WINDOWS)
-        self._history: deque[np.ndarray] = deque(maxlen=WINDOWS_KEPT)
+        self._factors: deque[np.ndarray] = deque(maxlen=WINDOWS_KEPT)
 
     def step(
         self, factor: np.ndarray, variance: np.ndarray, wanted: bool, is_spectrum: bool
@@ -39,9 +38,10 @@ class RunMemory:
         A channel that has stepped is remembered as it was, so it stands out until it comes back.
         """
         if not wanted or len(self._factors) < _FEWEST_STEP_WINDOWS:
-            self._remember(factor)
+            self._factors.append(factor)
             return None
-        before = median(np.stack(self._factors, axis=1))[:, 0]
+        latest = list(self._factors)[-_STEP_WINDOWS:]
+        before = median(np.stack(latest, axis=1))[:, 0]
         was_working = (before > 1 / GROSS_FACTOR) & (before < GROSS_FACTOR)
         before = np.where(before > 0, before, 1)
         if is_spectrum:
@@ -51,21 +51,17 @@ class RunMemory:
             )
         ratio = factor / before
         deviation = np.where(was_working, 1.5 * (ratio ** (2 / 3) - 1), np.nan)
-        variance = variance / before * (1 + VARIANCE_OF_MEDIAN / len(self._factors))
+        variance = variance / before * (1 + VARIANCE_OF_MEDIAN / len(latest))
         variance += np.maximum(excess_variance(deviation, variance), _LEAST_STEP_SPREAD**2)
         z = np.nan_to_num(deviation / np.sqrt(variance))
         if is_spectrum:
             z[follow_the_shape(ratio, variance, np.abs(z) > _MOVED_Z)] = 0
         else:
             # The end of a burst is no fault: it takes a channel back towards where it has mostly been.
-            usual = median(np.stack(self._history, axis=1))[:, 0]
+            usual = median(np.stack(self._factors, axis=1))[:, 0]
             z[(factor * before - usual**2) * (factor - before) < 0] = 0
-        self._remember(np.where(np.abs(z) > _HELD_Z, before, factor))
+        self._factors.append(np.where(np.abs(z) > _HELD_Z, before, factor))
         return z, ratio
-
-    def _remember(self, factor: np.ndarray) -> None:
-        self._factors.append(factor)
-        self._history.append(factor)
 
     def offsets(self, deviation: np.ndarray, noise: np.ndarray, drift: np.ndarray) -> np.ndarray:
         """For each of (windows, channels) deviations, the part that the windows before it put down to drift.

@@ -108,10 +108,11 @@ def distances(
     stretches'. `freedom` is what changes from one good run to the next: rings, or if true a spectrum's gain.
     """
 
+    def scale_of(shapes: np.ndarray) -> np.ndarray:
+        return totals / ((shapes * kept).sum(axis=1, keepdims=True) + 1e-30)
+
     def from_shapes(shapes: np.ndarray) -> np.ndarray:
-        scale = (seen * kept).sum(axis=1, keepdims=True) / (
-            (shapes * kept).sum(axis=1, keepdims=True) + 1e-30
-        )
+        scale = scale_of(shapes)
         expected = scale * shapes
         noise = dispersion * expected * (1 + scale / lengths[:, None])
         weights = kept / (noise + (SYSTEMATIC * expected) ** 2 + dispersion)
@@ -121,13 +122,11 @@ def distances(
         return np.sqrt(excess.clip(0) / ((weights * expected**2).sum(axis=1) + 1e-30))
 
     seen, shapes = seen.astype(np.float64), shapes.astype(np.float64)
+    totals = (seen * kept).sum(axis=1, keepdims=True)
     plain = from_shapes(shapes)
     if isinstance(freedom, Groups):
         ours, theirs = (freedom.means(each * kept)[0] for each in (seen, shapes))
-        level = (seen * kept).sum(axis=1, keepdims=True) / (
-            (shapes * kept).sum(axis=1, keepdims=True) + 1e-30
-        )
-        shifts = np.where(theirs > 0, ours / (level * theirs + 1e-30) - 1, 0)
+        shifts = np.where(theirs > 0, ours / (scale_of(shapes) * theirs + 1e-30) - 1, 0)
         rest = from_shapes(shapes * (1 + freedom.to_channels(shifts)))
     else:
         rest = np.min([from_shapes(_at_gain(shapes, gain)) for gain in _GAINS], axis=0) if freedom else plain
