@@ -12,8 +12,6 @@ import numpy as np
 import blindmap
 from blindmap.data.panel import make_panel
 from blindmap.data.sample import load_sample
-from blindmap.hls.depthvit_reuse import hls_settings
-from blindmap.hls.settings import Target
 from blindmap.networks.depthvit.model import depthvit
 from blindmap.networks.depthvit.settings import Sizes
 from blindmap.networks.frameworks import keras, qkeras
@@ -116,7 +114,7 @@ def full_depthvit() -> Case:
     """An event is one patch, of the 24 in a lumisection."""
     rng, model = np.random.default_rng(0), depthvit(Sizes(), 7)
     model.set_weights([rng.normal(0, 0.04, weight.shape) for weight in model.weights])
-    design = blindmap.convert(model, settings=hls_settings(model, Target.named("vu13p")))
+    design = blindmap.convert(model)
     return design, rng.standard_normal((EVENTS // 40, design.graph.input_size))
 
 

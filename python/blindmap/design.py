@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from blindmap.settings import StatedInputs, StatedScaling, StoredDesign
 from blindmap.stages.board import BoardStage
 from blindmap.stages.stage import FRAMEWORK_STAGES, HARDWARE_STAGES, EmulatorStage, Stage
 from blindmap.stages.workspace import Workspace
+
+if TYPE_CHECKING:
+    from blindmap.budget.result import HlsBudget
 
 
 @dataclass(eq=False, kw_only=True)
@@ -218,6 +221,14 @@ class Design:
     def hls(self) -> Any:
         """The C++ project."""
         return self.stage("hls").project
+
+    def hls_budget(self) -> "HlsBudget | None":
+        """What its C++ asks of the vendor's tool and of `target`. None for trees."""
+        from blindmap.budget.count import count_budget
+
+        if not self.hls.folder.exists():
+            self.hls.write()
+        return count_budget(self.hls.folder, self.target, self.graph, self.hls)
 
     @property
     def rtl(self) -> Any:

@@ -114,7 +114,10 @@ def test_the_files_hold_what_the_summary_says(out, summary):
     assert (out / "rtl/image.bin").read_bytes() != (out / "quantile/rtl/image.bin").read_bytes()
     parameters = (out / "quantile/hls/firmware/parameters.h").read_text()
     assert "nnet::resource" in parameters
-    assert parameters.count("multiplier_limit = 7;") == 3 * 2 * TINY.sizes.layers
+    assert "nnet::latency" not in parameters
+    budget = summary["hls_budget"]
+    assert (budget["fits"], budget["deadlocks"], budget["part"][:7]) == (True, False, "xczu9eg")
+    assert f"{budget['lumisection_cycles']:,}" in (out / "report.html").read_text()
 
 
 def test_the_written_monitor_passes_an_audit_until_its_decision_is_edited(out, tmp_path):
@@ -156,7 +159,7 @@ def test_a_wrong_load_image_is_caught(stages, sample, monkeypatch, broken, messa
         if broken == "statistics":
             return real(graph, replace(statistics, expected=statistics.expected + 1), *rest)
         nodes = [
-            replace(n, op=replace(n.op, bias=n.op.bias + 1)) if n.name == "reconstruction:sum" else n
+            replace(n, op=replace(n.op, bias=n.op.bias + 1)) if n.name == "reconstruction" else n
             for n in graph.nodes
         ]
         return real(replace(graph, nodes=tuple(nodes)), statistics, *rest)

@@ -1,5 +1,6 @@
 """A real hls4ml project. tclsh runs its Tcl and ours, and the vendor's commands only print themselves."""
 
+import re
 import shutil
 import subprocess
 
@@ -7,17 +8,14 @@ import numpy as np
 import pytest
 
 from blindmap import convert
-from blindmap.hls.convert import to_model_graph
-from blindmap.hls.exactness import Approximation
-from blindmap.hls.limits import unroll_warnings
-from blindmap.hls.settings import HlsSettings
-from blindmap.networks.network import as_network
+from blindmap.hls.settings import Target
 from blindmap.synthesis import vitis_vivado
 from blindmap.synthesis.deployed import Deployed
 from blindmap.tool_reports.outputs import COSIM_OUTPUTS
 from blindmap.toolchain import programs
 from blindmap.toolchain.verilator import Hdl
-from support.networks import dense, fixed, keras, quantized_input, tiny_trigger
+from support.networks import tiny_trigger
+from support.projects import dense, port, write_project
 
 needs_tclsh = pytest.mark.skipif(not shutil.which("tclsh"), reason="tclsh is absent")
 PRINTING = """
@@ -57,19 +55,42 @@ def vitis(deployed, tmp_path, monkeypatch):
 
 
 @needs_tclsh
-def test_hls4mls_script_takes_our_options(vitis):
-    said = commands("build_prj.tcl", vitis.tool.folder)
-    wanted = ["set_top nn_tiny", "set_part xcvu9p-flga2104-2L-e", "create_clock -period 5.000 -name default"]
-    assert {"open_project -reset nn_tiny_prj", "csynth_design", *wanted} <= set(said)
-    assert not any("cosim_design" in line for line in said)
+@pytest.mark.parametrize(
+    ("backend", "top"),
+    [("Vivado", "myproject"), ("Vitis", "myproject"), ("VivadoAccelerator", "myproject_axi")],
+)
+def test_each_back_ends_script_runs_our_steps_and_no_others(backend, top, tmp_path, monkeypatch):
+    write_project(tmp_path / "hls", [port(2), dense("dense", np.ones((2, 2)))], backend=backend)
+    monkeypatch.setattr(vitis_vivado.Tool, "run", lambda *_: [])
+    design = Deployed(tmp_path, Hdl("unused", []), "myproject", Target.named("zu9eg"))
+    vitis = vitis_vivado.Vitis(vitis_vivado.Tool([], tmp_path / "vitis", 60), design)
 
+    clock = "create_clock -period 5.000 -name default"
+
+    def steps():
+        said = commands("build_prj.tcl", vitis.tool.folder)
+        assert {f"set_top {top}", "set_part xczu9eg-ffvb1156-2-e", clock} <= set(said) and vitis.top == top
+        assert not any("VALIDATION" in line for line in said)
+        return re.findall(r"(?m)^\w+_design\b", "\n".join(said)), said
+
+    vitis.synthesise()
+    ran, said = steps()
+    assert ran == ["csynth_design"] and "open_project -reset myproject_prj" in said
     vitis.cosimulate()
-    for name in ("verilog/nn_tiny.tcl", "verilog/run_sim.tcl", "report/nn_tiny_cosim.rpt"):
+    for name in (f"verilog/{top}.tcl", "verilog/run_sim.tcl", f"report/{top}_cosim.rpt"):
         (file := vitis.solution / "sim" / name).parent.mkdir(parents=True, exist_ok=True)
         file.touch()
-    said = commands("build_prj.tcl", vitis.tool.folder)
-    assert {"open_project nn_tiny_prj", "cosim_design -trace_level all -setup"} <= set(said)
-    assert "csynth_design" not in said
+    ran, said = steps()
+    assert ran == ["csim_design", "cosim_design"] and "open_project myproject_prj" in said
+
+
+def test_vivado_hls_is_used_for_its_own_back_end_only(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    for name in ("vivado_hls", "vitis_hls"):
+        (tmp_path / name).touch(0o755)
+    assert [vitis_vivado.find_hls(each)[0] for each in ("vivado", "vitis")] == [
+        str(tmp_path / name) for name in ("vivado_hls", "vitis_hls")
+    ]
 
 
 def test_the_bench_prints_every_bit(vitis):
@@ -101,15 +122,3 @@ def test_our_script_implements_the_rtl_under_its_constraints(deployed, tmp_path)
         *("opt_design", "place_design", "phys_opt_design", "route_design"),
     ]
     assert [line.split()[-1] for line in said[-3:-1]] == ["utilization.rpt", "timing.rpt"]
-
-
-def test_the_unroll_limit():
-    def warnings(outputs, **options):
-        port, x = quantized_input(64)
-        model = keras.Model(port, dense(x, np.ones((64, outputs)), 0, fixed(4, 1), fixed(4, 1), name="wide"))
-        settings = HlsSettings(layers={"wide": options})
-        return unroll_warnings(to_model_graph(as_network(model), "wide", settings, Approximation())[0])
-
-    assert warnings(64) == warnings(65, Strategy="Resource", ReuseFactor=2) == []
-    (warning,) = warnings(65, ReuseFactor=2)
-    assert "'wide' unrolls 4,160 products" in warning and "ReuseFactor of 2" in warning

@@ -153,7 +153,7 @@ def test_a_stale_design_is_made_again_with_its_options(out, stand_ins, capsys):
     moved = shutil.copytree(out, Path("a folder"))
     Path("toy.py").unlink()
     assert cli.run(["synth", str(moved), "--only", "hls", "--target", "vu9p"]) == 0
-    assert "xcvu9p" in (moved / "synth/vitis/project.tcl").read_text().splitlines()[-2]
+    assert "xcvu9p" in (moved / "synth/vitis/project.tcl").read_text().splitlines()[-3]
 
 
 def test_an_edit_that_cannot_be_audited_stops_synthesis_and_the_users_files_stay(out, stand_ins, capsys):

@@ -57,6 +57,7 @@ def design_parts(
 ) -> list[AuditPart]:
     """The comparison of its stages comes first. `bits` are the recorded ones of its thresholds."""
     parts, scored = [_stages(design, comparison, len(events))], events.scored.get(design.name)
+    parts.append(_budget(design))
     if bits:
         readings = {"half": comparison.firmware_scores, **(scored.readings if scored else {})}
         for reading in READINGS.keys() - readings.keys():
@@ -126,6 +127,16 @@ def _stages(design: Design, comparison: Comparison, events: int) -> AuditPart:
         findings.append(f"{name}: rates and counts of kept events are from the emulator's scores.")
     notes = [f"{name}: {each}" for each in comparison.notes]
     return AuditPart(summary, findings, notes, [Section(f"Stages: {name}", blocks)], [table])
+
+
+def _budget(design: Design) -> AuditPart:
+    if not (budget := design.hls_budget()):
+        return AuditPart({"hls_budget": None}, [], [], [], [])
+    findings = [f"{design.name}: {each}" for each in budget.findings() if budget.excesses]
+    notes = [f"{design.name}: {each}" for each in budget.cautions]
+    return AuditPart(
+        {"hls_budget": budget.to_json()}, findings, notes, [budget.section(f"HLS budget: {design.name}")], []
+    )
 
 
 def _agreement(comparison: Comparison, events: int) -> str:

@@ -61,12 +61,15 @@ def report_trigger(
     failures = comparison.failures + faith.failures
     findings = (failures or [_agreement(design, comparison)]) + skipped_note(skipped)
     findings += _firmware_findings(design, comparison, faith)
-    warnings = overflow_warnings(overflows)
+    budget = design.hls_budget()
+    findings += budget.findings() if budget else []
+    warnings = overflow_warnings(overflows) + list(budget.cautions if budget else ())
     shown = [stage_table(comparison.stages, comparison.against), overflow_table(overflows)]
     thresholds = [threshold_table(points)] if points else []
     caveats = [RTL_CAVEAT] if "rtl" in comparison.stages else []
     floats = [f"The float stage is {float_is}."] if "float" in comparison.stages else []
     sections = [Section("Firmware", [*floats, *caveats, *thresholds, *shown, *_design_tables(design)])]
+    sections += [budget.section()] if budget else []
     if analysis:
         # What is kept at the rate comes first, unless something failed.
         said = retention_findings(analysis)
@@ -108,6 +111,7 @@ def report_trigger(
         "score": design.score and str(design.score),
         "departures": [asdict(departure) for departure in design.departures],
         "stages": comparison.stages_json(),
+        "hls_budget": budget and budget.to_json(),
         "overflows": overflow_json(overflows),
         "retention": analysis.to_json() if analysis else None,
         "warnings": warnings,

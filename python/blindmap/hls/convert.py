@@ -15,6 +15,8 @@ from blindmap.hls.exactness import DEFAULT_PRECISION, Approximation, Departure
 from blindmap.hls.layer_list import LayerList, build_model_graph
 from blindmap.hls.precision import AS_GIVEN, fewest_bits
 from blindmap.hls.settings import HlsSettings
+from blindmap.hls.streamed.balance import balanced, size_streams
+from blindmap.hls.streamed.fusing import streamed
 from blindmap.networks.network import Network
 from blindmap.networks.own_call import own_call
 from blindmap.quiet import quietly
@@ -25,8 +27,16 @@ def to_model_graph(
 ) -> tuple[ModelGraph, tuple[Departure, ...]]:
     """Also gives the layers at which it cannot equal the network. Writes nothing."""
     layers, _ = to_layer_list(network, reader_of(network), settings, approximation, lambda size: None)
+    return model_graph_of(layers, name, settings), layers.departures
+
+
+def model_graph_of(layers: LayerList, name: str, settings: HlsSettings) -> ModelGraph:
+    """A DepthViT is streamed, unless its layers were given options. All else has its layers side by side."""
     with quietly():
-        return build_model_graph(layers, name, settings), layers.departures
+        if settings.layers or not (fused := streamed(layers)):
+            return build_model_graph(layers, name, settings)
+        size_streams(model := build_model_graph(balanced(fused, settings.target), name, settings))
+        return model
 
 
 def reader_of(network: Network) -> Reader:

@@ -16,6 +16,7 @@ from hls4ml.utils.qinterval import QIntervalArray
 
 from blindmap.hls import quantizer
 from blindmap.hls.element_map import ElementMap, ElementMapTemplate, mapped_bits
+from blindmap.hls.streamed import layers as streamed_layers
 from blindmap.hls4ml_private import BITS_RULE, KEEPS_TRANSPOSE, private
 
 _ONE_AT_A_TIME = threading.Lock()
@@ -58,6 +59,7 @@ def corrected() -> Iterator[None]:
                 ElementMapTemplate,
             ):
                 get_backend(quantizer.BACKEND).register_template(template)
+            streamed_layers.register()
             yield
 
 

@@ -33,6 +33,8 @@ class LayerList:
     precision: ChosenPrecision
     unbounded: str = ""
     """Why range analysis alone is not enough for it, if it is not."""
+    is_streamed: bool = False
+    """Whether it is for io_stream. Its layers then give all their own formats."""
 
     def with_output_shapes(self, graph: Graph) -> Graph:
         """hls4ml drops a last reshape."""
@@ -63,6 +65,9 @@ def build_model_graph(source: LayerList, name: str, settings: HlsSettings) -> Mo
     # Users' names could be C++ keywords, or no identifiers at all. hls4ml finds a layer's inferred weight
     # types under its name in lower case, and would fall back on ap_fixed<16,6>.
     safe = {x["name"]: f"l{i}_{identifier(x['name'])}".lower() for i, x in enumerate(source.layers)}
+    safe |= {
+        y: f"{safe[x['name']]}_{i}" for x in source.layers for i, y in enumerate(x.get("outputs", ())) if i
+    }
     layers, options = [], {}
     # Inputs first, so that ports are in the model's order.
     ports = {port: place for place, port in enumerate(source.inputs)}
@@ -73,10 +78,15 @@ def build_model_graph(source: LayerList, name: str, settings: HlsSettings) -> Mo
             "source_name": own,
             "inputs": [safe[i] for i in layer.get("inputs", [])],
         }
-        options[safe[own]] = dict(settings.layers.get(layer.get("options_of", own), {}))
+        if "outputs" in layer:
+            renamed["outputs"] = [safe[each] for each in layer["outputs"]]
+        options[safe[own]] = dict(
+            layer.get("options") or settings.layers.get(layer.get("options_of", own), {})
+        )
         options[safe[own]].pop("Precision", None)
-        if own in ports:
-            options[safe[own]]["Precision"] = {"result": str(layer["format"])}
+        if own in ports or source.is_streamed:
+            formats = {"result": layer["format"], **layer.get("precisions", {})}
+            options[safe[own]]["Precision"] = {role: str(to) for role, to in formats.items()}
             renamed["trusted"] = True
         layers.append(layer | renamed)
 
@@ -86,6 +96,8 @@ def build_model_graph(source: LayerList, name: str, settings: HlsSettings) -> Mo
     )
     # hls4ml wants a default precision to start from. Its bit-exact flow replaces every use of it.
     model_options = {"Precision": "fixed<16,6>", "ReuseFactor": 1, "Strategy": "Latency", "BitExact": True}
+    if source.is_streamed:
+        config["IOType"], model_options["BitExact"] = "io_stream", False
     config["HLSConfig"] = {"Model": model_options, "LayerName": options}
     try:
         with corrected():

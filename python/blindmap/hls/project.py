@@ -84,7 +84,9 @@ class HlsProject(CarriesFiles):
         self._header, self._operations = self._entry_header(), self._count_operations()
 
     def write(self) -> None:
-        with quietly(), _without_loading_keras():
+        from blindmap.hls.streamed.layers import source_registered
+
+        with quietly(), _without_loading_keras(), source_registered(self.model):
             with atomic_folder(self.folder) as partial, self._writing_to(partial):
                 self.model.write()
                 _mend_include_guard(partial)

@@ -45,7 +45,7 @@ class QuantizerConfigTemplate(LayerConfigTemplate):
 
 class QuantizerFunctionTemplate(FunctionCallTemplate):
     def __init__(self) -> None:
-        super().__init__(Quantizer, include_header=["nnet_utils/nnet_activation.h"])
+        super().__init__(Quantizer, [f"nnet_utils/nnet_activation{each}.h" for each in ("", "_stream")])
 
     def format(self, node: Layer) -> str:
         call = "nnet::{activation}<{input_t}, {output_t}, {config}>({input}, {output});"

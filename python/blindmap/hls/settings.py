@@ -9,7 +9,7 @@ from typing import Any
 
 from blindmap import bundled
 from blindmap.errors import InputError
-from blindmap.graph import Format, Overflow, Rounding
+from blindmap.graph import Format, Graph, Overflow, Rounding
 
 _FAMILIES = {
     r"x[acq]7": "xc7",
@@ -106,3 +106,11 @@ class HlsSettings:
 def identifier(text: str) -> str:
     """A name that is safe in C++, Tcl and Verilog, once it is given a prefix or suffix."""
     return re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")[:48]
+
+
+def users_name(built: Graph, written: str) -> str:
+    """In the C++ that we write, the layer "dense 1" is l3_dense_1."""
+    names = [node.name for node in built.nodes]
+    bare = re.sub(r"^l\d+_", "", written)
+    fitting = [name for name in names if identifier(name).lower() == bare.lower() and "#" not in name]
+    return written if written in names or len(fitting) > 1 else next(iter(fitting), bare)

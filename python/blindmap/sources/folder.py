@@ -1,6 +1,5 @@
 """A folder of C++ as its files are now: a written project, a deployment or an export."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +15,7 @@ from blindmap.firmware.folded.rtl import IMAGE_NAME, STATISTICS_NAME
 from blindmap.firmware.packaged import REFERENCE_FOLDER, ExportManifest
 from blindmap.firmware.stored import stored_graph
 from blindmap.graph import Graph
-from blindmap.hls.settings import HlsSettings, Target, identifier
+from blindmap.hls.settings import HlsSettings, Target, identifier, users_name
 from blindmap.networks.network import CONVERTERS, SavedNetwork
 from blindmap.progress import log
 from blindmap.settings import NO_VENDOR, SETTINGS_NAME, ProjectSettings
@@ -118,7 +117,7 @@ class FolderSource:
         if built and is_conifer(cpp):
             ProjectSettings.read(cpp, config).require_no_cpp()
             return ConiferProject(cpp, built)
-        project = read_project(cpp, config, partial(_users_name, built) if built else str)
+        project = read_project(cpp, config, partial(users_name, built) if built else str)
         if not self.as_it_is and project.stale_weights:
             raise InputError(f"{project.stale_weights[0]} Make the two files agree, or delete the text file.")
         return project
@@ -173,11 +172,3 @@ def _by_size(rtl: RtlOptions, graph: Graph) -> RtlOptions:
     from blindmap.firmware.unrolled.logic import MAX_PRODUCTS, count_products
 
     return replace(rtl, style="folded") if not rtl.style and count_products(graph) > MAX_PRODUCTS else rtl
-
-
-def _users_name(built: Graph, written: str) -> str:
-    """In the C++ that we write, the layer "dense 1" is l3_dense_1."""
-    names = [node.name for node in built.nodes]
-    bare = re.sub(r"^l\d+_", "", written)
-    fitting = [name for name in names if identifier(name) == bare and "#" not in name]
-    return written if written in names or len(fitting) > 1 else next(iter(fitting), bare)

@@ -11,7 +11,6 @@ from blindmap.graph import Graph
 from blindmap.graph.read import read_graph
 from blindmap.hls.event_sample import FAR_OUT, FINEST_TAIL, EventSample
 from blindmap.hls.exactness import DEFAULT_ERROR_BUDGET, Approximation, describe
-from blindmap.hls.limits import size_warnings, unroll_warnings
 from blindmap.hls.precision import AS_GIVEN, ChosenPrecision
 from blindmap.hls.project import HlsProject
 from blindmap.hls.settings import HlsSettings
@@ -72,8 +71,7 @@ class ModelSource:
         name = self.name or (network.name if network else model.config.get_project_name())
         with step(f"Converting {name} with hls4ml"):
             if network:
-                from blindmap.hls.convert import reader_of, to_layer_list
-                from blindmap.hls.layer_list import build_model_graph
+                from blindmap.hls.convert import model_graph_of, reader_of, to_layer_list
 
                 read = reader_of(network)
                 if network.suffix == ".keras":
@@ -81,8 +79,7 @@ class ModelSource:
                 layers, yardstick = to_layer_list(
                     network, read, self.settings, self.approximation, self.events.sample
                 )
-                with quietly():
-                    model = build_model_graph(layers, name, self.settings)
+                model = model_graph_of(layers, name, self.settings)
             graph, departures = read_graph(model), layers.departures if layers else ()
             graph = layers.with_output_shapes(graph) if layers else graph
         frameworks: dict[str, Stage] = {}
@@ -92,7 +89,7 @@ class ModelSource:
         elif (source := model.config.config.get("KerasModel")) is not None:
             frameworks["float"] = FloatStage(graph, as_network(source))
         design = self._design(name, graph, frameworks, HlsProject(model, self.workspace.folder / "hls"))
-        design.departures, design.notes = departures, tuple(unroll_warnings(model))
+        design.departures = departures
         design.framework_stage = next(reversed(frameworks), None)
         if network and layers:
             from blindmap.sources.network_check import check_network
@@ -103,7 +100,7 @@ class ModelSource:
                 # The search judged formats on a model of the firmware. What is stated is the firmware's own.
                 error, tail = yardstick.errors(design.emulator.predict(yardstick.events))
                 design.precision = replace(layers.precision, error=error, tail_error=tail)
-        for warning in (*describe(departures), *design.notes, *size_warnings(graph.products)):
+        for warning in describe(departures):
             log.warning("%s", warning)
         return design
 

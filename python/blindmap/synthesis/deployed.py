@@ -50,6 +50,11 @@ class Deployed:
         require_plain(*filter(None, [design.hls_top]))
         return design
 
+    @property
+    def hls_backend(self) -> str:
+        """hls4ml's, in lower case."""
+        return project_variables(self.folder / "hls").get("backend", "")
+
     @cached_property
     def graph(self) -> Graph | None:
         return stored_graph(self.folder / "rtl")

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+from blindmap.budget.count import count_budget
+from blindmap.budget.result import HlsBudget
 from blindmap.deployments.outputs import retire_reports
 from blindmap.errors import CheckFailed, InputError, MissingToolError
 from blindmap.files import Outputs, atomic_folder, sole_use, write_text
 from blindmap.firmware.unrolled.netlist import IN_DEPLOYMENT, Netlist
-from blindmap.hls.limits import size_warnings
 from blindmap.progress import log, step
 from blindmap.synthesis import vitis_vivado
 from blindmap.synthesis.deployed import Deployed
@@ -39,22 +40,28 @@ Plan = list[tuple[Step, Callable[[], list[Report]]]]
 def require_tools(only: Collection[str]) -> None:
     """A step that is asked for by name must be able to run."""
     advice = "Source the vendor's settings64.sh first."
-    if {"hls", "cosim"} & set(only) and not vitis_vivado.find_vitis():
+    if {"hls", "cosim"} & set(only) and not vitis_vivado.find_hls():
         raise MissingToolError(f"{_NO_VITIS} {advice}")
     if "implement" in only and not vitis_vivado.find_vivado():
         raise MissingToolError(f"{_NO_VIVADO} {advice}")
 
 
 def synthesise(
-    design: Deployed, only: Collection[str], timeout: float, seed: int | None = None, board: bool = False
+    design: Deployed,
+    only: Collection[str],
+    timeout: float,
+    seed: int | None = None,
+    board: bool = False,
+    force: bool = False,
 ) -> Synthesis:
     """Works in the deployment's synth/, and updates its report after each step. `timeout` is for each.
 
+    HLS is started on a project that is over its budget only with `force`.
     If a pipeline that was cut here narrowly misses its clock, it is cut again by what routing has shown.
     """
     misses: list[Routed] = []
     while True:
-        synthesis = _synthesise_once(design, only, timeout, seed, board, misses)
+        synthesis = _synthesise_once(design, only, timeout, seed, board, force, misses)
         routed, is_ours = synthesis.routed, design.is_unrolled and "retarget" in synthesis.steps
         is_near = routed and NEAR_MISS * routed.clock_mhz <= routed.fmax_mhz and not routed.timing_met
         if not (routed and is_near and is_ours) or len(misses) == MOST_RECUTS:
@@ -69,6 +76,7 @@ def _synthesise_once(
     timeout: float,
     seed: int | None,
     board: bool,
+    force: bool,
     misses: list[Routed],
 ) -> Synthesis:
     work, is_ecp5 = design.folder / "synth", design.target.fabric == "ecp5"
@@ -78,14 +86,15 @@ def _synthesise_once(
     require_possible(set(only) | more, design)
     if is_ecp5 and _VENDOR_CHOICES & set(only):
         raise InputError(f"Vitis and Vivado do not build for {design.target.part}. Choose another --target.")
+    if {"hls", "cosim"} & set(only) and not vitis_vivado.find_hls(design.hls_backend):
+        raise MissingToolError(f"{_NO_VITIS} vivado_hls cannot build a project of hls4ml's Vitis back end.")
     if seed is not None and not (is_ecp5 and chosen & {"route", "board"}):
         raise InputError("--seed is nextpnr's, and nothing is routed here. Give --target ecp5_85.")
     synthesis = Synthesis(design.folder, design.target, {}, misses=misses)
     plan = _open_plan(OpenFlow(design, synthesis, 1 if seed is None else seed, timeout), chosen)
-    plan += [] if is_ecp5 else _vendor_plan(design, chosen, timeout)
-    if design.graph and any(each.name == "hls" and not each.reason for each, _ in plan):
-        for warning in size_warnings(design.graph.products):
-            log.warning("%s", warning)
+    if not is_ecp5:
+        synthesis.budget = count_budget(design.folder / "hls", design.target, design.graph)
+        plan += _vendor_plan(design, chosen, timeout, None if force else synthesis.budget)
     for each, _ in plan:
         synthesis.steps[each.name], each.status = each, "skipped" if each.reason else "unfinished"
 
@@ -140,10 +149,21 @@ def _open_plan(flow: OpenFlow, chosen: set[str]) -> Plan:
     return plan
 
 
-def _vendor_plan(design: Deployed, chosen: set[str], timeout: float) -> Plan:
+def _vendor_plan(design: Deployed, chosen: set[str], timeout: float, budget: HlsBudget | None) -> Plan:
     work = design.folder / "synth"
-    vitis_command, vivado_command = vitis_vivado.find_vitis() or [], vitis_vivado.find_vivado() or []
+    vitis_command, vivado_command = (
+        vitis_vivado.find_hls(design.hls_backend) or [],
+        vitis_vivado.find_vivado() or [],
+    )
     vitis = vitis_vivado.Vitis(vitis_vivado.Tool(vitis_command, work / "vitis", timeout), design)
+
+    def synthesise_hls() -> list[Report]:
+        if budget and budget.excesses:
+            reasons = " ".join(map(str, budget.excesses))
+            raise CheckFailed(
+                f"It was not started, since it is over budget. {reasons} --force starts it anyway."
+            )
+        return vitis.synthesise()
 
     def implement_hls() -> list[Report]:
         vitis_vivado.write_vivado_project(vitis.verilog(), "ap_clk", design.target, work / "vivado_hls")
@@ -170,7 +190,7 @@ def _vendor_plan(design: Deployed, chosen: set[str], timeout: float) -> Plan:
         ),
         (
             Step("hls", "hls", "Vitis HLS C synthesis", reason=why_skipped("hls", "cosim", vitis=True)),
-            vitis.synthesise,
+            synthesise_hls,
         ),
         (
             Step("cosim", "hls", "Vitis HLS co-simulation", reason=why_skipped("cosim", vitis=True)),

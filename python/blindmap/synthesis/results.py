@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from blindmap.budget.result import HlsBudget
 from blindmap.deployments.folder import read_summary
 from blindmap.deployments.summary import publish
 from blindmap.hls.settings import Target
@@ -46,6 +47,7 @@ class Synthesis:
     """`stages.netlist` of the summary."""
     routed: Routed | None = None
     board: dict[str, Any] | None = None
+    budget: HlsBudget | None = None
     misses: list[Routed] = field(default_factory=list)
     """Earlier cuts of the pipeline, which were routed and missed the clock."""
 
@@ -63,6 +65,7 @@ class Synthesis:
             "target": {"part": self.target.part, "clock_mhz": self.target.clock_mhz},
             "passed": all(step.status in ("passed", "skipped") for step in self.steps.values()),
             "estimate": self._estimate_json(),
+            "hls_budget": self.budget and self.budget.to_json(),
             "netlist": self.netlist,
             "routed": self.routed and asdict(self.routed),
             "missed_cuts": [
@@ -83,6 +86,7 @@ class Synthesis:
         ]
         title = f"Steps, for {self.target.part} at {self.target.clock_mhz:g} MHz"
         tables = [Table(title, ("step", "result", ""), outcomes), *report_tables(rows, "design")]
+        tables += [self.budget.table()] if self.budget else []
         if routed := self.routed:
             path = [(p.layer, f"{p.logic_ns:.2f}", f"{p.routing_ns:.2f}") for p in routed.critical_path]
             header = ("layer or module", "logic, ns", "routing, ns")
@@ -90,7 +94,7 @@ class Synthesis:
         return tables
 
     def findings(self) -> list[str]:
-        findings = []
+        findings = self.budget.findings() if self.budget and self.budget.excesses else []
         if estimate := self._report("yosys"):
             fit = "does not fit" if estimate.failures else "fits" if estimate.available else "is for"
             findings.append(

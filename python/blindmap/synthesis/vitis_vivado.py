@@ -22,6 +22,7 @@ from blindmap.toolchain.yosys import require_plain
 
 # The older program first: releases that have both run it the way that they always did.
 _VITIS = {"vitis_hls": ("-f", "build_prj.tcl"), "vitis-run": ("--tcl", "build_prj.tcl", "--mode", "hls")}
+_VIVADO_HLS = {"vivado_hls": ("-f", "build_prj.tcl")}
 _VIVADO = {"vivado": ("-mode", "batch", "-nojournal", "-source", "implement.tcl")}
 _HLS4ML_OPTIONS = ("reset", "csim", "synth", "cosim", "validation", "export", "vsynth", "fifo_opt")
 _OPENS_LOG = "std::ofstream fout(RESULTS_LOG);"
@@ -29,8 +30,9 @@ _OPENS_LOG = "std::ofstream fout(RESULTS_LOG);"
 _DIGITS = 64
 
 
-def find_vitis() -> list[str] | None:
-    return _command(_VITIS)
+def find_hls(backend: str = "vivado") -> list[str] | None:
+    """Vitis builds the projects of both of hls4ml's back ends, and Vivado HLS only those made for it."""
+    return _command((_VIVADO_HLS if backend.startswith("vivado") else {}) | _VITIS)
 
 
 def find_vivado() -> list[str] | None:
@@ -67,8 +69,9 @@ class Tool:
 
 class Vitis:
     def __init__(self, tool: Tool, design: Deployed) -> None:
-        self.tool, self.design, self.top = tool, design, design.hls_top
-        self.solution = tool.folder / f"{self.top}_prj" / "solution1"
+        self.tool, self.design, self.name = tool, design, design.hls_top
+        self.top = f"{self.name}_axi" if design.hls_backend == "vivadoaccelerator" else self.name
+        self.solution = tool.folder / f"{self.name}_prj" / "solution1"
 
     def synthesise(self) -> list[Report]:
         self._copy_project()
@@ -99,11 +102,13 @@ class Vitis:
     def _copy_project(self) -> None:
         """Without whatever a run by hand has left in the original."""
         folder, target = self.tool.folder, self.design.target
-        results = shutil.ignore_patterns(f"{self.top}_prj", "*.log", "*.rpt", OWNER_MARK)
+        results = shutil.ignore_patterns(f"{self.name}_prj", "*.log", "*.rpt", OWNER_MARK)
         shutil.copytree(self.design.folder / "hls", folder, ignore=results, dirs_exist_ok=True)
         with (folder / "project.tcl").open("a", encoding="utf-8") as settings:
-            settings.write(f'set part "{target.part}"\nset clock_period {target.period_ns:.3f}\n')
-        bench = folder / f"{self.top}_test.cpp"
+            settings.write(f'\nset part "{target.part}"\nset clock_period {target.period_ns:.3f}\n')
+            # Only the Vitis back end's script reads our steps. The others set their own, then read this.
+            settings.write("source [file join [file dirname [info script]] build_opt.tcl]\n")
+        bench = folder / f"{self.name}_test.cpp"
         text = bench.read_text(encoding="utf-8")
         bench.write_text(
             text.replace(_OPENS_LOG, f"{_OPENS_LOG} fout.precision({_DIGITS});"), encoding="utf-8"

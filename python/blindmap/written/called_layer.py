@@ -130,15 +130,17 @@ class CalledLayer(LayerReader):
         if isinstance(array.type.element, Scope):
             codes, fraction = self._powers_of_two(array)
         else:
-            to = self.element_of(array).format
-            values = [] if array.literals is not None else [item.read() for item in array.items]
-            if any(value.terms for value in values):
-                raise self.refuse(f"takes {array.name}, which is no constant, as its {name} values")
-            reals = np.array([float(x.offset) for x in values]) if array.literals is None else array.literals
-            distinct, where = np.unique(reals, return_inverse=True)
-            codes, fraction = self.codes(distinct, to)[where], to.fraction
+            codes, fraction = self.constant_codes(array, name), self.element_of(array).format.fraction
         is_transposed = name == "weight" and self[WEIGHTS_TRANSPOSED]
         return codes.reshape(self._outputs or 1, -1) if is_transposed else codes, fraction
+
+    def constant_codes(self, array: Array, role: str) -> np.ndarray:
+        values = [] if array.literals is not None else [item.read() for item in array.items]
+        if any(value.terms for value in values):
+            raise self.refuse(f"takes {array.name}, which is no constant, as its {role} values")
+        reals = np.array([float(x.offset) for x in values]) if array.literals is None else array.literals
+        distinct, where = np.unique(reals, return_inverse=True)
+        return self.codes(distinct, self.element_of(array).format)[where]
 
     def _powers_of_two(self, array: Array) -> tuple[np.ndarray, int]:
         if self["product"] != "weight_exponential" or array.literals is None:

@@ -241,6 +241,25 @@ def _einsum(layer: CalledLayer, first: Any, *rest: Any) -> None:
     _run(layer, "EinsumDense" if is_dense else "Einsum", operands, result, places(shape, order).shape)
 
 
+def _residual_branch(layer: CalledLayer, data: Any, branch: Any, skip: Any) -> None:
+    skip.fill(x := _shaped(data.tensor(), (layer["n_in"],)))
+    _run(layer, "ResidualBranch", [x], branch, x.shape)
+
+
+def _by_token(layer: CalledLayer, data: Any, result: Any, weights: Any, bias: Any) -> None:
+    kind, tokens = layer.function.name.title().replace("_", ""), layer["n_tokens"]
+    layer.hold(weight=weights, bias=bias, outputs=layer["n_out"] if kind == "TokenDense" else None)
+    x = _shaped(data.tensor(), (layer["n_in"] * (1 if kind == "WideDense" else tokens),))
+    _run(layer, kind, [x], result, (tokens * layer["n_out"],))
+
+
+def _attention(layer: CalledLayer, *arguments: Any) -> None:
+    *streams, result, exp_table, inverse_table = arguments
+    layer.hold(exp_table=exp_table, inverse_table=inverse_table)
+    shape = (layer["n_tokens"] * result.type.beat_size,)
+    _run(layer, "CrossDepthAttention", [_shaped(x.tensor(), shape) for x in streams], result, shape)
+
+
 _LAYERS: dict[str, Callable[..., None]] = {
     "dense": _dense,
     "(pointwise_|depthwise_)?conv_[12]d_cl": _convolution,
@@ -258,4 +277,7 @@ _LAYERS: dict[str, Callable[..., None]] = {
     "(clone|repack)_stream": _copies,
     "transpose": _transpose,
     "einsum(_dense)?": _einsum,
+    "residual_branch": _residual_branch,
+    "token_dense|depthwise_embedding|wide_dense": _by_token,
+    "cross_depth_attention": _attention,
 }

@@ -21,10 +21,12 @@ _INPUT_SIZES = (
     *(("in_height", "in_width", channels) for channels in ("n_chan", "n_filt", "in_chan")),
     ("height", "width", "n_chan"),
     ("in_width", "n_chan"),
+    ("n_tokens", "n_in"),
     ("n_in", "n_chan"),
     *((name,) for name in ("n_in", "n_elem", "N")),
 )
 _OUTPUT_SIZES = (
+    ("n_tokens", "n_out"),
     *(("out_height", "out_width", channels) for channels in ("n_filt", "n_chan")),
     *(("out_width", channels) for channels in ("n_filt", "n_chan")),
     ("n_out", "n_filt"),
@@ -156,21 +158,24 @@ def _stream_shape(
         callee = reader.meaning(field(call, "function"), function.scope) if aliases & set(given) else None
         if not isinstance(callee, Function) or not callee.template_arguments:
             continue
-        config = reader.template_argument(callee, -1)
-        if not isinstance(config, Scope):
-            size = int(as_number(config))
-        else:
-            config = reader.member(config, "pointwise_config" if is_output else "depthwise_config") or config
-            side = f"n_elem{1 + (given[0] not in aliases)}"
-            choices = _OUTPUT_SIZES if is_output else (*_INPUT_SIZES, tuple(f"{side}_{i}" for i in range(3)))
-            if "pooling1d" in callee.name and not is_output:
-                choices = (("n_in", "n_filt"),)
-            names = next((each for each in choices if set(each) <= set(config.names)), None)
-            if not names:
-                return None
-            shape = tuple(filter(None, (int(as_number(reader.member(config, each))) for each in names)))
-            if len(shape) > 1:
-                return shape
-            size = shape[0]
-        return (size // beat, beat) if 1 < beat < size else (size,)
+        shape = configured_shape(reader, callee, is_output, is_second=given[0] not in aliases)
+        if shape and len(shape) == 1 and 1 < beat < shape[0]:
+            return shape[0] // beat, beat
+        return shape
     return None
+
+
+def configured_shape(
+    reader: Interpreter, layer: Function, is_output: bool, is_second: bool = False
+) -> tuple[int, ...] | None:
+    """Of an event in a layer's input, its second input or its output, if its configuration says."""
+    config = reader.template_argument(layer, -1)
+    if not isinstance(config, Scope):
+        return (int(as_number(config)),)
+    config = reader.member(config, "pointwise_config" if is_output else "depthwise_config") or config
+    side = tuple(f"n_elem{1 + is_second}_{i}" for i in range(3))
+    choices = _OUTPUT_SIZES if is_output else (*_INPUT_SIZES, side)
+    if "pooling1d" in layer.name and not is_output:
+        choices = (("n_in", "n_filt"),)
+    names = next((each for each in choices if set(each) <= set(config.names)), ())
+    return tuple(filter(None, (int(as_number(reader.member(config, each))) for each in names))) or None

@@ -48,8 +48,9 @@ class WrittenProject:
         self.layout = layout = ProjectLayout.find(folder, self.settings)
         """Where its files lie."""
         self.folder = layout.folder
-        self._source = CppSource(layout)
-        self._reader = reader = Interpreter(self._source, rename)
+        self.source = CppSource(layout)
+        """Its C++, parsed."""
+        self._reader = reader = Interpreter(self.source, rename)
         self._network = NetworkFunction.find(reader, self.settings)
         self._wrapper = Wrapper.find(reader) if layout.wrapper else None
         self.name = self._network.name
@@ -99,12 +100,12 @@ class WrittenProject:
     @property
     def files(self) -> list[Path]:
         """Every file of the project that the compiler reads."""
-        return self._source.files
+        return self.source.files
 
     @property
     def included(self) -> list[Path]:
         """Those, and every header from outside the project."""
-        return self._source.included
+        return self.source.included
 
     def predict(self, rows: np.ndarray, threads: int = 1) -> np.ndarray:
         """(events, inputs) real numbers -> (events, outputs), from the project's own C++."""
@@ -119,7 +120,7 @@ class WrittenProject:
 
     def place_of(self, layer: str) -> str:
         """The file and line of a layer's call."""
-        calls = (self._source.place(each.statement) for each in self._observed if each.node.name == layer)
+        calls = (self.source.place(each.statement) for each in self._observed if each.node.name == layer)
         return next(calls, str((self.layout.wrapper or self.layout.network).relative_to(self.folder)))
 
     def copy_to(self, folder: Path) -> "WrittenProject":
@@ -161,7 +162,7 @@ class WrittenProject:
                     continue
                 if difference := isinstance(array, Array) and _difference(array, file):
                     found.append(
-                        f"{self._source.place(declaration.syntax)}: {difference}. Synthesis reads the "
+                        f"{self.source.place(declaration.syntax)}: {difference}. Synthesis reads the "
                         "header, and so does every stage here; hls4ml's own C simulation reads the text file."
                     )
         return found
@@ -176,7 +177,7 @@ class WrittenProject:
         except UnreadableCpp as error:
             if error.place:
                 raise
-            raise UnreadableCpp(f"{self._source.place(self._network.definition.syntax)}: {error}") from error
+            raise UnreadableCpp(f"{self.source.place(self._network.definition.syntax)}: {error}") from error
 
     def _ports_only(self) -> reading.ReadGraph:
         if missing := next((each for each in self._network.outputs if not each.shape), None):
@@ -219,7 +220,7 @@ class WrittenProject:
             entry = simulation.wrapper_entry(self._wrapper, inputs, self._result_size)
         else:
             entry = simulation.network_entry(self._network)
-        return simulation.program_units(self._source, self._observed, entry, inputs)
+        return simulation.program_units(self.source, self._observed, entry, inputs)
 
     @property
     def _operations(self) -> int:

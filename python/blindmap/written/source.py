@@ -91,6 +91,12 @@ class CppSource:
         found = re.search(r";\s*//\s*(\S+)\s*$", "".join(line))
         return found[1] if found else None
 
+    def pragmas(self, syntax: Syntax) -> list[str]:
+        """What follows each `#pragma HLS` within it."""
+        first, last = (self._origins[point.row] for point in (syntax.start_point, syntax.end_point))
+        text = b"\n".join(self._units[first.unit][first.row : last.row]).decode(errors="replace")
+        return re.findall(r"(?im)^\s*#\s*pragma\s+HLS\s+(.*)$", text)
+
     def with_insertions(self, insertions: Mapping[Syntax, str]) -> list[bytes]:
         """Each unit's whole preprocessed text, with some more after each of these pieces."""
         units = [list(lines) for lines in self._units]

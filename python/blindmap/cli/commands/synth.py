@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from blindmap.cli.output import (
-    ForceOption,
     JsonOption,
     conclude,
     print_blocks,
@@ -39,7 +38,9 @@ def synth(
     ] = None,
     timeout: Annotated[float, typer.Option(help="Seconds after which a tool is stopped.")] = 24 * 3600,
     json: JsonOption = False,
-    force: ForceOption = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace outputs that were edited, and start HLS over its budget.")
+    ] = False,
     board: Annotated[
         BoardName | None, typer.Option(help="Also build this board's bitstream. The target is then ecp5_85.")
     ] = None,
@@ -63,7 +64,7 @@ def synth(
     with forcing(force):
         design = checked_deployment(current_deployment(model, out))
         design = replace(design, target=other or design.target)
-        synthesis = synthesise(design, steps, timeout, seed, bool(board))
+        synthesis = synthesise(design, steps, timeout, seed, bool(board), force)
 
     if json:
         print_json(synthesis.to_json())

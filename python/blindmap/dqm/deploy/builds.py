@@ -14,8 +14,6 @@ from blindmap.dqm.member import Member
 from blindmap.dqm.scaling import Scaling
 from blindmap.files import atomic_path, cached_arrays, result_key
 from blindmap.firmware.folded import Engine
-from blindmap.hls.depthvit_reuse import hls_settings
-from blindmap.hls.settings import Target
 from blindmap.networks.depthvit.model import depthvit
 from blindmap.networks.depthvit.training import POSITIONS, with_weights
 from blindmap.progress import step
@@ -57,12 +55,11 @@ def build(sample: MapSample, scaling: Scaling, recipe: DepthVitSettings, name: s
     trained, sizes, depths = _trained(sample, scaling, recipe), recipe.sizes, sample.detector.shape[2]
     model = with_weights(depthvit(sizes, depths), trained.quantized)
     snapshot = with_weights(depthvit(sizes, depths, quantized=False), trained.floating)
-    settings = hls_settings(model, Target.named(recipe.target))
     design = convert(
         model,
         out,
         name=f"{name}_{scaling}",
-        settings=settings,
+        target=recipe.target,
         rtl="folded",
         float_model=snapshot,
         engine=recipe.engine,

@@ -73,6 +73,8 @@ def run_flow(
     for run, folder in zip(runs, folders, strict=True):
         write_graph(folder, run.build.design.graph, not failure)
     clean = sample.counts[:OVERFLOW_WINDOWS]
+    # Both networks have the same layers.
+    budget = runs[0].build.design.hls_budget()
     summary = {
         "format": SUMMARY_FORMAT,
         "model": options.name,
@@ -89,6 +91,8 @@ def run_flow(
         "window": recipe.window,
         "gap": recipe.gap,
         "stages": measures.stage_facts(comparisons, monitors, outcomes, recipe),
+        "hls_budget": budget
+        and budget.to_json() | {"lumisection_cycles": budget.cycles_for(len(members[0].patches))},
         "monitor": measures.monitor_rows(monitors, sample),
         "detection": measures.detection_rows(outcomes),
         "boxes": box_rows,
@@ -100,13 +104,13 @@ def run_flow(
     }
     write_scores(options.out, [(measures.score_columns(outcomes, sample), {})])
     with step("Writing the report"):
-        write_page(
-            deployment_page(summary, outcomes, sample, members[0], failure), options.out / "report.html"
-        )
+        page = deployment_page(summary, outcomes, sample, members[0], failure, budget)
+        write_page(page, options.out / "report.html")
     write_json(options.out / "summary.json", summary)
     shown = [tables.stages_table(summary), tables.recall_table(summary)]
     shown += [boxes.box_table(box_rows)] if box_rows else []
-    return Deployment(summary, shown, tables.findings(summary), failure, comparisons=comparisons)
+    shown += [budget.table(), tables.firmware_table(summary)] if budget else []
+    return Deployment(summary, shown, tables.findings(summary, budget), failure, comparisons=comparisons)
 
 
 def _outcomes(

@@ -1,5 +1,6 @@
 """report.html for a DepthViT deployment."""
 
+from blindmap.budget.result import HlsBudget
 from blindmap.dqm.deploy import boxes, plots, tables
 from blindmap.dqm.deploy.measures import Outcomes
 from blindmap.dqm.deploy.sample import MapSample
@@ -9,7 +10,12 @@ from blindmap.report import Page, Plot, Section, Table
 
 
 def deployment_page(
-    summary: tables.Summary, outcomes: Outcomes, sample: MapSample, member: Member, failure: str | None
+    summary: tables.Summary,
+    outcomes: Outcomes,
+    sample: MapSample,
+    member: Member,
+    failure: str | None,
+    budget: HlsBudget | None,
 ) -> Page:
     notes = ["Scaling is done on the host. The network and the decision are in the firmware."]
     if sample.simulated:
@@ -23,7 +29,10 @@ def deployment_page(
         f"{len(sample.training):,} lumisections ({sample.source})"
     )
     sections = [_detection(summary, sample, member), _drift(summary, outcomes), _stages(summary)]
-    findings = [*filter(None, [failure]), *tables.findings(summary)]
+    if budget:
+        section = budget.section()
+        sections.append(Section(section.title, [tables.firmware_table(summary), *section.blocks]))
+    findings = [*filter(None, [failure]), *tables.findings(summary, budget)]
     return Page(summary["model"], subtitle, notes, findings, sections)
 
 

@@ -32,8 +32,8 @@ class DepthVitSettings:
     """How many the C simulation judges."""
     rtl_windows: int = 2
     """How many the RTL judges."""
-    target: str = "vu13p"
-    """For the hls4ml projects, which hold every layer side by side. The folded engine is far smaller."""
+    target: str = "zu9eg"
+    """The part for which the hls4ml projects' reuse factors are chosen. The folded engine is far smaller."""
     seed: int = 0
     """Picks the simulated detector, the split, the faulty channels and the first weights."""
     engine: Engine = field(default_factory=Engine)

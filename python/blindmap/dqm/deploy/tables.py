@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from blindmap.budget.result import HlsBudget
 from blindmap.comparison.result import StageResult
 from blindmap.comparison.views import IN_WORDS, NOTHING_COMPARED, skipped_note, stage_remark
 from blindmap.dqm.deploy.measures import BOTH, CONTROL, LIMIT, Row
@@ -104,7 +105,20 @@ def overflow_table(summary: Summary) -> Table:
     return Table("Layers that saturated", ("scaling", "layer", "format", "saturations", "values"), rows)
 
 
-def findings(summary: Summary) -> list[str]:
+def firmware_table(summary: Summary) -> Table:
+    budget, engine = summary["hls_budget"], summary["stages"].get("rtl")
+    rows = [
+        ("hls4ml project", _count(budget["multipliers"]), _count(budget["lumisection_cycles"]), "estimated")
+    ]
+    if engine:
+        cycles = _count(round(engine["interval_cycles"]))
+        rows.append(("folded engine", _count(engine["multipliers"]), cycles, "measured in simulation"))
+    return Table(
+        "A lumisection through one network", ("firmware", "multipliers", "cycles", "which are"), rows
+    )
+
+
+def findings(summary: Summary, budget: HlsBudget | None) -> list[str]:
     stages, by_selector = summary["stages"], columns(summary)
     emulator = by_selector["emulator"]
     data = "simulated windows" if summary["data"]["simulated"] else "windows with injected faults"
@@ -121,6 +135,10 @@ def findings(summary: Summary) -> list[str]:
             sentences.append(
                 f"At factor {row['factor']:g} it finds {_percent(row, 'recall')} of faults: {others}."
             )
+    if budget:
+        cycles = summary["hls_budget"]["lumisection_cycles"]
+        takes = f"It would take an estimated {cycles:,} cycles a lumisection. " if cycles else ""
+        sentences += [*budget.findings(), f"{takes}It has not been through Vitis."]
     if "rtl" not in stages:
         return sentences
     clean, dead = summary["monitor"][:2]

@@ -9,7 +9,7 @@ from typing import Any
 from blindmap.errors import InputError
 from blindmap.graph import ops
 from blindmap.graph.model import Graph, Node
-from blindmap.graph.read import activations, linear, merges, moves, pooling, softmax
+from blindmap.graph.read import activations, linear, merges, moves, pooling, softmax, streamed
 from blindmap.graph.read.model_layer import ModelLayer, layer_name
 
 __all__ = ["layer_name", "read_graph"]
@@ -21,6 +21,7 @@ READERS: dict[str, Callable[..., Node]] = {
     **merges.READERS,
     **moves.READERS,
     **pooling.READERS,
+    **streamed.READERS,
     "Softmax": softmax.softmax,
 }
 
@@ -44,4 +45,6 @@ def read_graph(model: Any) -> Graph:
             raise layer.refuse(f"uses the strategy {layer.strategy}")
         operands = [] if layer.kind == "Input" else [tensors[name] for name in source.inputs]
         tensors |= dict.fromkeys(source.outputs, READERS[layer.kind](layer, *operands))
+        if layer.kind == "ResidualBranch":
+            tensors[source.outputs[1]] = operands[0]
     return Graph(tuple(nodes), tuple(tensors[name].name for name in model.outputs))

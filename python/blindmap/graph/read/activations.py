@@ -145,17 +145,17 @@ def _thresholds(layer: LayerReader, x: Node) -> Node:
     )
 
 
-def _unary_table(layer: LayerReader, x: Node) -> Node:
-    values, fraction = layer.weights("table")
-    # The template indexes by the input's raw bits.
+def table_by_bits(layer: LayerReader, name: str, x: Node) -> ops.LookupTable:
+    """The layer's table of this name, which its template indexes by the raw bits of `x`."""
+    values, fraction = layer.weights(name)
     index = np.arange(x.format.min_code, x.format.max_code + 1) % (1 << x.format.width)
     if index.max() >= values.size:
         raise layer.refuse(f"has a table of {values.size} entries for {x.format.width} input bits")
-    return layer.result(ops.LookupTable(values[index], fraction, x.format.min_code), x)
+    return ops.LookupTable(values[index], fraction, x.format.min_code)
 
 
 _KINDS = ("Activation", "Quantizer", "ParametrizedActivation", "PReLU", "HardActivation")
 READERS = dict.fromkeys(_KINDS, _activation) | {
     "BatchNormalizationQuantizedTanh": _thresholds,
-    "UnaryLUT": _unary_table,
+    "UnaryLUT": lambda layer, x: layer.result(table_by_bits(layer, "table", x), x),
 }

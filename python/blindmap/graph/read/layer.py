@@ -41,8 +41,8 @@ class NodeMaker:
             raise self.refuse("has constants wider than 62 bits")
         return codes.astype(np.int64)
 
-    def part(self, op: ops.Op, operands: tuple[Node, ...], size: int, to: Format) -> Node:
-        name = f"{self.name}#{next(self._parts)}"
+    def part(self, op: ops.Op, operands: tuple[Node, ...], size: int, to: Format, role: str = "") -> Node:
+        name = f"{self.name}#{role or next(self._parts)}"
         self._nodes.append(Node(name, op, tuple(x.name for x in operands), (size,), to))
         return self._nodes[-1]
 

@@ -20,7 +20,7 @@ def _factors(layer: LayerReader, x: Node, name: str) -> tuple[Node, np.ndarray, 
     return x, 2 * codes - 1 if layer.is_binary(name) else codes, fraction
 
 
-def _summed(layer: LayerReader, x: Node, terms: np.ndarray, order: np.ndarray | None = None) -> Node:
+def summed(layer: LayerReader, x: Node, terms: np.ndarray, order: np.ndarray | None = None) -> Node:
     """`terms` are (groups, rows, inputs) places in `x`. A group is one channel of a depthwise layer."""
     groups, rows, inputs = terms.shape
     if layer.is_binary("input") and layer.is_binary("weight"):
@@ -63,19 +63,19 @@ def _agreements(layer: LayerReader, x: Node, terms: np.ndarray) -> Node:
 
 
 def _dense(layer: LayerReader, x: Node) -> Node:
-    return _summed(layer, x, places((1, 1, x.size)))
+    return summed(layer, x, places((1, 1, x.size)))
 
 
 def _convolution(layer: LayerReader, x: Node) -> Node:
     seen = windows(layer, x, "filt")
-    return _summed(layer, x, seen.reshape(1, len(seen), -1))
+    return summed(layer, x, seen.reshape(1, len(seen), -1))
 
 
 def _depthwise(layer: LayerReader, x: Node) -> Node:
     if layer.shape[-1] != x.shape[-1]:
         raise layer.refuse("has a depth multiplier")
     seen = windows(layer, x, "filt")
-    return _summed(layer, x, seen.transpose(2, 0, 1), order=places((x.shape[-1], len(seen))).T)
+    return summed(layer, x, seen.transpose(2, 0, 1), order=places((x.shape[-1], len(seen))).T)
 
 
 def _scale_and_shift(layer: LayerReader, x: Node) -> Node:

@@ -37,7 +37,7 @@ class ModelLayer(LayerReader):
 
     @property
     def result_format(self) -> Format:
-        return self._format(self.source.get_output_variable().type.precision)
+        return self._format(self.source.get_output_variable(self.source.outputs[0]).type.precision)
 
     def is_binary(self, what: str) -> bool:
         ports = {"input": self.source.get_input_variable, "result": self.source.get_output_variable}

@@ -1,0 +1,1 @@
+"""DepthViT as an io_stream project: a token a beat, with every layer at work on another patch."""
