@@ -11,6 +11,7 @@ from .dqm.monitor.scanner import ScanResult
 from .dqm.monitor.status import MonitorStatus
 from .errors import BlindmapError, CheckFailed, InputError, ToolError
 from .export.run import export_design
+from .prove.run import Proof, prove_requirements
 from .sources.opening import convert
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "InputError",
     "LearnOptions",
     "MonitorStatus",
+    "Proof",
     "Scaling",
     "ScanOptions",
     "ScanResult",
@@ -34,6 +36,7 @@ __all__ = [
     "learn_run",
     "metrics",
     "monitor_status",
+    "prove_requirements",
     "refresh_run",
     "scan_run",
 ]

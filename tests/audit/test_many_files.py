@@ -32,8 +32,7 @@ def project(tmp_path_factory):
 def events(tmp_path, monkeypatch):
     """Two classes, each whole in one file and cut into three in a folder."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("blindmap.audit.constructed.SEARCHED_EVENTS", 1)
-    monkeypatch.setattr("blindmap.audit.constructed.BATCH_EVENTS", 256)
+    monkeypatch.setattr("blindmap.audit.blind_map_views._input_plot", lambda name, sweeps: "")
     monkeypatch.setattr("blindmap.audit.report.write_page", lambda page, path: None)
     monkeypatch.setattr("blindmap.audit.versions._sections", lambda study, several: ())
     monkeypatch.setattr("blindmap.audit.answers.retention_sections", lambda analysis: ())

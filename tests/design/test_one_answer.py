@@ -79,7 +79,7 @@ def expected(folder):
 @pytest.fixture(autouse=True)
 def quick(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("blindmap.audit.constructed.SEARCHED_EVENTS", 1)
+    monkeypatch.setattr("blindmap.audit.blind_map_views._input_plot", lambda name, sweeps: "")
     for command in ("audit", "deploy"):
         monkeypatch.setattr(f"blindmap.{command}.report.write_page", lambda page, path: None)
     monkeypatch.setattr("blindmap.deploy.report.retention_sections", lambda analysis: ())
@@ -159,7 +159,8 @@ def test_an_audit_speaks_in_the_users_units(folder):
     (audited,), x = found.summary["designs"], EVENTS["signal"].reshape(-1, 6)
     for clipped in audited["clipped_inputs"]:
         assert np.isclose(x[:, clipped["column"]], clipped["greatest"], 1e-5).any()
-    examples, design = audited["constructed"]["examples"], blindmap.convert(folder / "deployment")
+    examples = [each["fall"]["example"] for each in audited["blind_map"]["sweeps"] if each["fall"]]
+    design = blindmap.convert(folder / "deployment")
     codes = design.codes(design.scores([each["inputs"] for each in examples]))
     assert audited["clipped_inputs"] and codes.tolist() == [each["code"] for each in examples] != []
 

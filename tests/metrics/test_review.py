@@ -103,3 +103,21 @@ def test_intervals_cover_with_a_fifth_of_the_weights_negative():
         ).detection_ci
         covered += low <= truth <= high
     assert 0.92 <= covered / 300 <= 0.98
+
+
+@pytest.mark.parametrize(
+    ("column", "sign", "is_reported"),
+    [
+        ("HT [GeV]", 1, False),
+        ("jet0_pt", 1, False),
+        ("jetPt", 1, False),
+        ("jet0_pt", -1, True),
+        ("eta", 1, True),
+    ],
+)
+def test_a_turn_on_is_no_blind_spot(column, sign, is_reported):
+    rng = np.random.default_rng(0)
+    classes, values = np.repeat(["qcd", "signal"], 4000), rng.normal(size=8000)
+    scores = rng.normal(size=8000) + (classes == "signal") * (3 + 2 * sign * values)
+    found = metrics.analyse(classes, {"s": scores}, "qcd", [0.01], search={column: values})
+    assert bool(found.blind_spots) == is_reported

@@ -22,7 +22,6 @@ from blindmap.questions.rates import Questions
 from blindmap.runner.files import Scorer, blocks
 
 BLOCK_VALUES = 1 << 20
-HIGHEST_EVENTS = 16
 Kept = dict[str, Any]
 """Arrays run over the file's events, class after class."""
 
@@ -91,17 +90,12 @@ def keep_events(
         for number, (scorer, readings) in enumerate(scorers):
             for pt in readings:
                 found[f"scores {number} {pt}"] = _shortest(scorer.scores(as_read(rows, pt), first))
-            highest = _highest(scores := found[f"scores {number} half"], chosen)
-            found |= {f"highest {number}": rows[highest], f"highest scores {number}": scores[highest]}
         for name, values in found.items():
             parts.setdefault(name, []).append(values)
 
     known |= {name: np.concatenate(parts.pop(f"input {name}")) for name in of_inputs}
     kept |= {name: np.concatenate(parts.pop(name)) for name in list(parts)}
     kept |= {"columns": list(known), **{f"column {n}": values for n, values in enumerate(known.values())}}
-    for number in range(len(scorers)):
-        order = np.argsort(kept.pop(f"highest scores {number}"), kind="stable")[-HIGHEST_EVENTS:]
-        kept[f"highest {number}"] = kept[f"highest {number}"][order]
     if reading.keeps_words:
         groups = [each.words() for each in level1.values()]
         if not groups:
@@ -145,13 +139,6 @@ def _shortest(scores: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         short = scores.astype(np.float32)
     return short if np.array_equal(short, scores) else scores
-
-
-def _highest(scores: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """Events that fire may be too rare to be `chosen`. This gives the highest of each of a few stretches."""
-    size = -(-len(scores) // HIGHEST_EVENTS)
-    tops = [first + int(scores[first : first + size].argmax()) for first in range(0, len(scores), size)]
-    return np.setdiff1d(tops, chosen)
 
 
 def _decisions(classes: Sequence[Level1Events], reading: FileReading) -> Kept:

@@ -27,8 +27,6 @@ class FileScores:
     """The one that gave them."""
     readings: Mapping[str, np.ndarray]
     """(events,) for each reading of pT. They are float32 where that is exact."""
-    highest: np.ndarray
-    """The inputs of each file's highest-scoring events that are not in the slow stages' share."""
 
 
 @dataclass(frozen=True)
@@ -166,7 +164,6 @@ def gather(
             name: FileScores(
                 stage,
                 {pt: scores(number, pt) for pt in readings},
-                np.concatenate([kept[f"highest {number}"] for kept in files.values()]),
             )
             for number, (name, (stage, readings)) in enumerate(scorers.items())
         },

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from blindmap.audit.constructed import construct_events
+from blindmap.audit.blind_map_views import blind_map
 from blindmap.audit.gathering import AuditEvents, FileScores
 from blindmap.audit.inputs import inspect_inputs
 from blindmap.audit.part import AuditPart, counted, short_names
@@ -14,6 +14,7 @@ from blindmap.audit.versions import Version, compare_versions, level1_bits
 from blindmap.audit.versions_changes import share
 from blindmap.comparison.result import Comparison, StageScores
 from blindmap.comparison.views import RTL_CAVEAT, stage_table
+from blindmap.data.kinds import Kind
 from blindmap.data.level1 import LEVEL1_INPUT_NAMES
 from blindmap.design import Design
 from blindmap.errors import CheckFailed
@@ -53,9 +54,17 @@ def over_all_events(comparison: Comparison, events: AuditEvents, scored: FileSco
 
 
 def design_parts(
-    design: Design, comparison: Comparison, events: AuditEvents, bits: Sequence[str], threads: int
+    design: Design,
+    comparison: Comparison,
+    events: AuditEvents,
+    bits: Sequence[str],
+    reference: str | None,
+    threads: int,
 ) -> list[AuditPart]:
-    """The comparison of its stages comes first. `bits` are the recorded ones of its thresholds."""
+    """The comparison of its stages comes first. `bits` are the recorded ones of its thresholds.
+
+    `reference` is the ordinary class: empty if none stands out, and None if the events are not the user's.
+    """
     parts, scored = [_stages(design, comparison, len(events))], events.scored.get(design.name)
     parts.append(_budget(design))
     if bits:
@@ -75,10 +84,24 @@ def design_parts(
         names = LEVEL1_INPUT_NAMES if events.level1 else design.inputs.names or plain
         parts.append(inspect_inputs(design, events.rows, names))
         if design.thresholds and not comparison.failures:
-            seeds = np.vstack([events.rows, scored.highest]) if scored else events.rows
-            stages = [stage for stage in ("hls", "rtl") if stage in comparison.scores]
-            parts.append(construct_events(design, seeds, names, bool(events.level1), stages, threads))
+            parts.append(_blind_map(design, events, reference, threads))
     return parts
+
+
+def _blind_map(design: Design, events: AuditEvents, reference: str | None, threads: int) -> AuditPart:
+    is_level1, base, into = (
+        bool(events.level1) or design.inputs.kind is Kind.LEVEL1,
+        events.rows,
+        "the events",
+    )
+    if reference is None and is_level1:
+        base, into = np.zeros((1, design.inputs.size)), "empty events (no --data was given)"
+    elif reference is None:
+        into = f"{events.origin.partition(',')[0]} (no --data was given)"
+    elif reference:
+        span, called = events.spans[reference], short_names(events.sizes)[reference]
+        base, into = base[(events.held >= span.start) & (events.held < span.stop)], f"the events of {called}"
+    return blind_map(design, base, into, is_level1, threads)
 
 
 def version_changes(

@@ -16,7 +16,7 @@ from blindmap.design import Design
 from blindmap.files import write_json
 from blindmap.progress import step, track
 from blindmap.questions.scores_file import stage_columns, write_scores
-from blindmap.report import Page, write_page
+from blindmap.report import Page, Section, write_page
 from blindmap.report.wording import joined
 
 AUDIT_FORMAT = 1
@@ -44,6 +44,7 @@ def write_audit(
     """`parts` has those of each design. A failure opens the report; otherwise what changed does."""
     write_scores(out, _batches(designs, comparisons, events))
     ordered = [*filter(None, (changes, answers)), *(part for group in parts for part in group)]
+    ordered.sort(key=lambda part: not part.headline)
     failures = [f"{name}: {each}" for name, comparison in comparisons.items() for each in comparison.failures]
     findings = list(dict.fromkeys([*failures, *(text for part in ordered for text in part.findings)]))
     notes = list(dict.fromkeys(text for part in ordered for text in part.notes))
@@ -59,6 +60,9 @@ def write_audit(
         "versions": {"blindmap": metadata.version("blindmap")},
     }
     sections = [section for part in ordered for section in part.sections]
+    sections[:0] = (
+        [Section("", headlines)] if (headlines := [x.headline for x in ordered if x.headline]) else []
+    )
     title, subtitle = f"Audit of {joined(list(comparisons))}", f"{counted(len(events))}: {events.origin}."
     with step("Writing the report"):
         write_page(Page(title, subtitle, notes, findings, sections), out / "report.html")

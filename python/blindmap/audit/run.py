@@ -79,7 +79,7 @@ def _audit(options: AuditOptions) -> Audit:
     with sole_use(options.out):
         events = _events(list(designs.values()), stages, bits, questions, is_compared, options)
         require_classes(options.questions, len(events.sizes))
-        reference = _reference(events, options.reference) if is_compared else ""
+        reference = _reference(events, options.reference, is_compared)
         _require_fit(designs.values(), events, bits, bool(options.menu_names))
         with outputs.replacing():
             comparisons = {
@@ -90,7 +90,12 @@ def _audit(options: AuditOptions) -> Audit:
             }
             parts = [
                 design_parts(
-                    design, comparisons[design.name], events, bits.get(design.name, ()), options.threads
+                    design,
+                    comparisons[design.name],
+                    events,
+                    bits.get(design.name, ()),
+                    reference if options.data else None,
+                    options.threads,
                 )
                 for design in designs.values()
             ]
@@ -207,10 +212,15 @@ def _require_fit(
         require_numbers(events.rows, design.graph)
 
 
-def _reference(events: AuditEvents, wanted: str | None) -> str:
-    """The class whose rate counts. A test vector also goes by its short name."""
+def _reference(events: AuditEvents, wanted: str | None, is_needed: bool) -> str:
+    """The class whose rate counts, if one stands out. A test vector also goes by its short name."""
     names = {alias: name for name, alias in short_names(events.sizes).items()}
-    return wanted if wanted and wanted in events.sizes else names[reference_class(names, wanted)]
+    try:
+        return wanted if wanted and wanted in events.sizes else names[reference_class(names, wanted)]
+    except InputError:
+        if wanted or is_needed:
+            raise
+        return ""
 
 
 def _compare(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from blindmap.data.objects import pack
-from blindmap.data.pythia import Process, start
+from blindmap.data.pythia import INVISIBLE_Z, Process, start
 
 RADIUS = 0.4
 MIN_JET_PT, MAX_JET_ETA = 15.0, 4.0
@@ -15,10 +15,13 @@ LEPTONS = {"electron": (11, 3.0), "muon": (13, 2.1)}
 # A lepton is isolated if what lies within the cone has less than this share of its pT.
 ISOLATION_CONE, ISOLATION = 0.3, 0.45
 
+HIGGS_TO_ZZ = ("25:onMode = off", "25:onIfMatch = 23 23")
 PROCESSES = {
     "dijet": Process(("HardQCD:all = on", "PhaseSpace:pTHatMin = 50")),
     "ttbar": Process(("Top:gg2ttbar = on", "Top:qqbar2ttbar = on")),
     "wlnu": Process(("WeakSingleBoson:ffbar2W = on", "24:onMode = off", "24:onIfAny = 11 13")),
+    "hinv": Process(("HiggsSM:ff2Hff(t:WW) = on", *HIGGS_TO_ZZ, *INVISIBLE_Z)),
+    "h4l": Process(("HiggsSM:gg2H = on", *HIGGS_TO_ZZ, "23:onMode = off", "23:onIfAny = 11 13")),
 }
 
 

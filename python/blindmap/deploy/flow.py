@@ -13,6 +13,7 @@ from blindmap.data.kinds import Kind
 from blindmap.data.network_inputs import Inputs
 from blindmap.data.panel import Panel, make_panel
 from blindmap.data.sample import Sample, load_sample
+from blindmap.deploy.repair import Repair, regions_of, repair
 from blindmap.deploy.report import report_trigger
 from blindmap.deployments.folder import write_graph
 from blindmap.deployments.options import DeployOptions
@@ -25,6 +26,8 @@ from blindmap.files import atomic_path
 from blindmap.graph.influence import ignored_inputs
 from blindmap.labels import folded
 from blindmap.progress import log
+from blindmap.proof.outcome import DEFAULT_SECONDS, prove_each
+from blindmap.proof.requirements import Requirement, read_requirements
 from blindmap.questions.columns import input_columns, kinematics, named_columns, places
 from blindmap.questions.rates import Questions, require_classes
 from blindmap.settings import NO_VENDOR
@@ -38,7 +41,10 @@ TEST_VECTORS = 1000
 
 
 def deploy_trigger(recipe: Trigger | Trained, options: DeployOptions) -> Deployment:
-    design, sample, panel = _design_and_events(recipe, options)
+    required = read_requirements(options.source.parent / recipe.requirements) if recipe.requirements else []
+    design, sample, panel, repaired = _design_and_events(recipe, options, required)
+    ordinary = panel.raw_training if repaired else panel.raw_rows[panel.classes == panel.reference]
+    regions = regions_of(design, required, ordinary) if required else []
     for stage in ("emulator", *options.stages):
         design.require_stage(stage)
     framework = design.framework_stage
@@ -57,9 +63,13 @@ def deploy_trigger(recipe: Trigger | Trained, options: DeployOptions) -> Deploym
 
     stages = [stage for stage in STAGES if stage in design.stages and options.runs(stage)]
     comparison = _write_and_compare(design, panel.raw_rows, stages, options)
+    outcomes = prove_each(regions, DEFAULT_SECONDS)
+    if any(each.was_stopped for each in outcomes):
+        raise KeyboardInterrupt
     float_is = "the model given for it"
     if isinstance(recipe, Trigger):
         float_is = "the snapshot taken before quantizers were turned on"
+        float_is += ", and before repair" if repaired and repaired.rounds else ""
     elif "float" in stages and design.stage("float").has_quantizers:
         float_is = "the saved weights with quantizers turned off"
     return report_trigger(
@@ -74,10 +84,14 @@ def deploy_trigger(recipe: Trigger | Trained, options: DeployOptions) -> Deploym
         columns,
         searched,
         skipped=[stage for stage in STAGES if stage in design.stages and not options.runs(stage)],
+        outcomes=outcomes,
+        repaired=repaired,
     )
 
 
-def _design_and_events(recipe: Trigger | Trained, options: DeployOptions) -> tuple[Design, Sample, Panel]:
+def _design_and_events(
+    recipe: Trigger | Trained, options: DeployOptions, required: Sequence[Requirement]
+) -> tuple[Design, Sample, Panel, Repair | None]:
     opened = partial(
         convert,
         out=options.out,
@@ -95,15 +109,26 @@ def _design_and_events(recipe: Trigger | Trained, options: DeployOptions) -> tup
         write=False,
     )
     if isinstance(recipe, Trigger):
-        sample = load_sample(options.data)
+        sample = recipe.sample(options.data)
         panel = recipe.panel(sample, sample.reference(options.reference))
-        return opened(recipe.fit(panel, options.source)), sample, panel
+        fitted = recipe.fit(panel, options.source)
+        repaired = (
+            repair(fitted.model, partial(opened, fitted), required, panel.raw_training, recipe.seed)
+            if required
+            else None
+        )
+        return opened(fitted), sample, panel, repaired
 
     if not options.data and folded(options.reference or "") not in SHIPPED_CLASSES:
         design = opened(recipe)
         sample = _random_sample(design)
         log.warning("No --data was given, so the events are %s.", sample.origin)
-        return design, sample, make_panel(sample, sample.reference(options.reference), 0, training=False)
+        return (
+            design,
+            sample,
+            make_panel(sample, sample.reference(options.reference), 0, training=False),
+            None,
+        )
 
     @cache
     def read(inputs: Inputs) -> tuple[Sample, Panel]:
@@ -124,7 +149,7 @@ def _design_and_events(recipe: Trigger | Trained, options: DeployOptions) -> tup
         # The deployment records what it was given, so that later commands take the same.
         known = {key: value for key in ("names", "units") if (value := getattr(design.inputs, key))}
         design = restated(design, replace(panel.inputs, **known), None, None, ())
-    return design, sample, panel
+    return design, sample, panel, None
 
 
 def _columns(

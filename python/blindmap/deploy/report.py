@@ -12,6 +12,8 @@ from blindmap.comparison.faithful import Faithfulness, FaithLimits, judge_faithf
 from blindmap.comparison.result import Comparison
 from blindmap.comparison.views import IN_WORDS, NOTHING_COMPARED, RTL_CAVEAT, skipped_note, stage_table
 from blindmap.data.panel import Panel
+from blindmap.deploy import controls
+from blindmap.deploy.repair import Repair
 from blindmap.deployments.result import Deployment
 from blindmap.deployments.summary import SUMMARY_FORMAT
 from blindmap.design import Design
@@ -22,6 +24,8 @@ from blindmap.graph.influence import ignored_inputs
 from blindmap.hls.exactness import describe
 from blindmap.metrics import Analysis
 from blindmap.progress import log, step
+from blindmap.proof.outcome import PROVED, Outcome
+from blindmap.proof.views import outcome_section
 from blindmap.questions.overflows import overflow_json, overflow_table, overflow_warnings
 from blindmap.questions.rates import Questions, operating_points, threshold_table
 from blindmap.questions.scores_file import stage_columns, write_scores
@@ -47,6 +51,8 @@ def report_trigger(
     columns: Mapping[str, np.ndarray],
     searched: Sequence[str],
     skipped: Sequence[str],
+    outcomes: Sequence[Outcome],
+    repaired: Repair | None,
 ) -> Deployment:
     """`columns` describe the events. Blind spots are sought in those `searched`, by default."""
     selectors, others = stage_columns(comparison.scores, bool(design.score), 0, len(panel.raw_rows))
@@ -60,6 +66,16 @@ def report_trigger(
     points = _operating_points(design, comparison, panel, setting, analysis, questions, columns)
     failures = comparison.failures + faith.failures
     findings = (failures or [_agreement(design, comparison)]) + skipped_note(skipped)
+    unproved = [each.sentence() for each in outcomes if each.status != PROVED]
+    findings = [*unproved, *findings, *(each.sentence() for each in outcomes if each.status == PROVED)]
+    failures = failures + unproved
+    firmware, weights = comparison.whole_scores[comparison.firmware], columns.get(questions.weight or "")
+    cost = repaired and controls.repair_cost(repaired, [x.region for x in outcomes], firmware, panel, weights)
+    beside = design.score and controls.at_equal_rate(design, firmware, panel, repaired, questions, weights)
+    findings += [controls.repair_finding(cost, not unproved)] if cost else []
+    findings += controls.equal_rate_findings(beside) if beside else []
+    compared = [controls.equal_rate_table(beside)] if beside else []
+    compared += [controls.repair_table(cost)] if cost and cost["rounds"] else []
     findings += _firmware_findings(design, comparison, faith)
     budget = design.hls_budget()
     findings += budget.findings() if budget else []
@@ -69,6 +85,8 @@ def report_trigger(
     caveats = [RTL_CAVEAT] if "rtl" in comparison.stages else []
     floats = [f"The float stage is {float_is}."] if "float" in comparison.stages else []
     sections = [Section("Firmware", [*floats, *caveats, *thresholds, *shown, *_design_tables(design)])]
+    sections[:0] = [Section("Beside plain cuts", compared)] if compared else []
+    sections += [outcome_section(each, number) for number, each in enumerate(outcomes, 1)]
     sections += [budget.section()] if budget else []
     if analysis:
         # What is kept at the rate comes first, unless something failed.
@@ -111,6 +129,9 @@ def report_trigger(
         "score": design.score and str(design.score),
         "departures": [asdict(departure) for departure in design.departures],
         "stages": comparison.stages_json(),
+        "requirements": [each.to_json() for each in outcomes],
+        "repair": cost,
+        "at_equal_rate": beside and beside.to_json()["rows"],
         "hls_budget": budget and budget.to_json(),
         "overflows": overflow_json(overflows),
         "retention": analysis.to_json() if analysis else None,
@@ -120,7 +141,7 @@ def report_trigger(
     write_json(out / "summary.json", summary)
     said = [f"Data: {origin}.", *findings, *caveats]
     return Deployment(
-        summary, [*shown, *thresholds], said, "\n".join(failures) or None, comparisons=[comparison]
+        summary, [*shown, *thresholds, *compared], said, "\n".join(failures) or None, comparisons=[comparison]
     )
 
 

@@ -1,5 +1,6 @@
 """Search half of the events for regions where a selector is blind, and confirm them on the other half."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -19,6 +20,9 @@ FALSE_ALARMS = 0.01
 # A region is blind if it keeps at most this share of what is kept elsewhere.
 FAR_LESS = 0.75
 MAP_BINS, FEWEST_IN_A_CELL = 12, 5
+# The names of columns that measure how much there is in an event: its energies, and its counts of objects.
+_AMOUNTS = r"p_?t|e_?t|ht|met|mht|energy|gev|tev|number of|(n_?)?(jet|muon|lepton)s|n_?(jet|muon)"
+_ENERGY = re.compile(rf"((?<![a-zA-Z])(?i:{_AMOUNTS})|[a-z](Pt|Et|HT|MET))(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,10 @@ def search_blind_spots(
             while is_mixed and found < MOST_SPOTS and (box := binned.best_box(kept, left)):
                 cuts = binned.cuts(box)
                 inside = _inside(cuts, own)
-                tested.append((_log_p(asked, inside, unclaimed), _measured(asked, cuts, own, unseen, rng)))
+                if not _is_turn_on(cuts):
+                    tested.append(
+                        (_log_p(asked, inside, unclaimed), _measured(asked, cuts, own, unseen, rng))
+                    )
                 left, unclaimed, found = left * ~binned.inside(box), unclaimed & ~inside, found + 1
             names = {name: getattr(asked, name) for name in ("selector", "partner", "alpha", "baseline")}
             searches.append(
@@ -89,6 +96,11 @@ def _questions(analysis: Analysis, events: Events, partner: str) -> Iterator[_Qu
                 counted = weights * kept(baseline, alpha) if baseline else weights
                 scale = max(counted.sum(), 0) / (np.square(counted).sum() or 1)
                 yield _Question(selector, partner, alpha, baseline, kept(selector, alpha), counted * scale)
+
+
+def _is_turn_on(cuts: tuple[Cut, ...]) -> bool:
+    """Every trigger keeps less where there is less energy."""
+    return all(cut.low is None and _ENERGY.search(cut.column) for cut in cuts)
 
 
 def _inside(cuts: tuple[Cut, ...], columns: Mapping[str, np.ndarray]) -> np.ndarray:

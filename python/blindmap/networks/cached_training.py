@@ -77,11 +77,7 @@ def trained(
     they read are checked too, as are those of any `recipe_code` that is `recipe` or one of its items.
     """
     model = build()
-    kind = _Keras if is_from(model, "keras") else _Torch
-    if not is_from(model, "keras") and not is_from(model, "torch"):
-        raise InputError(
-            f"The recipe's network must be a Keras or torch model, not a {type(model).__name__}."
-        )
+    kind = weights_of(model)
 
     def fit() -> dict[str, np.ndarray]:
         with step(f"Training on {len(x):,} events"), quietly():
@@ -103,6 +99,15 @@ def trained(
     for stage, network in (("quantized/", model), ("float/", twin)):
         kind.load(network, {n.removeprefix(stage): saved[n] for n in saved if n.startswith(stage)})
     return model, twin
+
+
+def weights_of(model: Any) -> "type[_Keras | _Torch]":
+    """How its framework is seeded, and its weights read and set."""
+    if not is_from(model, "keras") and not is_from(model, "torch"):
+        raise InputError(
+            f"The recipe's network must be a Keras or torch model, not a {type(model).__name__}."
+        )
+    return _Keras if is_from(model, "keras") else _Torch
 
 
 class _Keras:

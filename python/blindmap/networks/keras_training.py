@@ -12,7 +12,9 @@ from blindmap.networks.training import run_training
 class KerasAdam:
     """A step on a batch of (inputs, targets). With `loss=None`, the model's output is itself the loss."""
 
-    def __init__(self, model: Any, loss: str | None = "mse", **settings: float) -> None:
+    def __init__(
+        self, model: Any, loss: str | Callable[[Any, Any], Any] | None = "mse", **settings: float
+    ) -> None:
         self._model, self.optimizer = model, keras.optimizers.Adam(**settings)
         model.compile(self.optimizer, loss or (lambda _, output: output))
 

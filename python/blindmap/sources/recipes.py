@@ -14,14 +14,16 @@ import numpy as np
 
 from blindmap import bundled
 from blindmap.data.kinds import Kind
+from blindmap.data.level1.events import LEVEL1_INPUT_NAMES
 from blindmap.data.network_inputs import Inputs, JetFeatures, network_features
 from blindmap.data.panel import SCORED, Panel, make_panel
-from blindmap.data.sample import Sample, load_sample, split
+from blindmap.data.sample import Sample, load_sample, shipped_jets, split
 from blindmap.data.scaling import Scaling
 from blindmap.errors import BlindmapError, InputError
 from blindmap.firmware.folded.engine import Engine
 from blindmap.hls.settings import HlsSettings, Target
 
+LEVEL1_SAMPLES = ("l1_dijet", "l1_signals")
 _PROBE_JETS = (np.sin(np.arange(120.0)).reshape(2, 20, 3) * [20, 0.3, 0.3] + [30, 0, 0]).astype(np.float32)
 
 
@@ -39,6 +41,8 @@ class _Firmware:
     """As `--rtl`, which overrides it. By default it is unrolled."""
     engine: Engine | None = None
     """The size of the folded engine, for folded RTL. `--rtl unrolled` overrides both."""
+    requirements: str | Path | None = None
+    """A file for `prove`, beside the recipe. A `Trigger` is trained until `deploy` can prove them."""
 
     @property
     def hls_settings(self) -> HlsSettings:
@@ -83,6 +87,20 @@ class Trigger(_Firmware):
     """Of the first weights and of the training."""
     teacher_features: JetFeatures | None = None
     """As `jet_features`, for a teacher that sees more than the network. `train` gets `teacher_rows` too."""
+    level1: bool = False
+    """Whether it reads the 57 Level-1 inputs. Without data, it then trains on shipped, simulated events."""
+
+    def sample(self, files: Sequence[Path]) -> Sample:
+        """The events of `files`, or the shipped ones."""
+        if not self.level1:
+            return load_sample(files)
+        inputs = Inputs((len(LEVEL1_INPUT_NAMES),)).as_level1()
+        sample = load_sample(files or list(map(shipped_jets, LEVEL1_SAMPLES)), inputs=inputs)
+        return replace(
+            sample,
+            kind=Kind.LEVEL1,
+            classes={name: x.astype(np.float32) for name, x in sample.classes.items()},
+        )
 
     def panel(self, sample: Sample, reference: str, scored: tuple[str, ...] = SCORED) -> Panel:
         """`sample` as this network's float32 (events, features). `scored` names the splits to score."""
@@ -161,8 +179,8 @@ def trained_recipe(model: Any, data: Iterable[str | Path] | None, reference: str
     """Any source as a `Trained`. A recipe that trains needs `data`."""
     source = find_source(str(model)) if is_recipe(model) else None
     recipe = load_recipe(source) if source else model
-    if isinstance(recipe, Trigger) and source and data is not None:
-        sample = load_sample([Path(data)] if isinstance(data, str | Path) else list(map(Path, data)))
+    if isinstance(recipe, Trigger) and source and data is not None and not recipe.requirements:
+        sample = recipe.sample([Path(data)] if isinstance(data, str | Path) else list(map(Path, data)))
         return recipe.fit(recipe.panel(sample, sample.reference(reference)), source)
     if isinstance(recipe, Trigger) or (source and not isinstance(recipe, Trained)):
         raise InputError("That recipe trains a model. Deploy it, and give the folder that it writes.")

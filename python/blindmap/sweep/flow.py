@@ -7,7 +7,6 @@ import numpy as np
 
 from blindmap import metrics
 from blindmap.data.panel import Panel
-from blindmap.data.sample import load_sample
 from blindmap.errors import CheckFailed, InputError
 from blindmap.files import Code, Outputs, require_not_input, require_ours, result_key, sole_use, write_text
 from blindmap.firmware.unrolled import UnrolledRtl
@@ -41,8 +40,13 @@ def run_sweep(options: SweepOptions) -> SweepResult:
         raise InputError(f"The sweep would replace its own recipe, {source}. Choose another --out.")
     if options.model not in shipped_names():
         options = replace(options, model=str(source.resolve()))
+    if recipe.requirements:
+        raise InputError(
+            f"{source.name} has requirements, which a sweep's networks would not meet. Sweep a copy "
+            "without them."
+        )
     target = recipe.hls_settings.target
-    sample = load_sample(options.data)
+    sample = recipe.sample(options.data)
     if len(sample.classes) < 2:
         raise InputError("The data hold one class, so there is no retention to weigh. Add a second.")
     reference = sample.reference(options.reference)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib import metadata
 
 from blindmap.files import cache_root, can_write
-from blindmap.toolchain import ghdl, nextpnr, programs
+from blindmap.toolchain import ghdl, nextpnr, programs, solver
 
 _PACKAGES = ("hls4ml", "tensorflow", "keras", "qkeras-v3", "torch", "brevitas", "qonnx", "alkaid", "cocotb")
 _BUILD_TOOLS = "install it (Debian and Ubuntu: apt install build-essential)"
@@ -30,6 +30,12 @@ def examine() -> list[Finding]:
         Finding("libpython", find_libpython.find_libpython(), True, "cocotb needs Python's shared library"),
         *(_program(name, True, _BUILD_TOOLS) for name in (programs.compiler_name(), "make")),
         *(_program(name, False, "fetched from conda-forge when first needed") for name in programs.FETCHABLE),
+        Finding(
+            "ortools",
+            solver.VERSION if solver.located() else None,
+            False,
+            "fetched from PyPI when first needed",
+        ),
         _program("ghdl", False, f"only to audit VHDL: {ghdl.REMEDY}"),
         *(_package(name, True, "install blindmap again") for name in _PACKAGES),
         _package(nextpnr.PACKAGE, False, "only to route an ECP5: install blindmap again"),

@@ -9,16 +9,18 @@ from blindmap.errors import CheckFailed
 
 def doctor(
     fetch: Annotated[
-        bool, typer.Option("--fetch", help="First fetch Verilator and Yosys, if needed.")
+        bool, typer.Option("--fetch", help="First fetch Verilator, Yosys and the solver, if needed.")
     ] = False,
     json: JsonOption = False,
 ) -> None:
     """Say which tools were found and which are missing."""
-    from blindmap.toolchain import programs
+    from blindmap.toolchain import programs, solver
     from blindmap.toolchain.doctor import examine
 
     for name in programs.FETCHABLE if fetch else ():
         programs.require(name)
+    if fetch:
+        solver.require()
     findings = examine()
     if json:
         print_json({"format": 1, "tools": [asdict(finding) for finding in findings]})

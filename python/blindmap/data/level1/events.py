@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -33,6 +33,27 @@ def input_rows(columns: Mapping[str, np.ndarray]) -> np.ndarray:
     rows = np.stack([every[name] for name in LEVEL1_INPUT_NAMES], axis=1, dtype=np.float64)
     rows[:, ::3] *= GEV_STEP
     return rows
+
+
+@cache
+def input_grid() -> np.ndarray:
+    """(3, 57): the least and the most that the hardware gives for each input, and its step."""
+    limits = {name: part.limits for name, _, _, part in column_places()} | {"met_eta": (0, 0)}
+    steps = np.resize([GEV_STEP, 1, 1], len(LEVEL1_INPUT_NAMES))
+    grid = np.vstack([np.transpose([limits[name] for name in LEVEL1_INPUT_NAMES]) * steps, steps])
+    grid.flags.writeable = False
+    return grid
+
+
+def input_sums(rows: np.ndarray) -> dict[str, np.ndarray]:
+    """HT and the leading jet's ET in GeV, as far as a network's 57 inputs show them."""
+    pt, eta = (rows[:, LEVEL1_INPUT_NAMES.index(f"jet0_{name}") :: 3] for name in ("pt", "eta"))
+    return {"HT": _ht(pt, eta), "the leading jet": pt.max(axis=1)}
+
+
+def _ht(gev: np.ndarray, hardware_eta: np.ndarray) -> np.ndarray:
+    central = abs(hardware_eta) * OBJECT_WORDS["jet"].eta_step < HT_JET_ETA
+    return gev.sum(axis=1, where=central & (gev > HT_JET_GEV))
 
 
 def require_collections(missing: Sequence[str], where: object) -> None:
@@ -154,9 +175,7 @@ class Level1Events:
         }
         ht = SUM_WORD.fields["pt"].read(self.raw["sums"][:, SUMS.index("htt")]) * GEV_STEP
         if not ht.any():
-            jet = OBJECT_WORDS["jet"]
-            central = abs(jet.fields["eta"].read(self.raw["jet"])) * jet.eta_step < HT_JET_ETA
-            ht = gev["jet"].sum(axis=1, where=central & (gev["jet"] > HT_JET_GEV))
+            ht = _ht(gev["jet"], OBJECT_WORDS["jet"].fields["eta"].read(self.raw["jet"]))
         return {
             "leading jet ET [GeV]": gev["jet"].max(axis=1),
             "HT [GeV]": ht,

@@ -1,0 +1,1 @@
+"""`blindmap prove`: a design and its requirements, to a report."""
