@@ -20,6 +20,7 @@ from scipy.stats import bootstrap
 from blindmap.metrics import retention
 
 EVENTS, ALPHA, RESAMPLES = 1_000_000, 1e-3, 1000
+SELECTOR_EVENTS = 200_000
 LARGE, LARGE_ALPHA, CHUNK = 100_000_000, 1e-5, 1_000_000
 
 
@@ -84,9 +85,24 @@ def start_up(folder: Path) -> None:
     print(f"Two selectors on 20,000 events from CSV: {min(command(path)[1] for _ in range(3)):.2f} s in all")
 
 
+def many_selectors(folder: Path) -> None:
+    rng, seconds = np.random.default_rng(3), []
+    is_top = np.arange(SELECTOR_EVENTS) % 2 == 0
+    shared = rng.normal(size=SELECTOR_EVENTS) + 3 * is_top
+    for count in (6, 60):
+        columns = {f"s{n}": shared + rng.normal(size=SELECTOR_EVENTS) for n in range(count)}
+        pq.write_table(pa.table({"class": np.where(is_top, "top", "qcd"), **columns}), folder / "many.parquet")
+        seconds.append(command(folder / "many.parquet")[1])
+    print(
+        f"{SELECTOR_EVENTS:,} events: 6 selectors take {seconds[0]:.1f} s and 60 take {seconds[1]:.1f} s, "
+        f"ratio {seconds[1] / seconds[0]:.1f}"
+    )
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         start_up(Path(folder))
+        many_selectors(Path(folder))
         if not all([memory(Path(folder)), speed()]):
             sys.exit("The results differ from the direct computation.")
 

@@ -64,6 +64,7 @@ struct Block {
     Narrow *rows, *scratch;
     float *floats;  // room for the events, if they come as doubles
     Prefetcher prefetcher;
+    const int16_t *integers;  // the events, if they come as whole numbers
     int64_t wary;  // for how many more blocks inputs are expected to need limiting
 
     // Casts `value(i)` into each of the step's elements from `first` to `end`.

@@ -1,4 +1,4 @@
-// From events of real numbers to rows of codes.
+// From events of real or whole numbers to rows of codes.
 #pragma once
 
 #include <algorithm>
@@ -137,4 +137,20 @@ bool round_singly(const Step &s, const Real *x, int64_t inputs, Block &block) {
         return row;
     });
     return all_have_codes;
+}
+
+// Whole numbers come in tiles: so many events of one input, then the same events of the next. The last is filled up.
+constexpr int TILE_EVENTS = 64;
+
+// As SCALE, but each operand's row is an input's number. The plan relies on the limits that they were checked against.
+template <class T>
+[[gnu::noinline]] void scale_integers(const Step &s, Block &block) {
+    const int64_t *slopes = static_cast<const int64_t *>(s.weights), *offsets = s.bias;
+    block.write_cheap<T, 0, DROP>(s, 0, s.size, [=, x = block.integers, a = s.a](int64_t i) LAMBDA {
+        Narrow given;
+        UNROLLED for (int k = 0; k < ROW_VECTORS; k++) given.at[k] = extended(x + a[i].row * TILE_EVENTS + k * LANES);
+        Row<T> row = load<T>(&given, {});
+        EACH_VECTOR(k) row.at[k] = row.at[k] * splat<T>(slopes[i]) + splat<T>(offsets[i]);
+        return row;
+    });
 }

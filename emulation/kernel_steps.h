@@ -6,7 +6,7 @@
 constexpr int TILE_OUTPUTS = 4;
 
 // COPY to SCALE are element-wise, and may write over their operand.
-enum Kind : int64_t { INPUT, COPY, RELU, LARGER, SMALLER, ADD, SUBTRACT, MULTIPLY, TABLE, SCALE, DOT, DENSE, PAIRS, BYTES, TRUNCATING, FOREST };
+enum Kind : int64_t { INPUT, COPY, RELU, LARGER, SMALLER, ADD, SUBTRACT, MULTIPLY, TABLE, SCALE, DOT, DENSE, PAIRS, BYTES, TRUNCATING, FOREST, INTEGERS };
 
 // The parts of a cast, in their order. Every rounding is (v + a share for negative values + nudge + a share for odd
 // results) >> bits. Clipping comes before the shift, so its limits are shifted and nudged too.

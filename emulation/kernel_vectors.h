@@ -88,6 +88,16 @@ INLINE Narrow narrowed(const Wide &wide) {
     return row;
 }
 
+INLINE Ints extended(const int16_t *x) {
+#if VECTOR_BYTES == 64
+    return Ints(_mm512_cvtepi16_epi32(_mm256_loadu_si256(reinterpret_cast<const __m256i *>(x))));
+#elif defined(X86)
+    return Ints(_mm256_cvtepi16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i *>(x))));
+#else
+    return Ints{x[0], x[1], x[2], x[3]};
+#endif
+}
+
 // Of factors that fit 32 bits.
 INLINE Ints short_product(Ints a, Ints b) { return a * b; }
 INLINE Longs short_product(Longs a, Longs b) {

@@ -161,6 +161,7 @@ void run_step(const Step &s, Block &block) {
     case ADD: return element_wise<T, true, 0>(s, block, [](V a, V b, int64_t) LAMBDA { return a + b; });
     case SUBTRACT: return element_wise<T, true, 0>(s, block, [](V a, V b, int64_t) LAMBDA { return a - b; });
     case MULTIPLY: return element_wise<T, true>(s, block, [](V a, V b, int64_t) LAMBDA { return a * b; });
+    case INTEGERS: return scale_integers<T>(s, block);
     case DOT: return dot<T>(s, block);
     case DENSE: return dense<T>(s, block);
     case FOREST: return s.run ? forest<true>(s, block) : forest<false>(s, block);
@@ -203,7 +204,7 @@ bool run(const Plan &plan, const Real *x, int64_t events, double *y) {
     const std::unique_ptr<Narrow[]> rows(new Narrow[plan.workspace_rows + plan.scratch_rows]);
     const std::unique_ptr<float[]> floats(new float[values]());
     const std::unique_ptr<Real[]> last_block(new Real[values]);
-    Block block{rows.get(), rows.get() + plan.workspace_rows, floats.get(), {}, 0};
+    Block block{rows.get(), rows.get() + plan.workspace_rows, floats.get(), {}, nullptr, 0};
     uintptr_t stride = 1;
     for (int64_t left = events; left > 0; left -= BLOCK, x += values, y += BLOCK * plan.outputs) {
         const Real *given = x;
@@ -226,11 +227,31 @@ bool run(const Plan &plan, const Real *x, int64_t events, double *y) {
     return true;
 }
 
+void run(const Plan &plan, const int16_t *x, int64_t events, double *y) {
+    const std::unique_ptr<Narrow[]> rows(new Narrow[plan.workspace_rows + plan.scratch_rows]);
+    Block block{rows.get(), rows.get() + plan.workspace_rows, nullptr, {}, nullptr, 0};
+    uintptr_t stride = 1;
+    for (int64_t first = 0; first < events; first += BLOCK) {
+        const int64_t place = first % TILE_EVENTS;
+        block.integers = x + (first - place) * plan.inputs + place;
+        const uintptr_t next = reinterpret_cast<uintptr_t>(x + (first + TILE_EVENTS) * plan.inputs);
+        block.prefetcher = {next, stride};
+        for (const Step *s = plan.step; s < plan.step + plan.steps; s++) (s->wide ? run_step<int64_t> : run_step<int32_t>)(*s, block);
+        if (!first) stride = BLOCK * plan.inputs * sizeof *x / (block.prefetcher.ahead - next + 1) + 1;
+        decode(plan, block.rows, std::min<int64_t>(events - first, BLOCK), y + first * plan.outputs);
+    }
+}
+
 }  // namespace
 
 // Scores rows of float32, or float64, into rows of float64. Returns 0 if an input has no code.
 extern "C" [[gnu::visibility("default")]] int blindmap_score(const Plan *plan, const void *x, int doubles, int64_t events, double *y) {
     return doubles ? run(*plan, static_cast<const double *>(x), events, y) : run(*plan, static_cast<const float *>(x), events, y);
+}
+
+// The same from whole numbers, in tiles.
+extern "C" [[gnu::visibility("default")]] void blindmap_score_integers(const Plan *plan, const int16_t *x, int64_t events, double *y) {
+    run(*plan, x, events, y);
 }
 
 // 0 for neither, 1 for AVX2 or AVX-512, and 2 for VNNI too.

@@ -3,17 +3,21 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
 from blindmap.emulation.events import as_rows, require_numbers
+from blindmap.emulation.integer_inputs import on_integers
 from blindmap.emulation.native import NativeProgram, has_compiler
 from blindmap.emulation.plan import NativePlan
 from blindmap.emulation.portable import PortableProgram, one_blas_thread
 from blindmap.errors import InputError
 from blindmap.graph import Graph
+from blindmap.graph.ranges import Bounds, analyse
 from blindmap.graph.simplify import simplify
+from blindmap.integer_rows import IntegerColumn, IntegerRows
 
 MAX_THREADS = 256
 MIN_SHARE = 64
@@ -33,30 +37,39 @@ class Emulator:
         """What it evaluates."""
         self._program = PortableProgram(simplify(graph))
         self._wants_native = native
+        self._on_integers = cache(self._compile_for_integers)
 
     @cached_property
     def native(self) -> NativeProgram | None:
         """The compiled kernels, if they are in use."""
-        graph, bounds = self._program.graph, self._program.bounds
+        return self._compile(self._program.graph, self._program.bounds)
+
+    def _compile_for_integers(self, grid: tuple[IntegerColumn, ...]) -> NativeProgram | None:
+        graph = on_integers(self._program.graph, grid)
+        return self._compile(graph, analyse(graph))
+
+    def _compile(self, graph: Graph, bounds: dict[str, Bounds]) -> NativeProgram | None:
         usable = self._wants_native and NativePlan.can_run(graph, bounds) and has_compiler()
         return NativeProgram(graph, bounds) if usable else None
 
     def predict(
-        self, x: np.ndarray, threads: int = 1, first_row: int = 0, out: np.ndarray | None = None
+        self, x: np.ndarray | IntegerRows, threads: int = 1, first_row: int = 0, out: np.ndarray | None = None
     ) -> np.ndarray:
         """Real-valued events -> (events, output_size) float64, in `out` if that is given and contiguous.
 
         Messages count rows from `first_row`.
         """
         require_threads(threads)
-        rows = as_rows(x, self.graph)
+        rows: Any = x
+        score = self._score_integers
+        if not (isinstance(x, IntegerRows) and x.shape[1] == self.graph.input_size and self._on_integers(x.grid)):
+            rows, score = as_rows(x, self.graph), self._score_natively if self.native else self._score_portably
         shape = len(rows), self.graph.output_size
         result = (
             out
             if out is not None and out.shape == shape and out.dtype == np.float64 and out.flags.carray
             else np.empty(shape)
         )
-        score = self._score_natively if self.native else self._score_portably
         if threads == 1 or len(rows) < 2 * MIN_SHARE:
             score(rows, result, first_row)
             return result
@@ -75,6 +88,11 @@ class Emulator:
         for block in self._program.blocks(len(rows)):
             codes[block] = np.concatenate(list(self._program.encode(rows, block).values())).T
         return codes
+
+    def _score_integers(self, rows: Any, result: np.ndarray, first_row: int) -> None:
+        program = self._on_integers(rows.grid)
+        assert program
+        program.score_integers(rows, result)
 
     def _score_natively(self, rows: np.ndarray, result: np.ndarray, first_row: int) -> None:
         assert self.native

@@ -11,6 +11,7 @@ from blindmap.emulation.plan import NativePlan
 from blindmap.files import cached_file, result_key
 from blindmap.graph import Graph
 from blindmap.graph.ranges import Bounds
+from blindmap.integer_rows import IntegerRows
 from blindmap.progress import step
 from blindmap.toolchain import programs
 
@@ -37,6 +38,11 @@ class NativeProgram:
             self._library.blindmap_score(plan, rows.ctypes.data, doubles, len(rows), result.ctypes.data)
         )
 
+    def score_integers(self, rows: IntegerRows, result: np.ndarray) -> None:
+        """The same, if its graph was made by `on_integers` for the rows' grid."""
+        tiles, plan = np.require(rows.tiles, np.int16, ["C", "A"]), ctypes.addressof(self.plan.header)
+        self._library.blindmap_score_integers(plan, tiles.ctypes.data, len(rows), result.ctypes.data)
+
 
 def has_compiler() -> bool:
     return programs.locate(programs.compiler_name()) is not None
@@ -59,4 +65,5 @@ def _library(flags: tuple[str, ...]) -> ctypes.CDLL:
     library = ctypes.CDLL(str(path))
     pointer = ctypes.c_void_p
     library.blindmap_score.argtypes = [pointer, pointer, ctypes.c_int, ctypes.c_int64, pointer]
+    library.blindmap_score_integers.argtypes = [pointer, pointer, ctypes.c_int64, pointer]
     return library

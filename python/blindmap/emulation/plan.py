@@ -8,6 +8,7 @@ import numpy as np
 from blindmap.emulation import layouts
 from blindmap.emulation.forests import MAX_DEPTH, find_forests
 from blindmap.emulation.limbs import in_limbs
+from blindmap.emulation.pruning import pruned
 from blindmap.emulation.steps import (
     NARROW_PEAK,
     OPERAND,
@@ -21,7 +22,10 @@ from blindmap.emulation.steps import (
     set_input,
 )
 from blindmap.graph import Graph, Node, ops
-from blindmap.graph.ranges import Accumulation, Bounds, cast_peak
+from blindmap.graph.ranges import Accumulation, Bounds, analyse, cast_peak
+
+# In place of an operand's width: it has no row, and is read from the events themselves.
+_IN_TILE = -1
 
 
 class NativePlan:
@@ -29,6 +33,10 @@ class NativePlan:
 
     def __init__(self, graph: Graph, bounds: dict[str, Bounds], vectors: int) -> None:
         """`vectors` is 0 for none, 1 for AVX2 or AVX-512, and 2 for VNNI too."""
+        # Trees are recognised by the pattern of their nodes.
+        if not find_forests(graph, bounds):
+            graph = pruned(graph)
+            bounds = analyse(graph)
         if vectors:
             graph, bounds = in_limbs(graph, bounds)
         self._graph, self._bounds, self._vectors, self._arrays = graph, bounds, vectors, list[np.ndarray]()
@@ -48,10 +56,15 @@ class NativePlan:
             if own.lossless and isinstance(node.op, ops.Cast | ops.Concat | ops.Gather):
                 held[node.name] = _shifted(operands[0], own.result.fraction - own.raw.fraction)
                 continue
+            if isinstance(node.op, ops.IntegerInput):
+                held[node.name] = _rows(0, node.size, _IN_TILE)
+                continue
             step = self._step(node, operands)
+            if operands and operands[0]["wide"][0] == _IN_TILE:
+                step.kind, operands = StepKind.INTEGERS, []
             step.wide_out = step.wide and own.result.magnitude > NARROW_PEAK
             size = node.size << step.wide_out
-            live = list(held.values())
+            live = [rows for rows in held.values() if rows["wide"][0] != _IN_TILE]
             if (
                 StepKind.COPY <= step.kind <= StepKind.SCALE
                 and not step.wide
@@ -188,7 +201,7 @@ class NativePlan:
 def _rows(first: int, size: int, wide: int = 0) -> np.ndarray:
     """A wide element takes two."""
     operands = np.zeros(size, OPERAND)
-    operands["row"], operands["wide"] = first + (np.arange(size) << wide), wide
+    operands["row"], operands["wide"] = first + (np.arange(size) << max(wide, 0)), wide
     return operands
 
 

@@ -23,6 +23,14 @@ class Input(Op):
 
 
 @dataclass(frozen=True, eq=False)
+class IntegerInput(Input):
+    """Whole numbers from outside, each within its own limits. Only the emulator makes these."""
+
+    least: np.ndarray
+    most: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class Constant(Op):
     """The same codes for every event, with `fraction` fraction bits: padding, or a threshold."""
 

@@ -112,6 +112,8 @@ def cast_peak(raw: Span, to: Format) -> int:
 
 def _operation(node: Node, operands: list[Span]) -> tuple[Span, int, Accumulation]:
     match node.op, operands:
+        case ops.IntegerInput(least=least, most=most), []:
+            raw = Span(least.astype(object), most.astype(object), 0)
         case ops.Input(), []:
             raw = _whole(node.format, node.size)
             return raw, 1 << node.format.width, Accumulation.EXACT

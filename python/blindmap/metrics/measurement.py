@@ -1,7 +1,7 @@
 """The statistics of one seed's events, table by table. Equal columns are measured once."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import combinations, product
 from typing import Any
 
@@ -12,7 +12,7 @@ from blindmap.metrics.binning import Bin
 from blindmap.metrics.detection import Retention, directional_gap, measure_retention
 from blindmap.metrics.estimate import Estimate
 from blindmap.metrics.events import CALIBRATION, Events
-from blindmap.metrics.paired import Drift, Overlap, Pair, measure_drift, measure_overlap, measure_second
+from blindmap.metrics.paired import Drift, Overlap, Overlaps, Pair, measure_drift, measure_second
 from blindmap.metrics.ranking import Auc, measure_auc, measure_auc_change, measure_rank_correlation
 from blindmap.metrics.rates import shortfall
 from blindmap.metrics.resampling import draw_thresholds, share_above
@@ -36,6 +36,7 @@ class Measurement:
         self._drift = cache(self._measure_drift)
         self._ranking = cache(self._measure_ranking)
         self._reference_correlation = cache(self._correlate_reference)
+        self._overlaps = lru_cache(1)(self._prepare_overlaps)
         self._overlap = cache(self._measure_overlap)
 
     def _source(self, selector: str) -> str:
@@ -76,7 +77,12 @@ class Measurement:
         return measure_drift(self._references(a, b), self._partners(a, b, partner), alpha, self.seed)
 
     def _measure_overlap(self, a: str, b: str, partner: str, alpha: float) -> Overlap:
-        return measure_overlap(self._references(a, b), self._partners(a, b, partner), alpha, self.seed)
+        return self._overlaps(partner, alpha).of(*map(self.plan.distinct.index, (a, b)))
+
+    def _prepare_overlaps(self, partner: str, alpha: float) -> Overlaps:
+        references = [self.events.calibration(each, self.plan.reference) for each in self.plan.distinct]
+        partners = [self.events.evaluation(each, partner) for each in self.plan.distinct]
+        return Overlaps(references, partners, alpha, self.seed)
 
     def _correlate_reference(self, a: str, b: str) -> Estimate:
         return measure_rank_correlation(self._references(a, b), self.seed)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from blindmap.errors import InputError
 from blindmap.metrics.estimate import SIGNED, Estimate
 from blindmap.metrics.rates import threshold
-from blindmap.metrics.resampling import JEFFREYS, SharedReference, candidates, draw_weights, joint_misses
+from blindmap.metrics.resampling import JEFFREYS, SharedReference, Trials, candidates, draw_weights, joint_misses, joint_thresholds
 from blindmap.metrics.sample import COUNT, SQUARES, WEIGHT, ScoreSample
 
 Pair = tuple[ScoreSample, ScoreSample]
@@ -120,7 +120,7 @@ def overlap(
 ) -> Overlap:
     """Whether two selectors, each calibrated to `alpha`, miss the same partner events."""
     references = checked_pair(reference, reference_weights, "reference")
-    return measure_overlap(references, checked_pair(partner, partner_weights, "partner"), alpha, seed)
+    return Overlaps(references, checked_pair(partner, partner_weights, "partner"), alpha, seed).of(0, 1)
 
 
 def second_selector(
@@ -137,13 +137,11 @@ def second_selector(
     return measure_second(references, checked_pair(partner, partner_weights, "partner"), alpha, seed)
 
 
-def _outcomes(partner: Pair, thresholds_a: np.ndarray, thresholds_b: np.ndarray) -> np.ndarray:
+def _outcomes(a: Trials, b: Trials) -> np.ndarray:
     """Tallies of the events kept by both, the first only, the second only and neither: (3, 4, trials)."""
-    a, b = partner
-    total, kept_a, kept_b = a.total[:, None], a.above(thresholds_a), b.above(thresholds_b)
-    neither = joint_misses(a, b, thresholds_a, thresholds_b)
-    only_a, only_b = total - kept_b - neither, total - kept_a - neither
-    return np.stack([kept_a - only_a, only_a, only_b, neither], axis=1)
+    total, neither = a.sample.total[:, None], joint_misses(a, b)
+    only_a, only_b = total - b.kept - neither, total - a.kept - neither
+    return np.stack([a.kept - only_a, only_a, only_b, neither], axis=1)
 
 
 def _shares(
@@ -168,10 +166,9 @@ def _contrast(trials: np.ndarray, tied: bool) -> Estimate:
     return Estimate.from_draws(trials[0], trials[1:] + shift, SIGNED)
 
 
-def _tied(reference: Pair, *thresholds: np.ndarray) -> bool:
-    """Whether either selector's threshold usually falls on a score that several events share."""
-    at = (each.at_or_above(cuts) - each.above(cuts) for each, cuts in zip(reference, thresholds, strict=True))
-    return any(tally[COUNT].mean() > 1.5 for tally in at)
+def _is_tied(reference: ScoreSample, thresholds: np.ndarray) -> bool:
+    """Whether the threshold usually falls on a score that several events share."""
+    return bool((reference.at_or_above(thresholds) - reference.above(thresholds))[COUNT].mean() > 1.5)
 
 
 def measure_drift(reference: Pair, partner: Pair, alpha: float, seed: int) -> Drift:
@@ -188,9 +185,10 @@ def measure_drift(reference: Pair, partner: Pair, alpha: float, seed: int) -> Dr
     disagreeing = 0.0 if identical else JEFFREYS
     prior = np.array([[JEFFREYS], [disagreeing], [disagreeing], [JEFFREYS]])
 
-    recalibrated = _outcomes(partner, thresholds_a, thresholds_b)
+    first = Trials(partner[0], thresholds_a)
+    recalibrated = _outcomes(first, Trials(partner[1], thresholds_b))
     both, lost, gained, neither = _shares(recalibrated, partner, rng, prior)
-    fixed = _outcomes(partner, thresholds_a, thresholds_a)
+    fixed = _outcomes(first, Trials(partner[1], thresholds_a))
     _, fixed_lost, fixed_gained, _ = _shares(fixed, partner, rng, prior)
 
     kept_a, kept_b = shared.kept(0, thresholds_a), shared.kept(1, thresholds_b)
@@ -199,7 +197,7 @@ def measure_drift(reference: Pair, partner: Pair, alpha: float, seed: int) -> Dr
     unseen[:, 0] = 0
     survived, dropped = unseen + np.array([shared.weight_of(kept_a & each) for each in (kept_b, ~kept_b)])
     rate = shared.weight_of(shared.kept(2, thresholds_a)) + unseen[1]
-    tied = _tied(reference, thresholds_a, thresholds_b)
+    tied = _is_tied(a, thresholds_a) or _is_tied(b, thresholds_b)
     return Drift(
         alpha=alpha,
         drift=_contrast(lost - gained, tied),
@@ -215,16 +213,28 @@ def measure_drift(reference: Pair, partner: Pair, alpha: float, seed: int) -> Dr
     )
 
 
-def measure_overlap(reference: Pair, partner: Pair, alpha: float, seed: int) -> Overlap:
-    rng = np.random.default_rng(seed)
-    observed = [threshold(each, alpha) for each in reference]
-    shared = SharedReference([(s, candidates(s, at)) for s, at in zip(reference, observed, strict=True)], rng)
-    thresholds_a, thresholds_b = (shared.thresholds(cut, alpha, at) for cut, at in enumerate(observed))
-    both, only_a, only_b, neither = _shares(_outcomes(partner, thresholds_a, thresholds_b), partner, rng)
+class Overlaps:
+    """The overlap of any two of many selectors. What concerns one selector alone is done once."""
+
+    def __init__(
+        self, references: Sequence[ScoreSample], partners: Sequence[ScoreSample], alpha: float, seed: int
+    ) -> None:
+        self._alpha, self._rng = alpha, np.random.default_rng(seed)
+        thresholds = joint_thresholds(references, alpha, self._rng)
+        self._trials = list(map(Trials, partners, thresholds))
+        self._tied = list(map(_is_tied, references, thresholds))
+
+    def of(self, a: int, b: int) -> Overlap:
+        pair = self._trials[a], self._trials[b]
+        shares = _shares(_outcomes(*pair), (pair[0].sample, pair[1].sample), self._rng)
+        return _overlap(shares, self._alpha, self._tied[a] or self._tied[b])
+
+
+def _overlap(shares: np.ndarray, alpha: float, tied: bool) -> Overlap:
+    both, only_a, only_b, neither = shares
     q_a, q_b = neither + only_b, neither + only_a
     # Equal to q_ab - q_a q_b, without its cancellation when nearly everything is missed.
     excess = both * neither - only_a * only_b
-    tied = _tied(reference, thresholds_a, thresholds_b)
     return Overlap(
         alpha=alpha,
         q_a=Estimate.of(q_a),
@@ -250,8 +260,9 @@ def measure_second(reference: Pair, partner: Pair, alpha: float, seed: int) -> S
     thresholds_b = shared.thresholds(2, alpha, observed_b, beside=kept_a)
 
     # Events that the first keeps alone but the pair misses move from "first only" to "lost".
-    both, only_a, gained, neither = _outcomes(partner, alone, thresholds_b).swapaxes(0, 1)
-    lost = joint_misses(*partner, thresholds_a, thresholds_b) - neither
+    second = Trials(partner[1], thresholds_b)
+    both, only_a, gained, neither = _outcomes(Trials(partner[0], alone), second).swapaxes(0, 1)
+    lost = joint_misses(Trials(partner[0], thresholds_a), second) - neither
     kept, lost, gained, _ = _shares(np.stack([both + only_a - lost, lost, gained, neither], 1), partner, rng)
     return SecondSelector(
         alpha=alpha,

@@ -7,6 +7,7 @@ The last axis of every array here runs over *trials*: the observed sample, then 
 """
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -131,13 +132,57 @@ def draw_thresholds(reference: ScoreSample, alpha: float, rng: np.random.Generat
     return np.append(observed, reference.ascending[reference.size - 1 - above])
 
 
-def joint_misses(
-    a: ScoreSample, b: ScoreSample, thresholds_a: np.ndarray, thresholds_b: np.ndarray
-) -> np.ndarray:
-    """The tally of events that both selectors miss in each trial, from one two-way histogram."""
-    cuts_a, trial_a = np.unique(thresholds_a, return_inverse=True)
-    cuts_b, trial_b = np.unique(thresholds_b, return_inverse=True)
-    rows, columns = len(cuts_a) + 1, len(cuts_b) + 1
-    cells = np.searchsorted(cuts_a, a.values) * columns + np.searchsorted(cuts_b, b.values)
-    table = a.tally(cells, rows * columns).reshape(3, rows, columns)
-    return table.cumsum(axis=1).cumsum(axis=2)[:, trial_a, trial_b]
+def joint_thresholds(
+    references: Sequence[ScoreSample], alpha: float, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Each selector's threshold in each trial, at a cost that grows with the selectors and not their pairs.
+
+    Each is drawn alone. Its draws are then put in the order of normal ones that are correlated as the
+    selectors' kept weights are, which is how thresholds on shared events move together.
+    """
+    drawn = [draw_thresholds(each, alpha, rng) for each in references]
+    events, cuts = references[0], list(zip(references, drawn, strict=True))
+    tail = np.flatnonzero(reduce(np.logical_or, (each.values > at[0] for each, at in cuts)))
+    shares = np.array([each.above(at[0])[WEIGHT] / each.total[WEIGHT] for each, at in cuts])
+    squares = np.ones(len(tail)) if events.weights is None else events.weights[tail] ** 2
+    excess = np.array([each.values[tail] > at[0] for each, at in cuts]) - shares[:, None]
+    covariance = (excess * squares) @ excess.T + np.outer(shares, shares) * (events.total[SQUARES] - squares.sum())
+    # A selector that keeps nothing above its threshold moves on its own.
+    covariance += np.diag(np.diag(covariance) <= 0)
+    normal = rng.multivariate_normal(0 * shares, covariance, DRAWS, check_valid="ignore", method="eigh")
+    ranks = normal.argsort(axis=0).argsort(axis=0).T
+    return [np.append(at[0], np.sort(at[1:])[order]) for at, order in zip(drawn, ranks, strict=True)]
+
+
+class Trials:
+    """A sample against each trial's threshold. Most of its events are missed in every trial, or in none."""
+
+    def __init__(self, sample: ScoreSample, thresholds: np.ndarray) -> None:
+        self.sample, self.kept = sample, sample.above(thresholds)
+        self.cuts, self.cut_of_trial = np.unique(thresholds, return_inverse=True)
+        self.always_missed = sample.values <= self.cuts[0]
+        self.is_between = ~self.always_missed & (sample.values <= self.cuts[-1])
+        self.between = np.flatnonzero(self.is_between)
+        self.first_missing = np.searchsorted(self.cuts, sample.values[self.between])
+        """For each event `between`, the first cut that misses it."""
+
+    def missed_of(self, chosen: np.ndarray) -> np.ndarray:
+        """In each trial, the tally of those missed, among the `chosen` of the events `between`."""
+        tallies = self.sample.tally(self.first_missing[chosen], len(self.cuts), self.between[chosen])
+        return tallies.cumsum(axis=1)[:, self.cut_of_trial]
+
+
+def joint_misses(a: Trials, b: Trials) -> np.ndarray:
+    """The tally of events that both selectors miss in each trial."""
+    missed = a.sample.tally_of(a.always_missed & b.always_missed)[:, None]
+    missed = missed + a.missed_of(b.always_missed[a.between]) + b.missed_of(a.always_missed[b.between])
+    in_a, in_b = b.is_between[a.between], a.is_between[b.between]
+    # What both can decide either way goes in a two-way histogram.
+    (rows, row), (columns, column) = (
+        np.unique(each.first_missing[chosen], return_inverse=True) for each, chosen in ((a, in_a), (b, in_b))
+    )
+    height, width = len(rows) + 1, len(columns) + 1
+    table = a.sample.tally((row + 1) * width + column + 1, height * width, a.between[in_a])
+    table = table[: 1 if a.sample.weights is None else 3].reshape(-1, height, width).cumsum(1).cumsum(2)
+    reach = (np.searchsorted(x, np.arange(len(each.cuts)), "right") for x, each in ((rows, a), (columns, b)))
+    return missed + table[:, next(reach)[a.cut_of_trial], next(reach)[b.cut_of_trial]]

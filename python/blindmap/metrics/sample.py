@@ -131,6 +131,13 @@ class ScoreSample:
         weights = self.weights[rows]
         return np.array([np.bincount(cells, term, count) for term in (weights != 0, weights, weights**2)])
 
+    def tally_of(self, rows: np.ndarray) -> np.ndarray:
+        """The tally of the events that this mask marks."""
+        if self.weights is None:
+            return np.full(3, float(np.count_nonzero(rows)))
+        weights = self.weights * rows
+        return np.array([np.count_nonzero(weights != 0), weights.sum(), weights @ weights])
+
     def budget(self, alpha: float) -> float:
         """The most weight that may lie above the threshold."""
         if self.weights is None:

@@ -14,6 +14,7 @@ from blindmap.emulation.emulator import require_threads
 from blindmap.emulation.events import as_batch
 from blindmap.graph import Graph
 from blindmap.hls.precision import FEWEST_COUNTED
+from blindmap.integer_rows import IntegerRows
 from blindmap.progress import track
 from blindmap.runner.score import ScoreRule
 from blindmap.stages.stage import EmulatorStage, Stage
@@ -70,6 +71,8 @@ class Runner:
     def outputs(self, stage: Stage, x: Any, threads: int = 1, first_row: int = 0) -> np.ndarray:
         """(events, outputs) of float64. Messages count rows from `first_row`."""
         require_threads(threads)
+        if isinstance(x, IntegerRows) and isinstance(stage, EmulatorStage) and not self.scaling:
+            return stage.emulator.predict(x, threads, first_row)
         events = self.as_events(x)
         outputs = np.empty((len(events), self.graph.output_size))
         # Where nothing is copied, chunks are only for showing progress.
