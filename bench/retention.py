@@ -91,7 +91,9 @@ def many_selectors(folder: Path) -> None:
     shared = rng.normal(size=SELECTOR_EVENTS) + 3 * is_top
     for count in (6, 60):
         columns = {f"s{n}": shared + rng.normal(size=SELECTOR_EVENTS) for n in range(count)}
-        pq.write_table(pa.table({"class": np.where(is_top, "top", "qcd"), **columns}), folder / "many.parquet")
+        pq.write_table(
+            pa.table({"class": np.where(is_top, "top", "qcd"), **columns}), folder / "many.parquet"
+        )
         seconds.append(command(folder / "many.parquet")[1])
     print(
         f"{SELECTOR_EVENTS:,} events: 6 selectors take {seconds[0]:.1f} s and 60 take {seconds[1]:.1f} s, "

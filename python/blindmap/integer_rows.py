@@ -24,7 +24,7 @@ class IntegerRows:
     """Stands for an (events, inputs) array of real numbers, which `numpy.asarray` gives."""
 
     tiles: np.ndarray
-    """(tiles, inputs, TILE_EVENTS) of int16, so that the kernels read memory in order and transpose nothing."""
+    """(tiles, inputs, TILE_EVENTS) of int16, so that the kernels transpose nothing."""
     events: int
     grid: tuple[IntegerColumn, ...]
     """Every value lies within it, and the emulator relies on that. `of` checks it."""
@@ -35,7 +35,9 @@ class IntegerRows:
         whole, rest = divmod(events, TILE_EVENTS)
         tiles = _aligned((whole + bool(rest), len(grid), TILE_EVENTS))
         for tiled, column, (least, most, _) in zip(tiles.swapaxes(0, 1), columns, grid, strict=True):
-            if events and not max(least, -(1 << 15)) <= column.min() <= column.max() <= min(most, (1 << 15) - 1):
+            if events and not max(least, -(1 << 15)) <= column.min() <= column.max() <= min(
+                most, (1 << 15) - 1
+            ):
                 raise ValueError(f"An input lies outside its limits, {least} to {most}.")
             tiled[:whole] = column[: events - rest].reshape(whole, TILE_EVENTS)
             tiled[whole:] = np.resize(column[events - rest :], TILE_EVENTS)

@@ -5,8 +5,7 @@ import pytest
 
 from blindmap import InputError
 from blindmap.audit import versions
-from blindmap.audit.versions import Version, compare_versions, level1_columns
-from blindmap.data.level1 import random_level1
+from blindmap.audit.versions import Version, compare_versions
 from blindmap.metrics import binomial_interval, drift
 from blindmap.report import Page, write_page
 
@@ -32,17 +31,11 @@ def counts(row):
 
 
 def test_lost_and_gained_at_own_thresholds_and_at_equal_rate(tmp_path):
-    bits = {
-        "L1_AXO_Loose": OLD >= 90,
-        "L1_AXO_Tight": OLD >= 95,
-        "L1_ZeroBias": EVENT % 2 == 0,
-        "bit_9": EVENT >= 0,
-        "L1_Busy": EVENT < 120,
-        "L1_Rare": (EVENT >= 100) & (EVENT < 104),
-    }
     kinematics = {"HT [GeV]": EVENT * 2.0, "number of jets": EVENT % 9, "flat": EVENT * 0}
     pair = [Version("<old>", OLD, [90, 99]), Version("$new$", NEW, [160])]
-    part = compare_versions(pair, CLASSES, "qcd", kinematics, bits, ["L1_AXO_Loose"], test_vectors=True)
+    part, _ = compare_versions(
+        pair, CLASSES, "qcd", kinematics, {"top": EVENT[100:] < 120}, test_vectors=True
+    )
     rows = rows_of(part)
     own, equal = rows["own_thresholds", 1, "top"], rows["equal_rate", 1, "top"]
     assert counts(rows["own_thresholds", 1, "qcd"]) == [10, 0, 10] and counts(own) == [50, 30, 5]
@@ -54,12 +47,8 @@ def test_lost_and_gained_at_own_thresholds_and_at_equal_rate(tmp_path):
     )
     loss = drift((OLD[:100], NEW[:100]), (OLD[100:], NEW[100:]), 0.105)
     assert (loss.lost, loss.gained) == (30, 5) and equal["net"]["ci"] == [-end for end in loss.drift.ci[::-1]]
-    assert own["no_other_trigger"] == {
-        "any": {"both": 50, "lost": 10, "gained": 5},
-        "rare": {"both": 50, "lost": 26, "gained": 5},
-    }
-    others = part.summary["comparisons"][0]["other_triggers"]
-    assert (others["same_trigger"], others["always_on"]) == (["L1_AXO_Tight"], ["L1_ZeroBias", "bit_9"])
+    assert own["no_other_trigger"] == {"any": {"both": 50, "lost": 10, "gained": 5}}
+    assert rows["own_thresholds", 1, "qcd"]["no_other_trigger"] is None
     bins = own["kinematics"]["HT [GeV]"]
     assert list(own["kinematics"]) == ["HT [GeV]", "number of jets"] and sum(b["events"] for b in bins) == 100
     assert [each["lost"] for each in bins] == [14, 14, 2, 0, 0, 0]
@@ -67,18 +56,18 @@ def test_lost_and_gained_at_own_thresholds_and_at_equal_rate(tmp_path):
     for words in (
         "loses 30 and gains 5, a net -25.0 points",
         "the 30 lost events have a lower HT (median 229 against 309 GeV) than those that both keep",
-        "10 of the 30 lost and 5 of the 5 gained fire no other trigger",
+        "10 of the 30 lost and 5 of the 5 gained are kept by no seed of the menu",
         "leaves out 99 of <old>",
         "no share here is a trigger rate",
     ):
         assert words in said
     write_page(Page("versions", sections=part.sections), tmp_path / "page.html", save_figures=False)
     page = (tmp_path / "page.html").read_text()
-    assert page.count("<img") == 8 and "<old>" not in page and "same trigger by name: L1_AXO_Tight" in page
+    assert page.count("<img") == 8 and "<old>" not in page
 
 
 def test_one_class_with_no_thresholds_bits_or_kinematics():
-    part = compare_versions([Version("a", OLD[:100]), Version("b", OLD[99::-1])], ["qcd"] * 100, "qcd")
+    part, _ = compare_versions([Version("a", OLD[:100]), Version("b", OLD[99::-1])], ["qcd"] * 100, "qcd")
     (row,) = rows_of(part).values()
     assert counts(row) == [0, 10, 10] and row["net"] is None and row["no_other_trigger"] is None
     assert [section.title for section in part.sections] == ["What changed from a to b"]
@@ -87,7 +76,7 @@ def test_one_class_with_no_thresholds_bits_or_kinematics():
 
 def test_ties_few_events_and_equal_versions_are_said(undrawn):
     def said(old, new, classes=CLASSES, **more):
-        part = compare_versions([old, new], classes, "qcd", **more)
+        part, _ = compare_versions([old, new], classes, "qcd", **more)
         rows_of(part)
         return " ".join([*part.findings, *part.notes])
 
@@ -99,19 +88,6 @@ def test_ties_few_events_and_equal_versions_are_said(undrawn):
     assert "too few to set any" in said(Version("a", OLD[:3]), Version("b", NEW[:3]), ["qcd"] * 3)
     one_more = Version("b", np.where(EVENT == 199, 99, OLD), [90])
     assert "which these events cannot tell from none" in said(old, one_more)
-    assert "its own may count as other triggers" in said(old, one_more, bits={"bit_3": OLD > 90})
-
-
-def test_a_bit_is_the_same_trigger_by_a_versions_name_and_classes_may_lack_bits(undrawn):
-    bits = {"L1_AXO_Loose": EVENT == 99, "L1_CICADA_Loose": EVENT == 98}
-    part = compare_versions([Version("AXOL1TL_v4", OLD), Version("v5", NEW)], CLASSES, "qcd", bits=bits)
-    assert part.summary["comparisons"][0]["other_triggers"]["counted"] == ["L1_CICADA_Loose"]
-    assert rows_of(part)["equal_rate", 1, "top"]["no_other_trigger"] is None
-
-
-def test_level1_columns_join_the_classes():
-    kinematics, bits = level1_columns({"a": random_level1(3), "b": random_level1(4)})
-    assert np.array_equal(kinematics["MET [GeV]"][3:], random_level1(4).rows()[:, 0]) and bits == {}
 
 
 @pytest.mark.parametrize(

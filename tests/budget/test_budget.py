@@ -153,3 +153,20 @@ def test_an_audit_names_the_layer_and_synth_does_not_start(tmp_path, monkeypatch
     assert "'wide'" in capsys.readouterr().err and not (tmp_path / "started").exists()
     assert cli.run(["synth", "deployed", "--only", "hls", "--force"]) == 1
     assert "without writing" in capsys.readouterr().err and (tmp_path / "started").exists()
+
+
+def test_advice_respects_the_width_of_a_row_of_weights(tmp_path):
+    options = {"Precision": {"weight": "ap_fixed<18,6>"}}
+    (excess,) = (
+        x for x in count_budget(wide(tmp_path / "before", **options), VU9P).excesses if x.of == "tool"
+    )
+    after = wide(tmp_path / "after", Strategy="Resource", ReuseFactor=advised_reuse(excess), **options)
+    assert advised_reuse(excess) == 4 and count_budget(after, VU9P).fits
+
+
+def test_weights_that_come_by_a_port_are_no_input(tmp_path):
+    layers, model = [port(128), dense("wide", weights(128, 64))], {"Strategy": "Resource", "ReuseFactor": 128}
+    write_project(tmp_path, layers, model=model | {"BramFactor": 1000}, backend="Vivado")
+    budget = count_budget(tmp_path, VU9P)
+    assert "w2[8192]" in (tmp_path / "firmware/myproject.h").read_text()
+    assert budget.fits and budget.to_json()["widest_port"] == 128 * 16

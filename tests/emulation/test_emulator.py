@@ -11,7 +11,7 @@ from blindmap.emulation.portable import PortableProgram
 from blindmap.emulation.steps import NARROW_PEAK
 from blindmap.graph import Format, Graph, Node, Rounding, ops
 from blindmap.graph.ranges import analyse
-from blindmap.questions.overflows import overflow_warnings
+from blindmap.questions.overflows import Overflows
 from support import rationals
 from support.graphs import edge_events, random_graph
 
@@ -150,7 +150,7 @@ def test_an_unknown_operation_is_refused_by_layer_name():
         Emulator(one_layer(Format(True, 3, 0), Erf(), 1, Format(True, 3, 0)))
 
 
-def test_saturations_and_wraps_are_counted_by_layer_with_the_fix():
+def test_saturations_and_wraps_are_counted_by_layer():
     graph = one_layer(
         Format(True, 3, 0, "RND", "SAT"),
         summing([4, 4], Format(True, 5, 0)),
@@ -161,12 +161,12 @@ def test_saturations_and_wraps_are_counted_by_layer_with_the_fix():
     assert [(c.layer, c.where, c.values, c.saturations, c.wraps) for c in counts] == [
         ("x", "result", 8, 1, 0),
         ("y", "accumulator", 4, 0, 1),
-        ("y", "result", 4, 3, 0),
+        # Two more sums are negative, and saturating at zero is a ReLU.
+        ("y", "result", 4, 1, 0),
     ]
-    given, accumulator, result = overflow_warnings(counts)
-    assert "'x' saturates 1 of 8" in given and "2 more integer bits" in given
-    assert "'y' wraps 1 of 4" in accumulator and "1 more integer bit," in accumulator
-    assert "a sign and 1 more integer bit" in result
+    assert [c.extra_integer_bits for c in counts] == [2, 1, 1]
+    given, accumulator, result = Overflows(graph, counts).warnings()
+    assert "'x' saturates 1 of 8" in given and "'y' wraps 1 of 4" in accumulator and "Give" not in result
 
 
 def test_a_relu_that_clips_at_zero_is_no_saturation():

@@ -9,13 +9,17 @@ import pytest
 from numpy._core._multiarray_umath import __cpu_features__
 
 from blindmap.emulation import Emulator
+from blindmap.emulation.integer_inputs import on_integers
 from blindmap.emulation.native import FLAGS, NativeProgram
+from blindmap.emulation.plan import NativePlan
+from blindmap.emulation.pruning import pruned
 from blindmap.emulation.steps import StepKind
 from blindmap.graph import Format, Graph, Node, Overflow, Rounding, ops
 from blindmap.graph.format import SIGN_TEST
 from blindmap.graph.ranges import analyse
 from blindmap.graph.read.layer import NodeMaker
 from blindmap.graph.simplify import simplify
+from blindmap.integer_rows import IntegerColumn, IntegerRows
 from support import rationals
 from support.graphs import edge_events, random_graph
 
@@ -199,3 +203,58 @@ def test_cuts_are_run_as_a_tree_only_where_they_form_one(flags, paths, is_tree):
     result, kinds = scored(graph, events, flags)
     assert np.array_equal(result, rationals.predict(graph, events)) and len(np.unique(result)) > 3
     assert (StepKind.FOREST in kinds) == is_tree
+
+
+def level1_like(seed):
+    """Offsets, shifts and a clip on some columns, as a trigger's wrapper has them, before a sparse layer."""
+    rng, nodes = np.random.default_rng(seed), [Node("x", ops.Input(), (), (9,), Format(True, 12, 5))]
+    make, port = NodeMaker("wrapper", nodes), nodes[0]
+    rounding, overflow = rng.choice(list(Rounding)), rng.choice(list(Overflow))
+    offsets = ops.Dense(np.ones((6, 1, 1)), 0, rng.integers(-900, 900, (6, 1, 1)), int(rng.integers(3)))
+    moved = make.part(offsets, (make.gathered(port, rng.integers(9, size=6)),), 6, port.format)
+    shifted = make.scaled(moved, 1 << rng.integers(8, size=6), 7, Format(True, 12, int(rng.integers(2, 8))))
+    every = make.joined(make.joined(shifted, port), moved)
+    clipped = make.cast(
+        make.gathered(every, rng.integers(21, size=7)), Format(True, 5, 3, rounding, overflow)
+    )
+    wide = make.joined(clipped, shifted)
+    weights = rng.integers(-9, 9, (1, 13, 5)) * (rng.random((1, 13, 1)) < 0.6)
+    last = make.part(ops.Dense(weights, 2, np.ones((1, 1, 5)), 0), (wide,), 5, Format(True, 20, 4))
+    output = make.gathered(last, np.array([4, 0, 1]))
+    return Graph(tuple(nodes), (output.name,))
+
+
+@pytest.mark.parametrize("make_graph", [level1_like, random_graph])
+def test_whole_numbers_score_as_the_reals_that_they_stand_for(flags, make_graph):
+    for seed in range(ROUNDS):
+        graph, rng = make_graph(seed), np.random.default_rng(seed)
+        reach, fractions = 1 << rng.integers(1, 15, graph.input_size), rng.integers(3, size=graph.input_size)
+        grid = tuple(
+            IntegerColumn(int(-r * (f != 1)), int(r), int(f)) for r, f in zip(reach, fractions, strict=True)
+        )
+        columns = [np.append(rng.integers(a, b, 131, endpoint=True), [a, b]) for a, b, _ in grid]
+        rows, reals = IntegerRows.of(columns, 133, grid), np.transpose(columns) / 2.0**fractions
+        expected = Emulator(graph, native=False).predict(reals)
+        changed, result = on_integers(simplify(graph), grid), np.empty_like(expected)
+        if NativePlan.can_run(changed, bounds := analyse(changed)):
+            NativeProgram(changed, bounds, flags).score_integers(rows, result)
+            assert np.array_equal(result, expected), seed
+        if flags == FLAGS:
+            assert np.array_equal(Emulator(graph).predict(rows, threads=2), expected)
+            assert np.array_equal(rows, reals) and np.array_equal(rows[3:70:2], reals[3:70:2])
+
+
+def test_whole_numbers_outside_their_limits_are_refused():
+    with pytest.raises(ValueError, match="outside its limits"):
+        IntegerRows.of([np.array([0, 8])], 2, (IntegerColumn(0, 7, 0),))
+
+
+def test_rows_of_zeros_are_not_multiplied():
+    graph = simplify(level1_like(0))
+    (dense,) = (x.op for x in graph.nodes if isinstance(x.op, ops.Dense) and x.op.weights.shape[1] > 1)
+    used = dense.weights[0][:, [0, 1, 4]].any(axis=1).sum()
+    assert max(x.op.weights.shape[1:] for x in pruned(graph).nodes if isinstance(x.op, ops.Dense)) == (
+        used,
+        3,
+    )
+    assert used < 13

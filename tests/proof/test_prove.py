@@ -167,3 +167,23 @@ def test_ranges_and_events_are_in_the_users_units_before_the_scaling(tmp_path):
     event = proved(design, tmp_path, least + 1, "x0 = [90, 130]", "empty")["counterexample"]
     assert 90 <= event["inputs"][0] <= 130 and event["inputs"][1:] == (0, 0, 0)
     assert design.codes(design.scores([event["inputs"]], "quantized"))[0] == event["code"] == least
+
+
+def test_an_end_that_float32_rounds_out_of_a_wrapping_type_is_not_in_the_range(tmp_path):
+    folder = write_project(tmp_path / "hls", [port(1), dense("same", [[1.0]])])
+    design = blindmap.convert(folder, scaling=Scaling([250.77], [1.37]))
+
+    def proved(low):
+        (tmp_path / "r.toml").write_text(
+            f"[[requirement]]\nthreshold = 1\nfires = false\ninputs.x0 = [{low}, 250.77]"
+        )
+        return blindmap.prove_requirements(design, tmp_path / "r.toml", tmp_path / "out").summary[
+            "requirements"
+        ][0]
+
+    found, wrapping = proved("-inf"), 206.92999267578125
+    least = found["inputs"]["x0"][0]
+    assert found["status"] == proved(f"{least:.10g}")["status"] == "proved"
+    assert design.codes(design.scores([[wrapping], [least]])).tolist() == [32767, -32768]
+    with pytest.raises(blindmap.InputError, match="goes outside"):
+        proved(wrapping)

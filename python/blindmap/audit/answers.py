@@ -1,10 +1,12 @@
 """An audit's answers about rates, maps, blind spots and the menu, from each design's scores."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from blindmap.audit.gathering import AuditEvents
+from blindmap.audit.menu import MENU_COLUMN
 from blindmap.audit.part import AuditPart
 from blindmap.design import Design
 from blindmap.questions.rates import Questions, operating_points, threshold_table
@@ -20,10 +22,15 @@ def answer(
     scores: Mapping[str, np.ndarray],
     events: AuditEvents,
     reference: str,
+    menu: Mapping[str, np.ndarray],
 ) -> AuditPart:
     """Thresholds are set on all of the reference's events, since an audit trains nothing."""
     scores = {name: each.astype(float, copy=False) for name, each in scores.items()}
-    analysis = questions.analyse(events.labels, scores, reference, events.columns, events.searched)
+    columns = dict(events.columns)
+    if events.seeds:
+        questions = replace(questions, menu=(MENU_COLUMN,) * (len(menu) == len(events.sizes)))
+        columns |= {name: np.concatenate([menu[each] for each in events.sizes]) for name in questions.menu}
+    analysis = questions.analyse(events.labels, scores, reference, columns, events.searched)
     setting, points = events.spans[reference], {}
     weights = events.columns[questions.weight][setting] if questions.weight else None
     for design in designs:

@@ -11,6 +11,7 @@ from blindmap.design import Design
 from blindmap.emulation import count_overflows
 from blindmap.errors import CheckFailed
 from blindmap.proof.region import input_limits
+from blindmap.questions.overflows import layer_names
 
 OBJECT_EVENTS, INPUT_EVENTS, FEWEST_EVENTS = 4096, 512, 64
 ENERGIES, ANGLE_BINS, MOST_INPUTS = 40, 12, 256
@@ -143,7 +144,7 @@ class Mapper:
         for cause, count in (("wrap", "wraps"), ("saturation", "saturations")):
             for before, after in zip(first, second, strict=True):
                 if getattr(after, count) > getattr(before, count):
-                    return LostEvent(lost.inputs, lost.code, cause, after.layer)
+                    return LostEvent(lost.inputs, lost.code, cause, layer_names(graph)[after.layer])
         return lost
 
     def confirm(self, sweeps: list[Sweep]) -> None:

@@ -1,7 +1,7 @@
 """The blind map in an audit's sentences, pictures and JSON."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from blindmap.design import Design
 from blindmap.graph import Graph, Overflow, ops
 from blindmap.graph.ranges import Accumulation, analyse
 from blindmap.labels import listing
+from blindmap.questions.overflows import layer_names
 from blindmap.report import Plot, Section, Table
 from blindmap.report.wording import joined
 
@@ -29,28 +30,79 @@ INPUTS_METHOD = (
 )
 
 
-def blind_map(design: Design, base: np.ndarray, into: str, is_level1: bool, threads: int) -> AuditPart:
+@dataclass(frozen=True, eq=False)
+class BlindMap:
+    part: AuditPart
+    sweeps: Sequence[Sweep] = ()
+    is_level1: bool = False
+
+    @property
+    def leading(self) -> Sweep:
+        """The jet that is kept least, or the input that moves the efficiency most."""
+        if self.is_level1:
+            return min((x for x in self.sweeps if "jet" in x.name), key=lambda x: x.efficiency[-1])
+        return max(self.sweeps, key=lambda x: np.ptp(x.efficiency))
+
+    @property
+    def loss(self) -> Sweep | None:
+        """Every trigger is meant to keep a hard jet. Not every one is meant to keep a muon."""
+        if self.is_level1 and self.leading.is_hole:
+            return self.leading
+        return next(iter(_falls(self.sweeps)), None)
+
+    def in_words(self, briefly: bool = False) -> str:
+        """What follows the design's name."""
+        jet = self.leading
+        if self.is_level1 and jet.is_hole:
+            return (
+                f"drops {1 - jet.efficiency[-1]:.0%} of events with {_an(jet.name)} of "
+                f"{_at(jet, jet.values[-1])}"
+            )
+        if (loss := self.loss) and (fall := loss.fall):
+            said = f"keeps less as {_an(loss.name) if self.is_level1 else loss.name} rises"
+            ends = (
+                f"{share:.0%} at {_at(loss, value)}"
+                for share, value in zip(fall.efficiencies, fall.values, strict=True)
+            )
+            return said if briefly else f"{said}{fall.where and ', at '}{fall.where}: {', then '.join(ends)}"
+        if not self.is_level1:
+            return "keeps no less as any one input rises"
+        kept, start = _plateau([x for x in self.sweeps if "jet" in x.name])
+        lost = [_an(x.name) for x in self.sweeps if x.efficiency[-1] < 0.5 and not briefly]
+        return f"keeps {kept} events with a jet of {start:g} GeV or more" + (
+            f", but drops most with just {' or '.join(lost)} added" if lost else ""
+        )
+
+
+def _falls(sweeps: Sequence[Sweep]) -> list[Sweep]:
+    return sorted(
+        (x for x in sweeps if x.fall), key=lambda x: np.diff(x.fall.efficiencies)[0] if x.fall else 0
+    )
+
+
+def _plateau(jets: Sequence[Sweep]) -> tuple[str, float]:
+    """The share that is kept of the hardest jets, in words, and the energy from which it is."""
+    start = max(x.values[np.flatnonzero(x.efficiency < x.efficiency[-1]).max(initial=-1) + 1] for x in jets)
+    share = min(each.efficiency[-1] for each in jets)
+    return "all" if share == 1 else f"{np.floor(share * 1000) / 10:g}% of", start
+
+
+def blind_map(design: Design, base: np.ndarray, into: str, is_level1: bool, threads: int) -> BlindMap:
     """`into` says what the events of `base` are."""
     name, wrapping = design.name, wrapping_layers(design.graph)
     wraps = (
-        f"Range analysis cannot rule out a wrap in {listing(wrapping)}."
+        "Range analysis cannot rule out a wrap in "
+        f"{listing(dict.fromkeys(map(layer_names(design.graph).__getitem__, wrapping)))}."
         if wrapping
         else "It is proved that no wrap can occur, for any event within the inputs' formats."
     )
     if design.inputs.size > MOST_INPUTS:
-        return AuditPart(
-            {"blind_map": None},
-            [],
-            [f"{name}: there is no blind map for over {MOST_INPUTS} inputs. {wraps}"],
-            [],
-            [],
-        )
+        said = f"{name}: there is no blind map for over {MOST_INPUTS} inputs. {wraps}"
+        return BlindMap(AuditPart({"blind_map": None}, [], [said], [], []))
     mapper = Mapper(design, base, threads)
     sweeps = mapper.objects() if is_level1 else list(mapper.inputs())
     mapper.confirm(sweeps)
-    falls = sorted(
-        (x for x in sweeps if x.fall), key=lambda x: np.diff(x.fall.efficiencies)[0] if x.fall else 0
-    )
+    falls = _falls(sweeps)
     findings = _object_findings(name, mapper.threshold, sweeps, into) if is_level1 else []
     findings += [_fall_sentence(name, mapper.threshold, each, is_level1, into) for each in falls[:3]]
     method = (
@@ -65,17 +117,18 @@ def blind_map(design: Design, base: np.ndarray, into: str, is_level1: bool, thre
         "may_wrap": wrapping,
         "sweeps": list(map(_json, sweeps)),
     }
-    # Every trigger is meant to keep a hard jet. Not every one is meant to keep a muon.
-    opens = is_level1 and any(each.fall or ("jet" in each.name and each.is_hole) for each in sweeps)
     blocks: list[str | Table | Plot] = [
         method,
-        *plots[opens:],
+        *plots,
         _table(name, shown),
         wraps,
         "`blindmap prove` decides such questions for every event.",
     ]
     sections = [Section(f"Blind map: {name}", blocks)]
-    return AuditPart({"blind_map": summary}, findings, [], sections, [], plots[0] if opens else None)
+    found = BlindMap(AuditPart({"blind_map": summary}, findings, [], sections, []), sweeps, is_level1)
+    has_hole = is_level1 and found.leading.is_hole
+    alarms = findings[:1] if has_hole else findings[is_level1:][:1]
+    return replace(found, part=replace(found.part, alarms=alarms))
 
 
 def wrapping_layers(graph: Graph) -> list[str]:
@@ -116,15 +169,10 @@ def _object_findings(name: str, threshold: int, sweeps: Sequence[Sweep], into: s
             f"{joined(list(map(lost, holes)))}."
         )
     else:
-        start = max(
-            each.values[np.flatnonzero(each.efficiency < each.efficiency[-1]).max(initial=-1) + 1]
-            for each in jets
-        )
-        share = min(each.efficiency[-1] for each in jets)
-        kept = "all" if share == 1 else f"{np.floor(share * 1000) / 10:g}%"
+        kept, start = _plateau(jets)
         said = (
-            f"At code {threshold}, {name} keeps {kept} of {into} once a jet of {start:g} GeV or "
-            "more is put in."
+            f"At code {threshold}, {name} keeps {kept.removesuffix(' of')} of {into} once a jet of "
+            f"{start:g} GeV or more is put in."
         )
     return [f"{said} It drops {joined(list(map(lost, others)))}." if others else said]
 
@@ -177,10 +225,11 @@ def _table(name: str, sweeps: Sequence[Sweep]) -> Table:
 
 
 def _object_plots(name: str, sweeps: Sequence[Sweep]) -> list[Plot]:
-    from blindmap.report.figures import new_figure, styled
+    from blindmap.report.figures import drawing, new_figure
 
-    with styled():
-        first, (curves, worst) = new_figure(2)
+    @drawing
+    def by_energy() -> Any:
+        figure, (curves, worst) = new_figure(2)
         for sweep in sweeps:
             curves.plot(sweep.values, 100 * sweep.efficiency, label=sweep.name)
         curves.set(
@@ -188,13 +237,21 @@ def _object_plots(name: str, sweeps: Sequence[Sweep]) -> list[Plot]:
         )
         curves.legend()
         draw_map(worst, min((x for x in sweeps if "jet" in x.name), key=lambda x: x.efficiency[-1]), "eta")
+        return figure
+
+    @drawing
+    def by_angle() -> Any:
         maps = [(sweep, angle) for sweep in sweeps for angle in sweep.angles]
-        second, panels = new_figure(len(maps), columns=3, width=3.8, height=2.7)
+        figure, panels = new_figure(len(maps), columns=3, width=3.8, height=2.7)
         for axes, each in zip(panels, maps, strict=True):
             draw_map(axes, *each)
+        return figure
+
     return [
-        Plot(f"blind-map-{name}", first, f"The share of events that {name} keeps with one object added."),
-        Plot(f"blind-map-angles-{name}", second, "The same for each object, by its eta and by its phi."),
+        Plot(
+            f"blind-map-{name}", by_energy(), f"The share of events that {name} keeps with one object added."
+        ),
+        Plot(f"blind-map-angles-{name}", by_angle(), "The same for each object, by its eta and by its phi."),
     ]
 
 
@@ -210,16 +267,19 @@ def draw_map(axes: Any, sweep: Sweep, angle: str) -> None:
 
 
 def _input_plot(name: str, sweeps: Sequence[Sweep]) -> Plot:
-    from blindmap.report.figures import new_figure, plain, styled
+    from blindmap.report.figures import drawing, new_figure, plain, version_colour
 
-    with styled():
+    @drawing
+    def draw() -> Any:
         figure, panels = new_figure(len(sweeps), columns=3, width=3.6, height=2.6)
         for axes, sweep in zip(panels, sweeps, strict=True):
-            axes.plot(sweep.values, 100 * sweep.efficiency)
+            axes.plot(sweep.values, 100 * sweep.efficiency, color=version_colour(name))
             label = f"{sweep.name} [{sweep.unit}]" if sweep.unit else sweep.name
             axes.set(xlabel=plain(label), ylabel="events kept [%]", ylim=(-3, 103))
+        return figure
+
     return Plot(
         f"blind-map-{name}",
-        figure,
+        draw(),
         "The share of events that fire along an input. Those where it falls most come first.",
     )

@@ -1,18 +1,18 @@
 """What is kept of one file of an audit: its scores and columns, and the inputs of the slow stages' share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from blindmap.audit import file_level1 as level1
 from blindmap.audit.recorded import as_read
-from blindmap.audit.versions import level1_columns
 from blindmap.data.arrays import require_small
 from blindmap.data.event_files import EventFile, open_events
 from blindmap.data.kinds import Kind
-from blindmap.data.level1 import Level1Events
+from blindmap.data.level1.prescales import Menu
 from blindmap.data.network_inputs import Inputs
 from blindmap.data.sample import Sample
 from blindmap.emulation.events import spread
@@ -40,7 +40,7 @@ class FileReading:
     questions: Questions | None = None
     """None if no columns are needed."""
     bits: tuple[str, ...] = ()
-    keeps_all_bits: bool = False
+    menu: Menu = field(default_factory=Menu)
 
 
 def keep_file(
@@ -64,7 +64,6 @@ def keep_events(
     file: EventFile, reading: FileReading, scorers: Sequence[tuple[Scorer, Sequence[str]]] = ()
 ) -> Kept:
     inputs, contents, count = reading.inputs[0], file.contents, len(file)
-    level1 = contents.level1 if contents else {}
     if not count:
         raise InputError(f"{file.path} holds no events.")
     if reading.share is None:
@@ -74,19 +73,21 @@ def keep_events(
             raise InputError(f"{error} So does an audit with --workers.") from error
     share, kind = spread(count, reading.share or count), contents.kind if contents else Kind.FEATURES
     origin = file.origin + (", as the design reads them" if kind is Kind.JETS else "")
-    kept: Kept = {"origin": origin, "sizes": file.sizes, "share": share, "kind": kind}
+    kept: Kept = {"origin": origin, "sizes": file.sizes, "share": share}
+    kept |= {"kind": Kind.LEVEL1 if file.open_data else kind, "is_open_data": bool(file.open_data)}
+    kept |= level1.decisions(file, reading.bits, reading.menu, reading.menu_names)
     known, of_inputs = dict[str, np.ndarray](), dict[str, int]()
     if reading.questions:
         of_inputs = input_columns(reading.questions.columns, inputs)
-        known, kept["searched"] = _columns(file, reading.questions, of_inputs, inputs)
+        known, kept["searched"] = _columns(file, reading, of_inputs)
 
     parts: dict[str, list[np.ndarray]] = {}
     for first, rows in blocks(file, inputs.size, values=BLOCK_VALUES):
         chosen = share[slice(*np.searchsorted(share, [first, first + len(rows)]))] - first
-        found = {
-            "rows": rows[chosen],
-            **{f"input {name}": rows[:, at].copy() for name, at in of_inputs.items()},
-        }
+        found = {"rows": np.asarray(rows[chosen])}
+        if of_inputs:
+            rows = np.asarray(rows)
+            found |= {f"input {name}": rows[:, at].copy() for name, at in of_inputs.items()}
         for number, (scorer, readings) in enumerate(scorers):
             for pt in readings:
                 found[f"scores {number} {pt}"] = _shortest(scorer.scores(as_read(rows, pt), first))
@@ -96,42 +97,29 @@ def keep_events(
     known |= {name: np.concatenate(parts.pop(f"input {name}")) for name in of_inputs}
     kept |= {name: np.concatenate(parts.pop(name)) for name in list(parts)}
     kept |= {"columns": list(known), **{f"column {n}": values for n, values in enumerate(known.values())}}
-    if reading.keeps_words:
-        groups = [each.words() for each in level1.values()]
-        if not groups:
-            raise InputError(
-                "The RTL reads the Global Trigger's words, so all the data must be Level-1 events."
-            )
-        kept |= {
-            f"words {kind}": np.concatenate([each[kind] for each in groups])[share] for kind in groups[0]
-        }
-    return kept | _decisions(list(level1.values()), reading)
+    return kept | (level1.words(file, share) if reading.keeps_words else {})
 
 
 def _columns(
-    file: EventFile, questions: Questions, of_inputs: Mapping[str, int], inputs: Inputs
+    file: EventFile, reading: FileReading, of_inputs: Mapping[str, int]
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """The kinematics and whatever the questions name, but for inputs; and the names of the kinematics."""
     contents, known, more = file.contents, dict[str, np.ndarray](), dict[str, np.ndarray]()
-    rows = (
-        np.concatenate(list(contents.rows.values())) if contents and contents.rows else np.arange(len(file))
-    )
-    if contents and contents.level1:
-        known, bits = level1_columns(contents.level1)
-        groups = list(contents.level1.values())
-        more = {
-            name: np.concatenate([x.columns[name] for x in groups])
-            for name in groups[0].columns.keys() - bits
-        }
-        more |= bits | {name: np.concatenate([each.bit(name) for each in groups]) for name in questions.menu}
+    questions, inputs = reading.questions or Questions(), reading.inputs[0]
+    wanted = [name for name in questions.columns if name not in of_inputs]
+    if level1.classes(file):
+        known, more = level1.columns(file, wanted, questions.menu, reading.menu_names)
     elif contents:
         classes = np.repeat(list(file.sizes), list(file.sizes.values()))
         numbers = np.concatenate([np.arange(size) for size in file.sizes.values()])
         known = kinematics(Sample(contents.classes, contents.kind, file.origin), classes, numbers)
-    wanted, where = [name for name in questions.columns if name not in of_inputs], np.c_[0 * rows, rows]
-    return known | named_columns(wanted, known | more, inputs, [file.path], where, questions.weight), list(
-        known
+    if not wanted:
+        return known, list(known)
+    rows = (
+        np.concatenate(list(contents.rows.values())) if contents and contents.rows else np.arange(len(file))
     )
+    named = named_columns(wanted, known | more, inputs, [file.path], np.c_[0 * rows, rows], questions.weight)
+    return known | named, list(known)
 
 
 def _shortest(scores: np.ndarray) -> np.ndarray:
@@ -139,15 +127,3 @@ def _shortest(scores: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         short = scores.astype(np.float32)
     return short if np.array_equal(short, scores) else scores
-
-
-def _decisions(classes: Sequence[Level1Events], reading: FileReading) -> Kept:
-    kept: Kept = {"level1": []}
-    for number, events in enumerate(classes):
-        named = [events.bit_name(bit) for bit in reading.bits if events.has_bits]
-        bits = [name for name in events.bits if reading.keeps_all_bits or name in named]
-        facts = {"where": events.where, "menu": dict(events.menu), "numbered": events.numbered}
-        kept["level1"].append(facts | {"named": named, "bits": bits})
-        kept[f"bx {number}"] = events.bx
-        kept |= {f"bit {number} {n}": events.bits[name] for n, name in enumerate(bits)}
-    return kept

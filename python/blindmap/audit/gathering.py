@@ -12,6 +12,8 @@ import numpy as np
 from blindmap.audit.file_task import Kept
 from blindmap.data.kinds import Kind
 from blindmap.data.level1 import Level1Events
+from blindmap.data.level1.events import NO_CROSSING
+from blindmap.data.level1.prescales import Seeds
 from blindmap.emulation.events import spread
 from blindmap.errors import InputError
 from blindmap.labels import Labels
@@ -69,6 +71,11 @@ class AuditEvents:
     """The kinematics, among `columns`."""
     scored: Mapping[str, FileScores]
     """By design. Empty if all events are held."""
+    seeds: Mapping[str, Seeds]
+    """The menu's seeds, for each class that records them."""
+    in_menu: Mapping[str, np.ndarray]
+    """For the same classes, whether any of those fired."""
+    pileup: Mapping[str, np.ndarray]
 
     def __len__(self) -> int:
         return sum(self.sizes.values())
@@ -148,6 +155,10 @@ def gather(
     names = [
         name for name in first_file["columns"] if all(name in kept["columns"] for kept in files.values())
     ]
+    in_menu, pileup = (
+        {name: found for name, group in classes.items() if (found := _joined(array, group)) is not None}
+        for array in ("menu", "pileup")
+    )
     return AuditEvents(
         _origin(files, classes),
         {
@@ -167,6 +178,9 @@ def gather(
             )
             for number, (name, (stage, readings)) in enumerate(scorers.items())
         },
+        {name: _seeds(classes[name]) for name in in_menu},
+        in_menu,
+        pileup,
     )
 
 
@@ -178,7 +192,12 @@ def _by_class(
         first, glob = 0, globbed.get(file)
         for number, (name, size) in enumerate(kept["sizes"].items()):
             joins = glob if glob and list(kept["sizes"]) == [file.stem] else name
-            if is_level1 and not glob and name in classes:
+            if (
+                is_level1
+                and not glob
+                and name in classes
+                and not (kept["is_open_data"] and name != file.stem)
+            ):
                 joins = f"{name} in {file}"
             classes.setdefault(joins, []).append(_Piece(file, kept, number, name, slice(first, first + size)))
             first += size
@@ -205,15 +224,32 @@ def _decisions(name: str, pieces: Sequence[_Piece]) -> Level1Events:
         raise InputError(
             f"{piece.file} and {pieces[0].file} record their bits differently. Audit them apart."
         )
-    bits: dict[str, np.ndarray] = {}
-    first, size = 0, sum(map(len, pieces))
-    for piece, each in zip(pieces, facts, strict=True):
-        for n, bit in enumerate(each["bits"]):
-            if bit not in bits:
-                bits[bit] = np.zeros(size, bool)
-            bits[bit][first : first + len(piece)] = piece.kept.pop(f"bit {piece.number} {n}")
-        first += len(piece)
-    bx = np.concatenate([piece.kept[f"bx {piece.number}"] for piece in pieces])
-    where = facts[0]["where"] if len(pieces) == 1 else f"the {len(pieces):,} files of {name}"
-    menu = {bit: number for each in facts for bit, number in each["menu"].items()}
-    return Level1Events({}, bx, where, where, bits, menu, facts[0]["numbered"])
+    bits = {
+        bit: np.concatenate([piece.kept.pop(f"bit {piece.number} {n}") for piece in pieces])
+        for n, bit in enumerate(facts[0]["named"])
+    }
+    bx = _joined("bx", pieces)
+    return Level1Events(
+        {},
+        np.broadcast_to(np.int32(NO_CROSSING), sum(map(len, pieces))) if bx is None else bx,
+        facts[0]["origin"],
+        facts[0]["where"] if len(pieces) == 1 else f"the {len(pieces):,} files of {name}",
+        bits,
+        {bit: number for each in facts for bit, number in each["menu"].items()},
+        facts[0]["numbered"],
+        are_after_prescale=any(each["are_after_prescale"] for each in facts),
+    )
+
+
+def _joined(array: str, pieces: Sequence[_Piece]) -> np.ndarray | None:
+    """None unless every piece has it."""
+    parts = [piece.kept.pop(f"{array} {piece.number}", None) for piece in pieces]
+    return None if any(each is None for each in parts) else np.concatenate(parts) if parts[1:] else parts[0]
+
+
+def _seeds(pieces: Sequence[_Piece]) -> Seeds:
+    """A seed is absent if any of the pieces lacks it."""
+    each = [Seeds(*piece.kept["level1"][piece.number]["seeds"]) for piece in pieces]
+    present = dict.fromkeys(name for x in each for name in x.present)
+    absent = list(dict.fromkeys(name for x in each for name in x.absent))
+    return Seeds([name for name in present if name not in absent], absent, any(x.by_index for x in each))

@@ -6,13 +6,13 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from blindmap.audit.part import AuditPart, counted
+from blindmap.data.level1.events import LEVEL1_INPUT_NAMES, LEVEL1_INPUT_UNITS
 from blindmap.data.scaling import Scaling
 from blindmap.design import Design
-from blindmap.emulation import count_overflows
 from blindmap.emulation.inspection import ClippedInput, clipped_inputs
 from blindmap.graph.influence import ignored_inputs
 from blindmap.labels import listing
-from blindmap.questions.overflows import overflow_json, overflow_table, overflow_warnings
+from blindmap.questions.overflows import Overflows, layer_names
 from blindmap.report import Section, Table
 
 MAX_INPUTS_SHOWN = 60
@@ -22,12 +22,20 @@ METHOD = (
 )
 
 
-def inspect_inputs(design: Design, events: np.ndarray, inputs: Sequence[str]) -> AuditPart:
+def inspect_inputs(
+    design: Design, events: np.ndarray, inputs: Sequence[str], are_the_users: bool
+) -> AuditPart:
     """`inputs` names the columns of the (events, inputs) `events`."""
     name, graph, rows = design.name, design.graph, design.runner.network_rows(events)
-    overflows, ignored = count_overflows(graph, rows), ignored_inputs(graph)
+    overflows, ignored = Overflows.of(design, events, are_the_users), ignored_inputs(graph)
+    layers, units = (
+        layer_names(graph),
+        LEVEL1_INPUT_UNITS if inputs is LEVEL1_INPUT_NAMES else design.inputs.units,
+    )
     clipped = [
-        _unscaled(each, design.scaling) for each in clipped_inputs(graph, rows) if each.column not in ignored
+        replace(_unscaled(each, design.scaling), layer=layers[each.layer])
+        for each in clipped_inputs(graph, rows)
+        if each.column not in ignored
     ]
     unread, cut = [inputs[column] for column in ignored], [inputs[each.column] for each in clipped]
     ignores = f"ignores {len(unread):,} of its {len(inputs):,} inputs"
@@ -35,27 +43,32 @@ def inspect_inputs(design: Design, events: np.ndarray, inputs: Sequence[str]) ->
         ignores += f" ({listing(unread)})"
     clips = f"clips {len(cut):,} ({listing(cut)})" if cut else "clips none"
     lines = [
-        (inputs[c.column], f"{c.events:,}", c.how, c.layer, f"{c.least:g} to {c.greatest:g}")
+        (
+            inputs[c.column],
+            f"{c.events:,}",
+            c.how,
+            c.layer,
+            f"{c.least:g} to {c.greatest:g} {units[c.column] if units else ''}".rstrip(),
+        )
         for c in clipped[:MAX_INPUTS_SHOWN]
     ]
     title = "Clipped inputs" if len(lines) == len(clipped) else f"Clipped inputs: the first {len(lines)}"
     clip_tables = (
         [Table(title, ("input", "events", "how", "layer", "values clipped"), lines)] if lines else []
     )
-    hit = [count for count in overflows if count.wraps + count.saturations]
-    tables = [*clip_tables, overflow_table(hit)] if hit else clip_tables
+    tables = [each for each in (*clip_tables, overflows.table(only_met=True)) if each.rows]
     return AuditPart(
         {
-            "overflows": overflow_json(overflows),
+            "overflows": overflows.to_json(),
             "ignored_inputs": unread,
             "clipped_inputs": [{"input": inputs[each.column], **asdict(each)} for each in clipped],
         },
         [f"{name} {ignores}, and on these {counted(len(rows))} it {clips}."],
-        [f"{name}: {each}" for each in overflow_warnings(overflows)],
+        [f"{name}: {each}" for each in overflows.warnings()],
         [
             Section(
                 f"Inputs and overflows: {name}",
-                [METHOD, f"Ignored: {', '.join(unread) or 'none'}.", *clip_tables, overflow_table(overflows)],
+                [METHOD, f"Ignored: {', '.join(unread) or 'none'}.", *clip_tables, overflows.table()],
             )
         ],
         [Table(f"{name}: {each.title.partition(' (')[0]}", each.header, each.rows) for each in tables],

@@ -42,6 +42,13 @@ class AuditOptions:
     scheduler: str | None = None
     globbed: Mapping[Path, str] = field(default_factory=dict)
     """The class of each file of `data` that a glob matched, unless the file names its own."""
+    prescales: Path | None = None
+    prescale_column: str | None = None
+    replaces: Sequence[str] = ()
+    input_hz: float | None = None
+    """The rate of the reference's events."""
+    is_long: bool = False
+    """Whether `data` has more of the open Level-1 data than the slow stages could run."""
 
     def __post_init__(self) -> None:
         if not self.folders:
@@ -60,8 +67,8 @@ class AuditOptions:
             raise InputError("RTL is held to the C++, so it can run no more events than --hls-events.")
         if self.stage and "vendor" not in self.stage and (any(self.each("vendor")) or self.vendor_events):
             raise InputError("--vendor and --vendor-events need the vendor stage. Add --stage vendor.")
-        if self.reference and len(self.folders) < 2 and not self.questions.are_asked:
-            raise InputError("--reference names the class whose rate counts. Give two folders, or --alpha.")
+        if (self.input_hz or self.prescales or self.replaces) and not self.data:
+            raise InputError("Rates and menus are measured on your own events. Give --data.")
         for thresholds, bits in zip(self.thresholds, self.bits, strict=True):
             if bits and len(bits) != len(thresholds):
                 raise InputError(
@@ -72,7 +79,7 @@ class AuditOptions:
     @property
     def goes_by_file(self) -> bool:
         """Whether files are scored one by one, and only a share of their events is held in memory."""
-        return bool(self.globbed or self.workers or self.scheduler or self.hls_events)
+        return bool(self.globbed or self.workers or self.scheduler or self.hls_events or self.is_long)
 
     def each(self, option: str) -> list[str | None]:
         """The option's value for each folder."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from blindmap.report import Plot, Section, Table
+from blindmap.report import Section, Table
 from blindmap.report.wording import joined
 
 _MENU_WORD = re.compile(r"(?i)l1menu|collision\w*|testvector|v?\d+")
@@ -20,8 +20,8 @@ class AuditPart:
     notes: Sequence[str]
     sections: Sequence[Section]
     tables: Sequence[Table]
-    headline: Plot | None = None
-    """If it has one, it opens the report, with this picture."""
+    alarms: Sequence[str] = ()
+    """Findings that call for action, and so come before all others."""
 
 
 def counted(count: int, noun: str = "event") -> str:

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from blindmap.audit.blind_map_views import blind_map
+from blindmap.audit.blind_map_views import BlindMap, blind_map
 from blindmap.audit.gathering import AuditEvents, FileScores
 from blindmap.audit.inputs import inspect_inputs
 from blindmap.audit.part import AuditPart, counted, short_names
 from blindmap.audit.recorded import READINGS, as_read, compare_recorded
-from blindmap.audit.versions import Version, compare_versions, level1_bits
-from blindmap.audit.versions_changes import share
+from blindmap.audit.versions import Version, compare_versions
+from blindmap.audit.versions_study import VersionStudy
 from blindmap.comparison.result import Comparison, StageScores
 from blindmap.comparison.views import RTL_CAVEAT, stage_table
 from blindmap.data.kinds import Kind
@@ -19,7 +19,7 @@ from blindmap.data.level1 import LEVEL1_INPUT_NAMES
 from blindmap.design import Design
 from blindmap.errors import CheckFailed
 from blindmap.report import Section, Table
-from blindmap.report.wording import joined, percent
+from blindmap.report.wording import joined
 
 _IN_WORDS = {
     "quantized": "the saved model",
@@ -58,13 +58,10 @@ def design_parts(
     comparison: Comparison,
     events: AuditEvents,
     bits: Sequence[str],
-    reference: str | None,
+    has_data: bool,
     threads: int,
 ) -> list[AuditPart]:
-    """The comparison of its stages comes first. `bits` are the recorded ones of its thresholds.
-
-    `reference` is the ordinary class: empty if none stands out, and None if the events are not the user's.
-    """
+    """The comparison of its stages comes first. `bits` are the recorded ones of its thresholds."""
     parts, scored = [_stages(design, comparison, len(events))], events.scored.get(design.name)
     parts.append(_budget(design))
     if bits:
@@ -76,19 +73,19 @@ def design_parts(
             design.name, codes, list(zip(design.thresholds, bits, strict=True)), events.level1
         )
         parts.append(replace(part, summary={"recorded": part.summary}))
-    if design.thresholds:
-        part = _kept(design, comparison.firmware_scores, events)
-        parts.append(replace(part, tables=[]) if bits else part)
     if "emulator" in design.stages:
         plain = [f"{port.name}[{i}]" for port in design.graph.inputs for i in range(port.size)]
         names = LEVEL1_INPUT_NAMES if events.level1 else design.inputs.names or plain
-        parts.append(inspect_inputs(design, events.rows, names))
-        if design.thresholds and not comparison.failures:
-            parts.append(_blind_map(design, events, reference, threads))
+        parts.append(inspect_inputs(design, events.rows, names, has_data))
     return parts
 
 
-def _blind_map(design: Design, events: AuditEvents, reference: str | None, threads: int) -> AuditPart:
+def map_of(
+    design: Design, comparison: Comparison, events: AuditEvents, reference: str | None, threads: int
+) -> BlindMap | None:
+    """`reference` is the ordinary class: empty if none stands out, and None with no --data."""
+    if "emulator" not in design.stages or not design.thresholds or comparison.failures:
+        return None
     is_level1, base, into = (
         bool(events.level1) or design.inputs.kind is Kind.LEVEL1,
         events.rows,
@@ -109,19 +106,15 @@ def version_changes(
     scores: Mapping[str, np.ndarray],
     events: AuditEvents,
     reference: str,
-    bits: Mapping[str, Sequence[str]],
+    menu: Mapping[str, np.ndarray],
     is_weighted: bool,
-) -> AuditPart:
+) -> tuple[AuditPart, list[VersionStudy]]:
     versions = [Version(each.name, each.codes(scores[each.name]), each.thresholds) for each in designs]
     kinematics = {name: events.columns[name] for name in events.searched if events.level1}
-    recorded = [each for each in events.level1.values() if each.has_bits]
-    own = [each.bit_name(bit) for named in bits.values() for bit in named for each in recorded]
-    are_vectors = any(each.numbered for each in recorded)
-    part = compare_versions(
-        versions, events.labels, reference, kinematics, level1_bits(events.level1), own, are_vectors
-    )
+    are_vectors = any(each.is_test_vector for each in events.level1.values())
+    part, studies = compare_versions(versions, events.labels, reference, kinematics, menu, are_vectors)
     said = "What is lost and gained counts events, unweighted. The rates and efficiencies are weighted."
-    return replace(part, notes=[said, *part.notes]) if is_weighted else part
+    return replace(part, notes=[said, *part.notes]) if is_weighted else part, studies
 
 
 def _stages(design: Design, comparison: Comparison, events: int) -> AuditPart:
@@ -158,7 +151,12 @@ def _budget(design: Design) -> AuditPart:
     findings = [f"{design.name}: {each}" for each in budget.findings() if budget.excesses]
     notes = [f"{design.name}: {each}" for each in budget.cautions]
     return AuditPart(
-        {"hls_budget": budget.to_json()}, findings, notes, [budget.section(f"HLS budget: {design.name}")], []
+        {"hls_budget": budget.to_json()},
+        findings,
+        notes,
+        [budget.section(f"HLS budget: {design.name}")],
+        [],
+        findings[:1],
     )
 
 
@@ -182,25 +180,3 @@ def _agreement(comparison: Comparison, events: int) -> str:
             f"{vendor.interval_cycles:,}"
         )
     return f"{', and '.join(said)}."
-
-
-def _kept(design: Design, scores: np.ndarray, events: AuditEvents) -> AuditPart:
-    short, step = short_names(events.sizes), design.score_step
-    # Against a Python float, float32 scores would be compared in float32.
-    counts = [
-        (
-            code,
-            name,
-            int(np.count_nonzero(scores[span] >= np.float64((code - 0.5) * step))),
-            events.sizes[name],
-        )
-        for code in design.thresholds
-        for name, span in events.spans.items()
-    ]
-    rows = [(t, f"{t * step:g}", short[c], f"{k:,} of {n:,}", percent(share(k, n))) for t, c, k, n in counts]
-    table = Table(
-        f"Events that {design.name} keeps", ("Threshold", "As a score", "Class", "Kept", "Share"), rows
-    )
-    kept = [dict(zip(("threshold", "class", "kept", "events"), row, strict=True)) for row in counts]
-    sections = [Section(f"Thresholds: {design.name}", [table])]
-    return AuditPart({"score_step": step, "thresholds": kept}, [], [], sections, [table])

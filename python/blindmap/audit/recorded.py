@@ -15,6 +15,10 @@ from blindmap.report.wording import joined
 MAX_EVENTS_SHOWN = 500
 Bracket = tuple[int | None, int | None]  # Both ends included; None where open.
 READINGS = {"half": "pT in half-GeV steps", "whole": "pT rounded down to whole GeV"}
+PRESCALED = (
+    "NanoAOD records a bit after its prescale. Unless that is 1, the design alone will seem to fire on "
+    "many events."
+)
 METHOD = (
     "The design fires when its score code is at or above the threshold. The last column gives the "
     "thresholds that would reproduce the recorded bit on these events; where there are none, no other "
@@ -85,7 +89,11 @@ def compare_recorded(
     return AuditPart(
         {"exact_readings": exact, "rows": [asdict(row) for row in rows]},
         [text for each in readings for text in _findings(design, [r for r in shown if r.reading == each])],
-        [*short_names_note(short), *_notes(rows, bare)],
+        [
+            *short_names_note(short),
+            *_notes(rows, bare),
+            *[PRESCALED] * any(x.are_after_prescale for x in classes.values()),
+        ],
         [Section(f"Recorded bits: {design}", [METHOD, counts, *_events_tables(rows)])],
         [counts],
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +11,30 @@ from blindmap.audit.answers import answer
 from blindmap.audit.designs import distinct_names, stages_to_run
 from blindmap.audit.file_task import FileReading
 from blindmap.audit.gathering import AuditEvents
-from blindmap.audit.globs import expand
+from blindmap.audit.menu import MenuDecisions, menu_decisions
+from blindmap.audit.opening import first_screen
 from blindmap.audit.options import NOT_GIVEN, AuditOptions
-from blindmap.audit.part import short_names
-from blindmap.audit.parts import design_parts, over_all_events, version_changes
+from blindmap.audit.part import AuditPart, short_names
+from blindmap.audit.parts import design_parts, map_of, over_all_events, version_changes
+from blindmap.audit.rates import measure_rates
 from blindmap.audit.recorded import READINGS
 from blindmap.audit.report import RESULTS, Audit, write_audit
+from blindmap.audit.versions_study import VersionStudy
 from blindmap.comparison.result import Comparison
 from blindmap.comparison.run import compare_with_cpp
-from blindmap.data.event_files import event_blocks
+from blindmap.data.event_files import event_blocks, is_open_data
+from blindmap.data.level1.events import ORBIT_CROSSINGS
+from blindmap.data.level1.open_data import OpenData
+from blindmap.data.level1.prescales import ORBIT_HZ, Menu
 from blindmap.data.sample import reference_class
 from blindmap.deployments.folder import edited_files, inner_deployments, is_deployment
 from blindmap.design import Design
 from blindmap.emulation.events import require_numbers
 from blindmap.errors import InputError
 from blindmap.files import Outputs, forcing, require_cache, require_not_input, sole_use
+from blindmap.files.globs import expand
 from blindmap.labels import listing
+from blindmap.metrics.rates import hertz
 from blindmap.questions.rates import Questions, require_classes
 from blindmap.sources.opening import convert
 from blindmap.tasks import Store
@@ -47,12 +56,31 @@ def audit_folders(
     """
     for name in ("vendor", "config", "threshold", "recorded", "stage"):
         options[name] = [",".join(map(str, _listed(each))) for each in _listed(options.get(name))]
-    menu, options["questions"] = options.pop("menu_names", None), Questions.taken_from(options)
+    for name in ("menu_names", "prescales"):
+        options[name] = Path(options[name]) if options.get(name) else None
+    options["replaces"], options["input_hz"] = _listed(options.get("replaces")), _input_rate(options)
+    options["questions"] = Questions.taken_from(options)
     given, patterns = (tuple(map(Path, _listed(each))) for each in (folders, data))
     files, options["globbed"] = expand(patterns)
-    options = {"threads": DEFAULT_THREADS, "menu_names": menu and Path(menu)} | options
+    opened = (OpenData(file, options.get("events")) for file in files if is_open_data(file))
+    is_long = any(total > event_sources.SLOW_EVENTS for total in accumulate(map(len, opened)))
+    options = {"threads": DEFAULT_THREADS, "is_long": is_long} | options
     with forcing(force):
         return _audit(AuditOptions(given, Path(out), files, **options))
+
+
+def _input_rate(options: dict[str, Any]) -> float | None:
+    """From `bunches` or `input_rate`. The questions get it too, if any of them is asked."""
+    bunches = options.pop("bunches", None)
+    if bunches is None:
+        return float(hertz(options["input_rate"])) if options.get("input_rate") else None
+    if options.get("input_rate"):
+        raise InputError("Give --bunches or --input-rate, not both.")
+    if bunches not in range(1, ORBIT_CROSSINGS + 1):
+        raise InputError(f"--bunches counts the colliding bunches: 1 to {ORBIT_CROSSINGS:,}, not {bunches}.")
+    if any(_listed(options.get(name)) for name in ("alpha", "rate", "by", "search", "menu")):
+        options["input_rate"] = f"{bunches * ORBIT_HZ:.1f}Hz"
+    return round(bunches * ORBIT_HZ, 1)
 
 
 def _listed(value: Any) -> list[Any]:
@@ -63,7 +91,8 @@ def _audit(options: AuditOptions) -> Audit:
     """Check what can be checked quickly, then run every stage."""
     outputs = Outputs(options.out, RESULTS, "audit")
     outputs.check()
-    require_not_input(outputs.present(), [*options.data, options.menu_names])
+    require_not_input(outputs.present(), [*options.data, options.menu_names, options.prescales])
+    menu = Menu.read(options.prescales, options.prescale_column, options.replaces)
     require_cache()
     designs = _open(options)
     versions = [designs[source] for source in options.folders]
@@ -73,14 +102,26 @@ def _audit(options: AuditOptions) -> Audit:
     if is_compared:
         for design in versions:
             design.score_step  # noqa: B018  Rates need a score that has codes.
+    has_points = any(design.thresholds for design in versions) or questions.are_asked
+    asks_rates = bool(options.input_hz or options.prescales or options.replaces)
+    if asks_rates and not has_points:
+        raise InputError("A rate needs a working point. Give --threshold, or --rate to have one set.")
+    if options.reference and not (has_points or is_compared):
+        raise InputError(
+            "--reference names the class whose rate counts. Give two folders, --threshold or --alpha."
+        )
+    if is_compared or has_points:
         questions = questions.weighted_as(options.data)
-    is_weighted = len(versions) > 1 and bool(questions.weight)
 
     with sole_use(options.out):
-        events = _events(list(designs.values()), stages, bits, questions, is_compared, options)
-        require_classes(options.questions, len(events.sizes))
-        reference = _reference(events, options.reference, is_compared)
+        reads_columns = is_compared or bool(questions.weight) or not options.goes_by_file
+        events = _events(
+            list(designs.values()), stages, bits, questions if reads_columns else None, menu, options
+        )
+        require_classes(Questions(by=questions.by, search=questions.search), len(events.sizes))
+        reference = _reference(events, options.reference, is_compared or asks_rates)
         _require_fit(designs.values(), events, bits, bool(options.menu_names))
+        fired = menu_decisions(menu, questions.menu, events)
         with outputs.replacing():
             comparisons = {
                 design.name: _compare(
@@ -88,24 +129,67 @@ def _audit(options: AuditOptions) -> Audit:
                 )
                 for source, design in designs.items()
             }
-            parts = [
-                design_parts(
-                    design,
-                    comparisons[design.name],
-                    events,
-                    bits.get(design.name, ()),
-                    reference if options.data else None,
-                    options.threads,
-                )
-                for design in designs.values()
-            ]
-            scores = {each.name: comparisons[each.name].firmware_scores for each in versions}
-            opening = {}
-            if len(versions) > 1:
-                opening["changes"] = version_changes(versions, scores, events, reference, bits, is_weighted)
-            if options.questions.are_asked or (is_weighted and len(events.sizes) > 1):
-                opening["answers"] = answer(questions, versions, scores, events, reference)
-            return write_audit(options.out, list(designs.values()), comparisons, parts, events, **opening)
+            return _review(
+                list(designs.values()),
+                versions,
+                comparisons,
+                events,
+                reference,
+                fired,
+                questions,
+                bits,
+                options,
+            )
+
+
+def _review(
+    designs: Sequence[Design],
+    versions: Sequence[Design],
+    comparisons: Mapping[str, Comparison],
+    events: AuditEvents,
+    reference: str,
+    menu: MenuDecisions,
+    questions: Questions,
+    bits: Mapping[str, Sequence[str]],
+    options: AuditOptions,
+) -> Audit:
+    """Measure what the scores show, and write the files."""
+    from blindmap.report.figures import coloured
+
+    has_data, threads = bool(options.data), options.threads
+    scores = {each.name: comparisons[each.name].firmware_scores for each in versions}
+    with coloured(design.name for design in (*versions, *designs)):
+        rates = measure_rates(versions, scores, events, reference, menu, questions, options.input_hz)
+        maps = {
+            x.name: map_of(x, comparisons[x.name], events, reference if has_data else None, threads)
+            for x in versions
+        }
+        parts = [
+            design_parts(x, comparisons[x.name], events, bits.get(x.name, ()), has_data, threads)
+            for x in designs
+        ]
+        for design, own in zip(designs, parts, strict=True):
+            own.append(AuditPart(rates.summaries.get(design.name, {"working_points": []}), [], [], [], []))
+            own += [found.part] if (found := maps.get(design.name)) else []
+        changes, studies, answers = None, list[VersionStudy](), [rates.part]
+        is_weighted = len(versions) > 1 and bool(questions.weight)
+        if len(versions) > 1:
+            changes, studies = version_changes(versions, scores, events, reference, menu.fired, is_weighted)
+        if (options.questions.are_asked or is_weighted) and len(events.sizes) > 1:
+            answers.append(answer(questions, versions, scores, events, reference, menu.fired))
+        opening = first_screen(comparisons, rates, studies[-1] if studies else None, maps, events, has_data)
+        return write_audit(
+            options.out,
+            designs,
+            comparisons,
+            parts,
+            events,
+            changes,
+            answers,
+            versions[-1].name,
+            opening,
+            menu.fired,
+        )
 
 
 def _open(options: AuditOptions) -> dict[Path, Design]:
@@ -157,8 +241,8 @@ def _events(
     designs: Sequence[Design],
     stages: Mapping[str, Sequence[str]],
     bits: Mapping[str, Sequence[str]],
-    questions: Questions,
-    is_compared: bool,
+    questions: Questions | None,
+    menu: Menu,
     options: AuditOptions,
 ) -> AuditEvents:
     size = designs[0].inputs.size
@@ -174,9 +258,9 @@ def _events(
         options.events,
         options.menu_names and options.menu_names.absolute(),
         keeps_words=needs_words,
-        questions=questions if is_compared or not options.goes_by_file else None,
+        questions=questions,
         bits=tuple(bit for each in bits.values() for bit in each),
-        keeps_all_bits=len(options.folders) > 1,
+        menu=menu,
     )
     if not options.data:
         return event_sources.own_events(designs[0], reading)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from blindmap.audit.part import counted
 from blindmap.audit.versions_changes import BASES, EQUAL, OWN, Change, Contrast, contrasts
 from blindmap.audit.versions_study import VersionStudy
-from blindmap.data.level1.events import bit_number
 from blindmap.metrics import binomial_interval
 from blindmap.metrics.rates import FEW_TAIL_EVENTS
 from blindmap.report.wording import joined, named, percent, points
@@ -30,7 +29,7 @@ def version_findings(study: VersionStudy) -> Iterator[str]:
     for name in study.classes:
         for change in study.leading(name)[-1:]:
             yield from _where(study, change)
-    for name in study.with_bits:
+    for name in study.menu:
         for change in study.leading(name)[-1:]:
             yield from _cover(study, change)
 
@@ -106,17 +105,12 @@ def _contrast_in_words(found: Contrast) -> str:
 
 def _cover(study: VersionStudy, change: Change) -> Iterator[str]:
     pure, moved = study.pure(change), [each for each in ("lost", "gained") if change.counts[each]]
-    if not moved or not study.others:
-        return
-    parts = [f"{pure['any'][each]:,} of the {change.counts[each]:,} {each}" for each in moved]
-    text = f"In {named(change.name)} {BASES[change.point.basis]}, {joined(parts)} fire no other trigger."
-    if "rare" in pure and study.others.rare != study.others.counted:
-        parts = [f"{pure['rare'][each]:,} {each}" for each in moved]
-        text += (
-            f" Counting only the {counted(len(study.others.rare), 'rare bit')}, since busier ones may be "
-            f"prescaled, that is {joined(parts)}."
+    if moved:
+        parts = [f"{pure[each]:,} of the {change.counts[each]:,} {each}" for each in moved]
+        yield (
+            f"In {named(change.name)} {BASES[change.point.basis]}, {joined(parts)} are kept by no seed "
+            "of the menu."
         )
-    yield text
 
 
 def sample_note(reference: str, events: int, test_vectors: bool) -> str:
@@ -162,12 +156,3 @@ def version_notes(study: VersionStudy) -> Iterator[str]:
         )
     if len(study.classes) == 1:
         yield "With one class, equal rate shows which events are exchanged, but not which version is better."
-    if (
-        study.others
-        and not study.others.same_trigger
-        and all(bit_number(b) is not None for b in study.others.own)
-    ):
-        yield (
-            "No bit is known by name to be this trigger's, so some of its own may count as other triggers. "
-            "Give --recorded and --menu-names."
-        )

@@ -11,14 +11,21 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from blindmap.audit.versions_changes import BASES, OWN, Change, KinematicBin, share
 from blindmap.audit.versions_study import VersionStudy
 from blindmap.metrics.sample import COUNT, ScoreSample
-from blindmap.report.figures import COLOURS, new_figure, plain, styled
+from blindmap.report.figures import drawing, new_figure, plain, version_colour
 from blindmap.report.plots import legend_above
 
-OUTCOME_COLOURS = {"lost": COLOURS[2], "both": "0.75", "gained": COLOURS[0]}
-VERSION_COLOURS = (COLOURS[2], COLOURS[0])
 MAX_DOTS = 20_000
 # Scores that reach this many times their lower quartile get a logarithmic axis.
 LONG_TAIL = 30
+
+
+def _colours(study: VersionStudy) -> dict[str, Any]:
+    """What only one version keeps has that version's colour."""
+    return {
+        "lost": version_colour(study.baseline.name),
+        "both": "0.75",
+        "gained": version_colour(study.newer.name),
+    }
 
 
 def _outcome_labels(study: VersionStudy) -> dict[str, str]:
@@ -26,7 +33,7 @@ def _outcome_labels(study: VersionStudy) -> dict[str, str]:
     return {"lost": f"lost: only {old}", "both": "kept by both", "gained": f"gained: only {new}"}
 
 
-@styled()
+@drawing
 def overview(study: VersionStudy, names: Sequence[str]) -> Figure:
     """A row of panels for each class, and a bar for each working point."""
     bases = [basis for basis in BASES if study.select(basis, study.reference)]
@@ -43,7 +50,7 @@ def overview(study: VersionStudy, names: Sequence[str]) -> Figure:
         places, ends = np.arange(len(changes)), np.zeros(len(changes))
         for outcome, label in _outcome_labels(study).items():
             widths = np.array([100 * each.share(outcome) for each in changes])
-            handles[label] = axes.barh(places, widths, 0.7, left=ends, color=OUTCOME_COLOURS[outcome])
+            handles[label] = axes.barh(places, widths, 0.7, left=ends, color=_colours(study)[outcome])
             ends = ends + widths
         for place, (end, each) in enumerate(zip(ends, changes, strict=True)):
             text = f"  \N{MINUS SIGN}{each.counts['lost']:,}  +{each.counts['gained']:,}"
@@ -65,13 +72,14 @@ def overview(study: VersionStudy, names: Sequence[str]) -> Figure:
     return figure
 
 
-@styled()
+@drawing
 def rate_curves(study: VersionStudy, names: Sequence[str]) -> Figure:
     """The share kept of each of these classes against that of the reference, with the thresholds marked."""
     figure, panels = new_figure(len(names), width=7 if len(names) == 1 else 5.2)
     handles: dict[str, Any] = {}
     for axes, name in zip(panels, names, strict=True):
-        for version, colour in zip((study.baseline, study.newer), VERSION_COLOURS, strict=True):
+        for version in (study.baseline, study.newer):
+            colour = version_colour(version.name)
             samples = [ScoreSample(version.codes[study.classes[each]]) for each in (study.reference, name)]
             ranks = np.unique(np.geomspace(1, samples[0].size, 400).astype(int))
             curve, marks = (
@@ -92,7 +100,7 @@ def rate_curves(study: VersionStudy, names: Sequence[str]) -> Figure:
     return figure
 
 
-@styled()
+@drawing
 def score_against_score(study: VersionStudy, changes: Sequence[Change]) -> Figure:
     """A panel for each change, with a dot for each event."""
     figure, panels = new_figure(len(changes), width=7 if len(changes) == 1 else 5.2, height=4)
@@ -105,7 +113,7 @@ def score_against_score(study: VersionStudy, changes: Sequence[Change]) -> Figur
         x, y = study.baseline.codes[change.rows], study.newer.codes[change.rows]
         for outcome, mask in {"neither": ~change.before & ~change.after, **change.outcomes}.items():
             shown = np.flatnonzero(mask)[:MAX_DOTS]
-            colour = {**OUTCOME_COLOURS, "neither": "0.82", "both": "0.4"}[outcome]
+            colour = {**_colours(study), "neither": "0.82", "both": "0.4"}[outcome]
             (handles[labels[outcome]],) = axes.plot(
                 x[shown], y[shown], ".", markersize=4, markeredgewidth=0, color=colour, rasterized=True
             )
@@ -146,18 +154,23 @@ def _label_bins(axes: Axes, column: str, bins: Sequence[KinematicBin]) -> None:
     axes.set(title=plain(column), xlim=(-0.6, len(bins) - 0.4))
 
 
-@styled()
+@drawing
 def turn_on_curves(study: VersionStudy, name: str, columns: Sequence[str]) -> Figure:
     """The share of one class that each version keeps, by bin of each column."""
     figure, panels = _column_panels(columns)
     leading, (old, new) = study.leading(name), (plain(study.baseline.name), plain(study.newer.name))
     series: list[tuple[Change, str, str, dict[str, Any]]] = [
-        (leading[0], "before", f"{old}, threshold {leading[0].point.thresholds[0]}", {"color": COLOURS[2]})
+        (
+            leading[0],
+            "before",
+            f"{old}, threshold {leading[0].point.thresholds[0]}",
+            {"color": _colours(study)["lost"]},
+        )
     ]
     for change in leading:
         look = {} if change.point.basis == OWN else {"markerfacecolor": "white", "linestyle": "--"}
         label = f"{new}, threshold {change.point.thresholds[1]}{' (equal rate)' if look else ''}"
-        series.append((change, "after", label, {"color": COLOURS[0], **look}))
+        series.append((change, "after", label, {"color": _colours(study)["gained"], **look}))
     handles: dict[str, Any] = {}
     for axes, column in zip(panels, columns, strict=True):
         for at, (change, count, label, style) in enumerate(series):
@@ -173,7 +186,7 @@ def turn_on_curves(study: VersionStudy, name: str, columns: Sequence[str]) -> Fi
     return figure
 
 
-@styled()
+@drawing
 def exchange_map(study: VersionStudy, change: Change, columns: Sequence[str]) -> Figure:
     """The share of each bin that is gained, upward, and lost, downward."""
     figure, panels = _column_panels(columns)
@@ -184,7 +197,7 @@ def exchange_map(study: VersionStudy, change: Change, columns: Sequence[str]) ->
         for outcome, sign in (("lost", -1), ("gained", 1)):
             values, errors = _shares_by_bin(bins, outcome)
             handles[labels[outcome]] = axes.bar(
-                range(len(bins)), sign * values, color=OUTCOME_COLOURS[outcome]
+                range(len(bins)), sign * values, color=_colours(study)[outcome]
             )
             axes.errorbar(
                 range(len(bins)), sign * values, errors[::sign], linestyle="none", color="0.2", linewidth=0.8

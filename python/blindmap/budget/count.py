@@ -76,7 +76,7 @@ def _counted(top: TopFunction, folder: Path, target: Target) -> HlsBudget:
         *too_large,
         *too_wide(top, layers, scripts.tool),
         *timing.stalls,
-        *beyond_the_part(layers, needs, available, target.part),
+        *beyond_the_part(layers, needs, available, target.part, scripts),
     )
     rows = tuple(
         LayerBudget(

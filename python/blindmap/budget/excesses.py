@@ -15,9 +15,28 @@ _STREAM_IT = "Convert it with io_stream."
 _USE_THE_ENGINE = "Make it smaller, or use the folded engine (--rtl folded)."
 
 
+def _most_unrolled(scripts: Scripts) -> int:
+    return scripts.most_partitioned if scripts.tool == VIVADO else MOST_UNROLLED
+
+
+def _within_limits(layer: LayerCount, scripts: Scripts, least: int = 1) -> LayerCount | None:
+    """On the Resource strategy, with the first reuse factor from `least` that the tool allows."""
+    while layer.can_fold:
+        folded = layer.with_reuse(least)
+        is_too_wide = any(x.memory and x.memory.width > RESHAPED_BITS for x in folded.products)
+        if max(folded.partition, folded.unrolled) <= _most_unrolled(scripts) and not (
+            is_too_wide and scripts.tool == VIVADO
+        ):
+            return folded
+        if _reuse(folded) < least:
+            break
+        least = _reuse(folded) + 1
+    return None
+
+
 def unrolled_too_far(layers: Sequence[LayerCount], scripts: Scripts) -> Iterator[Excess]:
     for layer in layers:
-        most = scripts.most_partitioned if scripts.tool == VIVADO else MOST_UNROLLED
+        most = _most_unrolled(scripts)
         if (size := max(layer.partition, layer.unrolled)) <= most:
             continue
         what = (
@@ -29,10 +48,7 @@ def unrolled_too_far(layers: Sequence[LayerCount], scripts: Scripts) -> Iterator
             f"{VIVADO} stops past {most:,}" if scripts.tool == VIVADO else f"{VITIS} grows slow past {most:,}"
         )
         remedy = _STREAM_IT if layer.words > most else _USE_THE_ENGINE
-        folded = layer.with_reuse(
-            ceil(max((x.copies * x.n_in * x.n_out for x in layer.products), default=1) / most)
-        )
-        if max(folded.partition, folded.unrolled) <= most:
+        if folded := _within_limits(layer, scripts):
             remedy = f"Give it Strategy Resource and a ReuseFactor of {_reuse(folded):,}."
         yield Excess("tool", layer.call.name, f"Layer {layer.call.name!r} {what}, and {limit}.", remedy)
 
@@ -88,9 +104,13 @@ def beyond_the_part(
     needs: Callable[[LayerCount, LayerCount], Needs],
     available: Mapping[str, int],
     part: str,
+    scripts: Scripts,
 ) -> Iterator[Excess]:
+    def folded(layer: LayerCount, least: int) -> LayerCount:
+        return _within_limits(layer, scripts, least) or layer.with_reuse(least)
+
     def passed(least_reuse: int) -> dict[str, int]:
-        total = sum((needs(x.with_reuse(least_reuse) if least_reuse else x, x) for x in layers), Needs())
+        total = sum((needs(folded(x, least_reuse) if least_reuse else x, x) for x in layers), Needs())
         return {name: value for name, has in available.items() if (value := getattr(total, name)) > has}
 
     if not (over := passed(0)):
@@ -111,7 +131,7 @@ def beyond_the_part(
             "deployed again."
         )
     if reuse:
-        own = f" That is {_reuse(layer.with_reuse(reuse)):,} for {name!r}." if layer.can_fold else ""
+        own = f" That is {_reuse(folded(layer, reuse)):,} for {name!r}." if layer.can_fold else ""
         remedy = (
             f"It would fit with Strategy Resource and a ReuseFactor of at least {reuse:,} in each layer.{own}"
         )

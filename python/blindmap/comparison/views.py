@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from blindmap.comparison.result import StageResult
-from blindmap.report import Table
+from blindmap.comparison.result import Comparison, StageResult
+from blindmap.report import Plot, Table
+from blindmap.report.answers import EQUAL
+from blindmap.report.page import Answer, State
 from blindmap.report.wording import joined
 
 IN_WORDS = {
@@ -45,3 +47,38 @@ def skipped_note(skipped: Sequence[str]) -> list[str]:
         return []
     said = f"Skipped by --stages, and so not checked: {joined(list(skipped))}."
     return [f"{said} No RTL was written." if "rtl" in skipped else said]
+
+
+def firmware_answer(comparisons: Mapping[str, Comparison], events: int, kind: str = "") -> Answer:
+    """The words are of the last design, or of one whose stages differ. `kind` goes before "events"."""
+    from blindmap.report.answer_plots import stage_bars
+
+    def counts(stage: str, result: StageResult) -> tuple[str, int, int]:
+        called = {"vhdl": "vendor's VHDL", None: IN_WORDS.get(stage, stage)}.get(
+            result.language, "vendor's Verilog"
+        )
+        return called.removeprefix("the "), result.compared_events or result.events, result.mismatches or 0
+
+    bars = [(name, *counts(x, each.stages[x])) for name, each in comparisons.items() for x in each.compared]
+    plot = (
+        Plot("first-stages", stage_bars(bars), "Events on which each stage was compared.") if bars else None
+    )
+    name, comparison = next((x for x in comparisons.items() if x[1].failures), list(comparisons.items())[-1])
+    against, own = IN_WORDS.get(comparison.against, comparison.against), [x[1:] for x in bars if x[0] == name]
+    if comparison.failures:
+        wrong = [f"the {stage} differs from {against} on {k:,} of {n:,} events" for stage, n, k in own if k]
+        said = f"No. In {name}, {joined(wrong)}." if wrong else f"No. {name}: {comparison.failures[0]}"
+        whose = f"the stages of {name}" if len(comparisons) > 1 else "its stages"
+        return Answer(EQUAL, said, plot, State.BAD, f"{whose} do not agree")
+    if not own:
+        return Answer(EQUAL, NOTHING_COMPARED, plot, State.UNKNOWN, "no two stages were compared")
+    fewest = min(n for _, n, _ in own)
+    said = (
+        f"In {name}, the {joined([stage for stage, _, _ in own])} "
+        f"{'equals' if len(own) == 1 else 'equal'} {against} "
+        f"bit for bit, on {'all' if fewest == events else f'at least {fewest:,} of the'} {events:,} "
+        f"{kind}events."
+    )
+    if not {"rtl", "vendor", "netlist", "board"} & set(comparison.compared):
+        return Answer(EQUAL, f"{said} No RTL was run.", plot, State.UNKNOWN, "no RTL was run")
+    return Answer(EQUAL, f"Yes. {said}", plot, State.GOOD)

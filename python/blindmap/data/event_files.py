@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,8 +16,12 @@ from blindmap.data.network_inputs import Inputs, network_features
 from blindmap.data.readers import parsing, read_file, require_file
 from blindmap.data.readers.source import Contents, numbers
 from blindmap.errors import InputError
+from blindmap.files.keys import file_stamp
 from blindmap.labels import folded, listing
 from blindmap.progress import track
+
+if TYPE_CHECKING:
+    from blindmap.data.level1.open_data import OpenData
 
 BLOCK_VALUES = 1 << 20
 _TEST_VECTORS, _SAMPLES = (".txt", ".dat"), (".npz", ".root")
@@ -36,6 +41,8 @@ class EventFile:
     """Those of the file that were chosen, in order."""
     contents: Contents | None = None
     """The events as the file has them. None for a plain array, which is never in memory whole."""
+    open_data: "OpenData | None" = None
+    """What reads it, if it is CMS's open Level-1 data. That too is never in memory whole."""
 
     @classmethod
     def of(cls, path: Path, contents: Contents, inputs: Inputs) -> "EventFile":
@@ -45,6 +52,12 @@ class EventFile:
         rows = np.concatenate([each.reshape(len(each), inputs.size) for each in features])
         sizes = {name: len(events) for name, events in contents.classes.items()}
         return cls(path, contents.origin, sizes, lambda part: [rows[part]], (), contents)
+
+    @classmethod
+    def of_open_data(cls, path: Path, inputs: Inputs, limit: int | None) -> "EventFile":
+        data = _open_data(path, inputs, limit)
+        origin, sizes = data.decisions.origin, {data.name: len(data)}
+        return cls(path, origin, sizes, lambda part: [np.asarray(data.integers(part))], open_data=data)
 
     def __len__(self) -> int:
         return sum(self.sizes.values())
@@ -76,6 +89,9 @@ def open_events(
 
     Unless they are `labelled`, events need no class or recorded bits, and keep the file's order.
     """
+    if not columns and is_open_data(path):
+        yield EventFile.of_open_data(path, inputs, limit)
+        return
     require_file(path)
     if not (columns or _is_array(path, inputs, labelled)):
         file = EventFile.of(path, read_events(path, inputs, limit, menu_names), inputs)
@@ -89,6 +105,11 @@ def read_events(
     path: Path, inputs: Inputs | None, limit: int | None = None, menu_names: Path | None = None
 ) -> Contents:
     """The file whole, if it holds events that these `inputs` can take. None stands for a new network."""
+    if is_open_data(path):
+        data = _open_data(path, inputs, limit)
+        require_small(path, len(data) * np.asarray(data.integers(slice(1))).nbytes)
+        every = np.concatenate([data.integers(part) for part in data.batches("Reading")])
+        return Contents({data.name: every}, Kind.LEVEL1, data.decisions.origin)
     require_file(path)
     if _is_array(path, inputs, True):
         return _whole_array(path, inputs, limit)
@@ -137,11 +158,41 @@ def chosen_columns(
     by_format: dict[str, tuple[str, ...]] = {}
     chosen = dict.fromkeys(files, tuple(columns))
     for path in track(files, "Checking files", len(files)):
+        if not columns and is_open_data(path):
+            continue
         require_file(path)
         if columns or _is_array(path, inputs, True):
             with open_events(path, inputs, by_format.get(format_of(path)) or columns) as file:
                 chosen[path] = by_format[format_of(path)] = file.columns
     return chosen
+
+
+def is_open_data(path: Path) -> bool:
+    """Whether it is CMS's open Level-1 data. Arrow is loaded only if it could be."""
+    if not (path.is_dir() or format_of(path) == "parquet"):
+        return False
+    from blindmap.data.level1 import open_tables
+
+    return open_tables.is_open_data(path)
+
+
+def data_stamp(path: Path) -> list[int] | None:
+    """`file_stamp`, of every file that its events are read from."""
+    if not (path.is_dir() or (path.parent / "seeds").is_dir()):
+        return file_stamp(path)
+    from blindmap.data.level1.open_tables import source_files
+
+    return [number for file in source_files(path) for number in file_stamp(file) or ()]
+
+
+def _open_data(path: Path, inputs: Inputs | None, limit: int | None) -> "OpenData":
+    from blindmap.data.level1 import LEVEL1_INPUT_NAMES
+    from blindmap.data.level1.open_data import OpenData
+
+    if inputs:
+        _require_kind(path, Kind.LEVEL1, inputs)
+        inputs.require_shape((len(LEVEL1_INPUT_NAMES),), path.name)
+    return OpenData(path, limit)
 
 
 def _is_array(path: Path, inputs: Inputs | None, labelled: bool) -> bool:

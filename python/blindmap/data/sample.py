@@ -60,10 +60,16 @@ def shipped_jets(name: str = "qcd_top") -> Path:
     return Path(str(resources.files(__package__) / "samples" / f"{name}.npz"))
 
 
-def load_sample(paths: Sequence[Path], limit: int | None = None, inputs: Inputs | None = None) -> Sample:
+def load_sample(
+    paths: Sequence[Path],
+    limit: int | None = None,
+    inputs: Inputs | None = None,
+    globbed: Mapping[Path, str] | None = None,
+) -> Sample:
     """Classes of one name in several files are joined. `limit` is the most events of a class from a file.
 
     With `inputs` the files are read for that design. Without, they are for training, and all is float32.
+    `globbed` has the class of each file that a glob matched, unless the file names its own.
     """
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("A data file is given twice, which would put the same events in several splits.")
@@ -79,8 +85,9 @@ def load_sample(paths: Sequence[Path], limit: int | None = None, inputs: Inputs 
     parts: dict[str, list[np.ndarray]] = {}
     sources: dict[str, np.ndarray] = {}
     for number, file in enumerate(files):
-        for name, events in file.classes.items():
-            rows = file.rows[name] if file.rows else np.arange(len(events))
+        glob = globbed and list(file.classes) == [paths[number].stem] and globbed.get(paths[number])
+        for own, events in file.classes.items():
+            name, rows = glob or own, file.rows[own] if file.rows else np.arange(len(events))
             where = np.column_stack([np.full(len(rows), number), rows])
             sources[name] = np.vstack([sources.get(name, where[:0]), where])
             events = events[:, _column_order(file, names)] if file.names else events

@@ -38,6 +38,7 @@ from blindmap.stages.stage import STAGES, BenchOptions
 
 SHIPPED_CLASSES = ("qcd", "top")
 TEST_VECTORS = 1000
+RANDOM_ORIGIN = "random numbers, which test agreement only. For the shipped jets, give --reference qcd"
 
 
 def deploy_trigger(recipe: Trigger | Trained, options: DeployOptions) -> Deployment:
@@ -86,6 +87,7 @@ def deploy_trigger(recipe: Trigger | Trained, options: DeployOptions) -> Deploym
         skipped=[stage for stage in STAGES if stage in design.stages and not options.runs(stage)],
         outcomes=outcomes,
         repaired=repaired,
+        is_made_up=sample.origin == RANDOM_ORIGIN,
     )
 
 
@@ -109,7 +111,7 @@ def _design_and_events(
         write=False,
     )
     if isinstance(recipe, Trigger):
-        sample = recipe.sample(options.data)
+        sample = recipe.sample(options.data, options.globbed)
         panel = recipe.panel(sample, sample.reference(options.reference))
         fitted = recipe.fit(panel, options.source)
         repaired = (
@@ -132,7 +134,7 @@ def _design_and_events(
 
     @cache
     def read(inputs: Inputs) -> tuple[Sample, Panel]:
-        sample = load_sample(options.data, inputs=inputs)
+        sample = load_sample(options.data, inputs=inputs, globbed=options.globbed)
         features = inputs.jet_reading() if sample.are_jets else 0
         panel = make_panel(sample, sample.reference(options.reference), features, training=False)
         inputs.require_shape(panel.inputs.shape, "the data")
@@ -174,9 +176,8 @@ def _random_sample(design: Design) -> Sample:
         quantized = design.network and port.name not in unquantized
         draws = rng.normal(0, 2.0**port.format.integer / 4 if quantized else 1, (RANDOM_EVENTS, port.size))
         columns.append(draws if port.format.signed else np.abs(draws))
-    origin = "random numbers, which test agreement only. For the shipped jets, give --reference qcd"
     rows = design.runner.users_rows(np.hstack(columns)).astype(np.float32)
-    return Sample(classes={"random": rows}, kind=Kind.FEATURES, origin=origin)
+    return Sample(classes={"random": rows}, kind=Kind.FEATURES, origin=RANDOM_ORIGIN)
 
 
 def _write_and_compare(

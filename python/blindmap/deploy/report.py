@@ -12,12 +12,11 @@ from blindmap.comparison.faithful import Faithfulness, FaithLimits, judge_faithf
 from blindmap.comparison.result import Comparison
 from blindmap.comparison.views import IN_WORDS, NOTHING_COMPARED, RTL_CAVEAT, skipped_note, stage_table
 from blindmap.data.panel import Panel
-from blindmap.deploy import controls
+from blindmap.deploy import controls, opening
 from blindmap.deploy.repair import Repair
 from blindmap.deployments.result import Deployment
 from blindmap.deployments.summary import SUMMARY_FORMAT
 from blindmap.design import Design
-from blindmap.emulation import count_overflows
 from blindmap.errors import CheckFailed
 from blindmap.files import write_json
 from blindmap.graph.influence import ignored_inputs
@@ -26,10 +25,12 @@ from blindmap.metrics import Analysis
 from blindmap.progress import log, step
 from blindmap.proof.outcome import PROVED, Outcome
 from blindmap.proof.views import outcome_section
-from blindmap.questions.overflows import overflow_json, overflow_table, overflow_warnings
+from blindmap.questions.overflows import Overflows
 from blindmap.questions.rates import Questions, operating_points, threshold_table
 from blindmap.questions.scores_file import stage_columns, write_scores
 from blindmap.report import Page, Section, Table, tables, write_page
+from blindmap.report.answers import verdict
+from blindmap.report.figures import coloured
 from blindmap.report.findings import describe_sample, retention_findings, sample_advice
 from blindmap.report.retention import retention_sections
 from blindmap.report.review import review_tables
@@ -53,6 +54,7 @@ def report_trigger(
     skipped: Sequence[str],
     outcomes: Sequence[Outcome],
     repaired: Repair | None,
+    is_made_up: bool,
 ) -> Deployment:
     """`columns` describe the events. Blind spots are sought in those `searched`, by default."""
     selectors, others = stage_columns(comparison.scores, bool(design.score), 0, len(panel.raw_rows))
@@ -60,7 +62,7 @@ def report_trigger(
     write_scores(out, [(labels | selectors, {**others, **columns})])
 
     analysis = _analysis(comparison, panel, questions, columns, searched)
-    overflows = count_overflows(design.graph, design.runner.network_rows(panel.raw_rows))
+    overflows = Overflows.of(design, panel.raw_rows, not is_made_up)
     setting = (panel.classes == panel.reference) & (panel.splits == "calibration")
     faith = _faithfulness(design, comparison, setting, questions, limits)
     points = _operating_points(design, comparison, panel, setting, analysis, questions, columns)
@@ -79,8 +81,8 @@ def report_trigger(
     findings += _firmware_findings(design, comparison, faith)
     budget = design.hls_budget()
     findings += budget.findings() if budget else []
-    warnings = overflow_warnings(overflows) + list(budget.cautions if budget else ())
-    shown = [stage_table(comparison.stages, comparison.against), overflow_table(overflows)]
+    warnings = overflows.warnings() + list(budget.cautions if budget else ())
+    shown = [stage_table(comparison.stages, comparison.against), overflows.table()]
     thresholds = [threshold_table(points)] if points else []
     caveats = [RTL_CAVEAT] if "rtl" in comparison.stages else []
     floats = [f"The float stage is {float_is}."] if "float" in comparison.stages else []
@@ -99,7 +101,8 @@ def report_trigger(
             *tables.drift_tables(analysis),
             *review_tables(analysis),
         ]
-        sections = [*retention_sections(analysis), *sections]
+        with coloured(analysis.distinct):
+            sections = [*retention_sections(analysis), *sections]
     else:
         warnings.append("The data hold one class, so no retention was measured. Add a second.")
     for warning in warnings:
@@ -108,12 +111,18 @@ def report_trigger(
 
     with step("Writing the report"):
         subtitle, notes = describe_sample(analysis) if analysis else "", [f"Data: {origin}.", *warnings]
-        write_page(
-            Page(f"Deployment of {design.name}", subtitle, notes, findings, sections), out / "report.html"
+        measured = (
+            [] if is_made_up else opening.working_points(design, firmware, panel, points, questions, columns)
         )
+        answers = opening.answers(design, comparison, faith, measured, panel, questions, analysis, outcomes)
+        objections = ["its HLS project is over its budget"] * bool(budget and not budget.fits)
+        judged = verdict(design.name, answers, objections)
+        page = Page(f"Deployment of {design.name}", subtitle, notes, findings, sections, judged, answers)
+        write_page(page, out / "report.html")
     summary = {
         "format": SUMMARY_FORMAT,
         "model": design.name,
+        "verdict": page.opening_json(),
         "agree": comparison.agree,
         "skipped": list(skipped),
         "faithful": faith.holds,
@@ -133,7 +142,7 @@ def report_trigger(
         "repair": cost,
         "at_equal_rate": beside and beside.to_json()["rows"],
         "hls_budget": budget and budget.to_json(),
-        "overflows": overflow_json(overflows),
+        "overflows": overflows.to_json(),
         "retention": analysis.to_json() if analysis else None,
         "warnings": warnings,
         "versions": {name: metadata.version(name) for name in TOOLS},
@@ -141,7 +150,12 @@ def report_trigger(
     write_json(out / "summary.json", summary)
     said = [f"Data: {origin}.", *findings, *caveats]
     return Deployment(
-        summary, [*shown, *thresholds, *compared], said, "\n".join(failures) or None, comparisons=[comparison]
+        summary,
+        [*shown, *thresholds, *compared],
+        said,
+        "\n".join(failures) or None,
+        comparisons=[comparison],
+        plots=page.plots,
     )
 
 
@@ -184,7 +198,7 @@ def _operating_points(
     columns: Mapping[str, np.ndarray],
 ) -> list[dict[str, Any]]:
     """`setting` marks the events that set the thresholds."""
-    if not design.score or design.score.kind == "error":
+    if not design.score:
         return []
     scores = comparison.whole_scores[comparison.firmware]
     reference = scores[setting], columns[questions.weight][setting] if questions.weight else None
@@ -193,7 +207,7 @@ def _operating_points(
     return operating_points(
         analysis,
         comparison.firmware,
-        design.score_step,
+        None if design.score.kind == "error" else design.score_step,
         design.thresholds,
         reference,
         judged,

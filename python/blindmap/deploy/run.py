@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from blindmap import bundled
+from blindmap.data.event_files import data_stamp
 from blindmap.deploy.flow import deploy_trigger
 from blindmap.deployments.folder import no_rtl
 from blindmap.deployments.options import DeployOptions, Origin, parse_stages
@@ -25,7 +26,7 @@ from blindmap.files import (
     sole_use,
     write_text,
 )
-from blindmap.files.keys import file_stamp
+from blindmap.files.globs import expand
 from blindmap.hls.precision import parse_precisions
 from blindmap.hls.settings import Target
 from blindmap.networks.model_files import require_model_file
@@ -62,7 +63,8 @@ def deploy_model(
     options["config"] = Path(options["config"]) if options.get("config") else None
     name = source.resolve().name if source.is_dir() else source.stem
     folder = Path(out or Path("build") / name)
-    return deploy(DeployOptions(name, source, folder, tuple(map(Path, files)), **options), force)
+    found, globbed = expand(list(map(Path, files)))
+    return deploy(DeployOptions(name, source, folder, found, globbed=globbed, **options), force)
 
 
 def deploy(options: DeployOptions, force: bool = False) -> Deployment:
@@ -87,6 +89,7 @@ def deploy(options: DeployOptions, force: bool = False) -> Deployment:
                 options,
                 source=options.source.resolve(),
                 data=tuple(map(Path.resolve, options.data)),
+                globbed={file.resolve(): name for file, name in options.globbed.items()},
                 config=options.config and options.config.resolve(),
             )
             origin = Origin(
@@ -140,7 +143,7 @@ def _checked_recipe(options: DeployOptions) -> Any:
     options.require_stages()
     options.limits  # noqa: B018  They are checked as they are made.
     for file in options.data:
-        if not file.is_file():
+        if not file.exists():
             raise InputError(f"There is no data file {file}.")
     recipe = load_recipe(options.source) if is_recipe(options.source) else Trained(options.source)
     # Now, and not after minutes of training.
@@ -155,7 +158,7 @@ def _checked_recipe(options: DeployOptions) -> Any:
 
 def inputs_key(options: DeployOptions) -> str:
     """Of the model, the data and the code. A recipe must have been loaded, since it may extend sys.path."""
-    stamps = list(filter(None, map(file_stamp, options.data)))
+    stamps = list(filter(None, map(data_stamp, options.data)))
     code = Code(deploy_trigger, *([options.source] if is_recipe(options.source) else []))
     sources = [*bundled.folder("firmware").glob("*.sv"), bundled.folder("hls") / "targets.toml"]
     # A project is copied, and `synth` takes the copy as it is.

@@ -46,6 +46,8 @@ class DeployOptions:
     """Those to run. By default, all that the design has."""
     rtl_events: int | None = None
     """The most events that the RTL runs."""
+    globbed: dict[Path, str] = field(default_factory=dict)
+    """The class of each file of `data` that a glob matched, unless the file names its own."""
 
     def runs(self, stage: str) -> bool:
         """Whether `stages` allows it."""

@@ -62,8 +62,13 @@ class Emulator:
         require_threads(threads)
         rows: Any = x
         score = self._score_integers
-        if not (isinstance(x, IntegerRows) and x.shape[1] == self.graph.input_size and self._on_integers(x.grid)):
-            rows, score = as_rows(x, self.graph), self._score_natively if self.native else self._score_portably
+        if not (
+            isinstance(x, IntegerRows) and x.shape[1] == self.graph.input_size and self._on_integers(x.grid)
+        ):
+            rows, score = (
+                as_rows(x, self.graph),
+                self._score_natively if self.native else self._score_portably,
+            )
         shape = len(rows), self.graph.output_size
         result = (
             out

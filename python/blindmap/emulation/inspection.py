@@ -6,9 +6,8 @@ from functools import partial
 import numpy as np
 
 from blindmap.emulation.events import as_rows
-from blindmap.emulation.kernels import OnOverflow
 from blindmap.emulation.portable import PortableProgram
-from blindmap.graph import Format, Graph, Overflow
+from blindmap.graph import Format, Graph, Overflow, ops
 from blindmap.graph.format import SIGN_TEST
 from blindmap.graph.influence import sole_inputs
 
@@ -62,11 +61,15 @@ def count_overflows(graph: Graph, x: np.ndarray) -> list[OverflowCount]:
     """One count for each format that range analysis could not prove safe, in graph order."""
     counts: dict[tuple[str, str], OverflowCount] = {}
 
-    def watcher(layer: str, where: str) -> OnOverflow:
-        return lambda codes, to: counts.setdefault((layer, where), OverflowCount(layer, where, to)).add(codes)
+    def note(layer: str, where: str, codes: np.ndarray, to: Format) -> None:
+        # A sum that saturates at zero is a ReLU, written into the layer before it.
+        is_sum = isinstance(op := graph[layer].op, ops.Dense) and op.weights.shape[1] > 1
+        if is_sum and where == "result" and not to.signed and to.overflow is Overflow.SAT:
+            codes = np.maximum(codes, 0)
+        counts.setdefault((layer, where), OverflowCount(layer, where, to)).add(codes)
 
     rows = as_rows(x, graph)
-    program = PortableProgram(graph, watcher)
+    program = PortableProgram(graph, lambda layer, where: partial(note, layer, where))
     for block in program.blocks(len(rows)):
         program.watch(rows, block)
     return [count for count in counts.values() if count.format != SIGN_TEST]

@@ -58,7 +58,10 @@ def _from_port(node: Node, lines: _Lines, port: Node) -> list[Node]:
     nodes: list[Node] = []
     make = NodeMaker(f"{node.name}{_NAME}", nodes)
     columns, slopes, offsets = lines.terms.astype(np.int64)[..., None, None]
-    line, source = ops.Dense(slopes, lines.fraction, offsets, lines.fraction), make.gathered(port, columns.ravel())
+    line, source = (
+        ops.Dense(slopes, lines.fraction, offsets, lines.fraction),
+        make.gathered(port, columns.ravel()),
+    )
     cut = make.part(line, (source,), node.size, Format(True, 48 - lines.fraction, lines.kept))
     return [*nodes, replace(node, op=ops.Cast(), inputs=(cut.name,))]
 
@@ -74,7 +77,9 @@ def _through(node: Node, operands: list[_Lines | None]) -> _Lines | None:
             fraction, kept = max(a.fraction, b.fraction), max(a.kept, b.kept)
             if all(x.is_exact or x.kept == kept for x in (a, b)):
                 return _Lines(np.hstack([a.at(fraction), b.at(fraction)]), fraction, kept)
-        case ops.Dense(accumulator=None) as op, [_Lines() as x] if op.weights.shape[1:] == (1, 1) and x.is_exact:
+        case ops.Dense(accumulator=None) as op, [_Lines() as x] if (
+            op.weights.shape[1:] == (1, 1) and x.is_exact
+        ):
             fraction = sum_fraction(op, [x.fraction])
             columns, slopes, offsets = x.at(fraction - op.weight_fraction)
             weights = op.weights.astype(object).repeat(op.bias.shape[1])

@@ -33,7 +33,7 @@ def pruned(graph: Graph) -> Graph:
             for name, elements in zip(node.inputs, reads[node.name], strict=True)
             if len(elements)
         ]
-        op = node.op
+        op, inputs = node.op, node.inputs
         if isinstance(op, ops.Gather):
             op, inputs = ops.Gather(operands[0][1]), (operands[0][0].name,)
         else:

@@ -1,9 +1,12 @@
-"""Patterns that the shell was not asked to expand."""
+"""Patterns that the shell was not asked to expand, and the class that each makes of its files."""
 
 import glob
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from blindmap.errors import InputError
+from blindmap.labels import folded
 
 MAX_FILES = 100_000
 
@@ -26,3 +29,23 @@ def matching(pattern: Path) -> list[Path]:
 def require_few_files(count: int) -> None:
     if count > MAX_FILES:
         raise InputError(f"There are {count:,} files of events, and one run takes {MAX_FILES:,}.")
+
+
+def expand(patterns: Sequence[Path]) -> tuple[tuple[Path, ...], dict[Path, str]]:
+    """Every file in order, and the class of those that a glob matched."""
+    names = {each: _name(each) if is_glob(each) else each.stem for each in patterns}
+    taken = list(map(folded, names.values()))
+    files: list[Path] = []
+    classes: dict[Path, str] = {}
+    for pattern in patterns:
+        files += (found := matching(pattern))
+        if is_glob(pattern):
+            name = names[pattern]
+            classes |= dict.fromkeys(found, name if name and taken.count(folded(name)) == 1 else str(pattern))
+    require_few_files(len(files))
+    return tuple(files), classes
+
+
+def _name(pattern: Path) -> str:
+    """What stands before the first wildcard: ttbar for ttbar_*.root, and for ttbar/*/*.root."""
+    return Path(re.split(r"[*?\[]", str(pattern))[0].rstrip("-_ ")).resolve().name.rstrip(".")

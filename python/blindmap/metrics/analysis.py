@@ -113,7 +113,7 @@ def analyse(
     analysis.menu, searched = list(menu or ()), _checked_columns(search or {}, len(labels))
     if searched and (seeds is not None or len(searched) > MAX_SEARCHED):
         raise InputError(f"A search takes up to {MAX_SEARCHED} columns, and the events of one training seed.")
-    in_menu = _menu_rows(menu, len(labels)) if menu else None
+    in_menu = menu_rows(menu, len(labels)) if menu else None
     measurements = [Measurement(analysis, run, seed, in_menu) for run in runs]
     analysis.rows = pooled((each.rows() for each in measurements), seed)
     analysis.drift = pooled((each.drift() for each in measurements), seed)
@@ -179,7 +179,7 @@ def _checked_columns(columns: Mapping[str, ArrayLike], events: int) -> dict[str,
     return checked
 
 
-def _menu_rows(menu: Mapping[str, ArrayLike], events: int) -> np.ndarray:
+def menu_rows(menu: Mapping[str, ArrayLike], events: int) -> np.ndarray:
     rows = np.zeros(events, bool)
     for name, column in _checked_columns(menu, events).items():
         if (odd := column[(column != 0) & (column != 1)]).size:

@@ -13,7 +13,15 @@ from numpy.typing import ArrayLike
 from blindmap.errors import InputError
 from blindmap.metrics.estimate import SIGNED, Estimate
 from blindmap.metrics.rates import threshold
-from blindmap.metrics.resampling import JEFFREYS, SharedReference, Trials, candidates, draw_weights, joint_misses, joint_thresholds
+from blindmap.metrics.resampling import (
+    JEFFREYS,
+    SharedReference,
+    Trials,
+    candidates,
+    draw_weights,
+    joint_misses,
+    joint_thresholds,
+)
 from blindmap.metrics.sample import COUNT, SQUARES, WEIGHT, ScoreSample
 
 Pair = tuple[ScoreSample, ScoreSample]

@@ -146,7 +146,9 @@ def joint_thresholds(
     shares = np.array([each.above(at[0])[WEIGHT] / each.total[WEIGHT] for each, at in cuts])
     squares = np.ones(len(tail)) if events.weights is None else events.weights[tail] ** 2
     excess = np.array([each.values[tail] > at[0] for each, at in cuts]) - shares[:, None]
-    covariance = (excess * squares) @ excess.T + np.outer(shares, shares) * (events.total[SQUARES] - squares.sum())
+    covariance = (excess * squares) @ excess.T + np.outer(shares, shares) * (
+        events.total[SQUARES] - squares.sum()
+    )
     # A selector that keeps nothing above its threshold moves on its own.
     covariance += np.diag(np.diag(covariance) <= 0)
     normal = rng.multivariate_normal(0 * shares, covariance, DRAWS, check_valid="ignore", method="eigh")

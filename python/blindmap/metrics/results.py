@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from blindmap.frames import data_frame, tables_in
 from blindmap.metrics.detection import Gap, Retention
 from blindmap.metrics.estimate import Estimate
 from blindmap.metrics.paired import Drift, Overlap, SecondSelector
@@ -215,6 +216,10 @@ class Analysis:
     def distinct(self) -> list[str]:
         """The selectors that repeat no earlier one."""
         return [name for name in self.selectors if name not in self.same_as]
+
+    def to_dataframe(self, table: str = "rows") -> Any:
+        """One of its lists, such as "drift" or "overlap", for pandas. Intervals are `x_low` and `x_high`."""
+        return data_frame(tables_in(_record(self, omit=("distributions",))), table)
 
     def to_json(self) -> dict[str, Any]:
         """Strict JSON: `x_ci` follows each estimate `x`, NaN is null, and infinities are text."""

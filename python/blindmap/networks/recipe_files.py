@@ -6,6 +6,7 @@ a recipe's strings or globals could name counts too.
 
 import ast
 import glob
+import importlib
 import os
 import re
 import sys
@@ -35,6 +36,8 @@ class _Recipe:
 
 _recipes: dict[Path, _Recipe] = {}
 _loading: list[_Recipe] = []
+_importable: list[str] = []
+"""The folders that were put on sys.path for the latest recipe, and for those that it loads."""
 
 
 @contextmanager
@@ -44,6 +47,7 @@ def loading_recipe(source: Path) -> Iterator[dict[str, Any]]:
     for outer in _loading:
         outer.inner.add(source.resolve())
     recipe.defined, recipe.trained = {}, {}
+    _make_neighbours_importable(source)
     _loading.append(recipe)
     try:
         with watching_reads() as reads:
@@ -52,6 +56,23 @@ def loading_recipe(source: Path) -> Iterator[dict[str, Any]]:
         _loading.pop()
     recipe.loaded |= reads.record
     recipe.written |= reads.written
+
+
+def _make_neighbours_importable(source: Path) -> None:
+    """The last recipe's are forgotten, since this one may have others of the same names, or edited ones."""
+    while _importable and not _loading:
+        folder = _importable.pop()
+        for name, module in list(sys.modules.items()):
+            top = Path(folder, name.partition(".")[0])
+            file = Path(getattr(module, "__dict__", {}).get("__file__") or "")
+            if name != "__main__" and (file == top.with_suffix(".py") or file.is_relative_to(top)):
+                del sys.modules[name]
+        sys.path[:] = [each for each in sys.path if each != folder]
+    if (folder := str(source.resolve().parent)) not in sys.path:
+        # Last, so that a recipe called xgboost.py can still import xgboost.
+        sys.path.append(folder)
+        _importable.append(folder)
+        importlib.invalidate_caches()
 
 
 def known_files(source: Path) -> dict[str, str]:

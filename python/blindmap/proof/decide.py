@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from blindmap.emulation import Emulator
-from blindmap.errors import CheckFailed
+from blindmap.errors import CheckFailed, MissingToolError
 from blindmap.progress import SECONDS_BETWEEN_LINES, log
 from blindmap.proof.bounds import Bounder, BoxBounds
 from blindmap.proof.encoding import Encoding
@@ -77,9 +77,10 @@ def decide(
 ) -> Decision:
     """With `rising`, an input's number, it goes on to find the highest value of that which breaks it."""
     with nullcontext(solver) if solver else Solver() as own, threadpool_limits(1, "blas"):
+        deadline = time.monotonic() + seconds
         work, was_stopped = _Work(question, rising, methods, own), False
         try:
-            work.run(time.monotonic() + seconds)
+            work.run(deadline)
         except KeyboardInterrupt:
             was_stopped = True
         finally:
@@ -263,7 +264,13 @@ class _Work:
             hull = replace(own[:1], low=own.low.min(axis=0)[None], high=own.high.max(axis=0)[None])
             bounds = BoxBounds(self._bounder, hull, by_lines="bounds" in self._methods)
             self._asked = Encoding(self.program, self.space, hull, bounds), origin
-            self._solver.ask(self._asked[0].text, seconds)
+            try:
+                self._solver.ask(self._asked[0].text, seconds)
+            except MissingToolError as error:
+                log.warning(
+                    "Going on without the solver, so a hard requirement may stay undecided. %s", error
+                )
+                return False
         if not (answer := self._solver.answer(wait)):
             return True
         (encoding, origin), self._asked = self._asked, None

@@ -85,7 +85,9 @@ class _Lowering:
         new = np.arange(self.count, self.count + len(rows))
         self.count += len(rows)
         if self.count > MOST_VARIABLES:
-            raise InputError(f"A proof takes up to {MOST_VARIABLES:,} roundings and products an event.")
+            raise InputError(
+                f"A proof takes up to {MOST_VARIABLES:,} roundings, products and tree nodes an event."
+            )
         self.low[new], self.high[new] = low, high
         matrix = sparse.csr_array((np.ones_like(new), (rows, new)), (size, MOST_VARIABLES))
         return Affine(matrix, np.zeros(size, np.int64))

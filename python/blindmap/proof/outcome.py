@@ -224,6 +224,8 @@ def _proved(region: Region, seconds: float, rising: int | None) -> Outcome:
         status=UNDECIDED,
         counterexample=None,
         lowest=lowest,
+        # It may have been met below the requirement's own range.
+        closest=None,
         settled=(size - decision.holds_from) / start,
     )
 

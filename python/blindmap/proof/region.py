@@ -22,7 +22,27 @@ def input_limits(design: Design) -> np.ndarray:
     """(2, inputs): the least and the most that each input's type holds, in the user's units."""
     if design.inputs.kind is Kind.LEVEL1:
         return input_grid()[:2]
-    return design.runner.users_rows(_port_codes(design) * _port_steps(design))
+    limits = design.runner.users_rows(_port_codes(design) * _port_steps(design))
+    # Rounded to float32, an end may fall just outside its type, and wrap.
+    for _ in range(_BISECTIONS):
+        if not (outside := ~_are_held(design, limits)).any():
+            return limits
+        inwards = np.nextafter(limits.astype(np.float32), np.array([[np.inf], [-np.inf]], np.float32))
+        limits = np.where(outside, inwards, limits)
+    raise InputError(
+        f"No float32 number falls within the type of an input of {design.name}, once it is scaled."
+    )
+
+
+def _are_held(design: Design, rows: np.ndarray) -> np.ndarray:
+    """For each value, whether its port rounds it to a code with no overflow."""
+    scaled, held = design.runner.network_rows(rows).astype(float), []
+    for port, span in design.graph.input_columns:
+        to, reach = port.format, 2.0 ** (port.format.integer + 1)
+        wide = replace(to, signed=True, integer=to.integer + 2)
+        codes = cast_reals(scaled[:, span].clip(-reach, reach).ravel(), wide).reshape(len(rows), -1)
+        held.append((codes >= to.min_code) & (codes <= to.max_code))
+    return np.hstack(held).astype(bool)
 
 
 def _port_codes(design: Design) -> np.ndarray:
@@ -76,10 +96,11 @@ class Region:
     def _checked(self, name: str, number: int, low: float, high: float) -> tuple[float, float]:
         least, most = self._limits[:, number].tolist()
         low, high = least if low == -np.inf else low, most if high == np.inf else high
-        if not all(least <= end <= most or self._rounds_into_its_type(number, end) for end in (low, high)):
+        is_held = _are_held(self.design, np.tile([[low], [high]], self.design.inputs.size))[:, number].all()
+        if not (least <= low <= high <= most if self._is_level1 else is_held):
             said = (
-                f"{name} holds {least:.10g} to {most:.10g}, and the range goes outside that. -inf and inf "
-                "mean its ends."
+                f"{name} holds {least:.10g} to {most:.10g}, and the range goes outside that. [-inf, inf] "
+                "is all of it."
             )
             raise self.requirement.refuse(name, said)
         if self._is_level1:
@@ -90,16 +111,6 @@ class Region:
                     name, f"The range of {name} is empty: its values are {step:g} apart."
                 )
         return float(low), float(high)
-
-    def _rounds_into_its_type(self, number: int, value: float) -> bool:
-        to = next(
-            port.format for port, span in self.design.graph.input_columns if span.start <= number < span.stop
-        )
-        scaled = self.design.runner.network_rows(np.full((1, self.design.inputs.size), value))[0, number]
-        if self._is_level1 or not abs(scaled) < 2.0 ** (to.integer + 1):
-            return False
-        wide = replace(to, signed=True, integer=to.integer + 2)
-        return bool(to.min_code <= cast_reals(np.array([scaled], float), wide)[0] <= to.max_code)
 
     def _given(self, data: np.ndarray | None) -> np.ndarray:
         if data is None or not len(data):

@@ -96,4 +96,4 @@ def _requirement(entry: dict[str, Any], number: int, file: Path, lines: Mapping[
 
 
 def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and value == value
+    return value == value if type(value) is float else type(value) is int and abs(value) < 1 << 1000

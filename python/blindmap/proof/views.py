@@ -1,6 +1,7 @@
 """Outcomes as a table, and as a page's sections."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def outcome_section(outcome: Outcome, number: int) -> Section:
 
 
 def _scores_plot(outcome: Outcome, number: int) -> Plot | None:
-    from blindmap.report.figures import COLOURS, new_figure, plain, styled
+    from blindmap.report.figures import COLOURS, drawing, new_figure, plain
 
     region, inputs = outcome.region, outcome.region.design.inputs
     along = next((n for n, (low, high) in region.ranges.items() if low < high), None)
@@ -61,7 +62,9 @@ def _scores_plot(outcome: Outcome, number: int) -> Plot | None:
         events[:, along] = value
         codes.append(np.quantile(design.codes(design.scorer("emulator", 1).scores(events)), [0, 0.5, 1]))
     least, median, most = np.transpose(codes)
-    with styled():
+
+    @drawing
+    def draw() -> Any:
         figure, (axes,) = new_figure(width=6.4)
         axes.fill_between(
             values, least, most, color=COLOURS[0], alpha=0.25, linewidth=0, label="range in a sample"
@@ -77,8 +80,10 @@ def _scores_plot(outcome: Outcome, number: int) -> Plot | None:
         unit = f" [{inputs.units[along]}]" if inputs.units and inputs.units[along] else ""
         axes.set(xlabel=plain(inputs.labels[along] + unit), ylabel="score's code")
         axes.legend()
+        return figure
+
     caption = (
         f"Scores of {PLOTTED_EVENTS:,} random events of the region at each value. The verdict does not "
         "rest on them."
     )
-    return Plot(f"requirement-{number}", figure, caption)
+    return Plot(f"requirement-{number}", draw(), caption)

@@ -111,10 +111,15 @@ def _written(out: Path, design: Design, outcomes: Sequence[Outcome]) -> Proof:
     )
     sections = [outcome_section(each, number) for number, each in enumerate(outcomes, 1)]
     subtitle = f"{len(outcomes) - len(failed)} of {len(outcomes)} proved."
-    write_page(
-        Page(f"Requirements on {design.name}", subtitle, [ASSUMES], findings, sections), out / "report.html"
-    )
+    page = Page(f"Requirements on {design.name}", subtitle, [ASSUMES], findings, sections)
+    write_page(page, out / "report.html")
     failure = "\n".join(f"{each.name}: {each.status}." for each in failed) or None
     return Proof(
-        summary, [table], findings, failure, out / "report.html", any(x.was_stopped for x in outcomes)
+        summary,
+        [table],
+        findings,
+        failure,
+        out / "report.html",
+        any(x.was_stopped for x in outcomes),
+        plots=page.plots,
     )

@@ -45,9 +45,9 @@ def places(sample: Sample, classes: np.ndarray, numbers: np.ndarray) -> np.ndarr
 
 def input_columns(wanted: Sequence[str], inputs: Inputs) -> dict[str, int]:
     """The place of each that is an input: x0, x1 and so on, or its own name."""
-    # Level-1 events have columns of the inputs' names, in hardware steps.
-    names = () if inputs.kind is Kind.LEVEL1 else inputs.names
-    places = {f"x{n}": n for n in range(inputs.size)} | {folded(name): n for n, name in enumerate(names)}
+    places = {f"x{n}": n for n in range(inputs.size)} | {
+        folded(name): n for n, name in enumerate(inputs.names)
+    }
     return {name: places[folded(name)] for name in wanted if folded(name) in places}
 
 

@@ -98,7 +98,7 @@ class Questions:
 def operating_points(
     analysis: Analysis | None,
     stage: str,
-    step: float,
+    step: float | None,
     given: Sequence[int],
     reference: tuple[np.ndarray, np.ndarray | None],
     judged: Mapping[str, np.ndarray],
@@ -107,26 +107,33 @@ def operating_points(
     """For each alpha of `analysis`, and each `given` code. The firmware fires if its code >= threshold_code.
 
     `reference` has the scores and weights that set the thresholds, and `judged` each other class's scores.
+    A score with no `step` has no codes, and fires above a real `threshold`.
     """
     thresholds = (
         {row.alpha: row.threshold for row in analysis.rows if row.selector == stage} if analysis else {}
     )
-    points: list[tuple[float | None, int]] = [(a, round(cut / step) + 1) for a, cut in thresholds.items()]
+    points: list[tuple[float | None, Any]] = [
+        (a, round(x / step) + 1 if step else x) for a, x in thresholds.items()
+    ]
+
+    def fires(scores: np.ndarray, at: float) -> np.ndarray:
+        return scores >= at * step if step else scores > at
+
     found = []
     for alpha, code in [*points, *((None, code) for code in given)]:
         looser, achieved, tighter = (
-            float(np.average(reference[0] >= (code + n) * step, weights=reference[1])) for n in (-1, 0, 1)
+            float(np.average(fires(reference[0], code + n), weights=reference[1])) for n in (-1, 0, 1)
         )
-        kept = {name: int((scores >= code * step).sum()) for name, scores in judged.items()}
+        kept = {name: int(fires(scores, code).sum()) for name, scores in judged.items()}
         found.append(
             {
                 "alpha": achieved if alpha is None else alpha,
-                "threshold_code": code,
-                "comparison": ">=",
-                "threshold": code * step,
+                "threshold_code": step and code,
+                "comparison": ">=" if step else ">",
+                "threshold": code * (step or 1),
                 "achieved_alpha": achieved,
-                "alpha_one_code_lower": looser,
-                "alpha_one_code_higher": tighter,
+                "alpha_one_code_lower": step and looser,
+                "alpha_one_code_higher": step and tighter,
                 "rate_hz": input_rate and achieved * float(hertz(input_rate)),
                 "kept": {
                     name: {
@@ -141,12 +148,21 @@ def operating_points(
     return found
 
 
+def threshold_words(point: Mapping[str, Any]) -> str:
+    if point["threshold_code"] is None:
+        return f"score {point['comparison']} {point['threshold']!r}"
+    return f"code {point['comparison']} {point['threshold_code']}"
+
+
 def threshold_table(points: Sequence[Mapping[str, Any]], title: str = "Thresholds to load") -> Table:
     rows = [
         (
             f"{p['alpha']:.4g}" + (f" ({rate(p['rate_hz'])})" if p["rate_hz"] else ""),
-            f"code {p['comparison']} {p['threshold_code']}",
-            *(f"{p[key]:.3g}" for key in ("achieved_alpha", "alpha_one_code_lower", "alpha_one_code_higher")),
+            threshold_words(p),
+            *(
+                "-" if p[key] is None else f"{p[key]:.3g}"
+                for key in ("achieved_alpha", "alpha_one_code_lower", "alpha_one_code_higher")
+            ),
             "; ".join(f"{name}: {each['events']:,} of {each['of']:,}" for name, each in p["kept"].items()),
         )
         for p in points

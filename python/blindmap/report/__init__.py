@@ -1,7 +1,7 @@
 """One self-contained HTML page: findings first, then sections of paragraphs, tables and figures.
 
     from blindmap.report import Page, Plot, Section, Table, write_page
-    from blindmap.report.figures import new_figure, plain, styled
+    from blindmap.report.figures import drawing, new_figure, plain
     from blindmap.report.findings import retention_findings
     from blindmap.report.retention import retention_page, retention_sections
 

@@ -6,8 +6,11 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from blindmap.errors import InputError
 from blindmap.files import Outputs, atomic_folder, require_writable, write_json, write_text
@@ -16,7 +19,7 @@ from blindmap.progress import track
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MAX_NAME = 80
+MAX_NAME, MOST_FINDINGS = 80, 5
 PAGE_FORMAT = 1
 _CONTENTS = ".page.json"
 
@@ -44,6 +47,42 @@ class Plot:
     caption: str
     """Shown under it."""
 
+    def draw(self, axes: Any, panel: int = 0) -> Any:
+        """Draw one of its panels on your own axes, or several on a list of them. Returns `axes`."""
+        from blindmap.report.figures import draw_on
+
+        draw_on(self.figure, dict(enumerate(np.ravel(axes).tolist(), panel)))
+        return axes
+
+    def _repr_png_(self) -> bytes:
+        from blindmap.report.figures import render
+
+        return render(self.figure, "png")
+
+
+class State(StrEnum):
+    GOOD, DOUBT, BAD, UNKNOWN, PLAIN = "good", "doubt", "bad", "unknown", "plain"
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One question of the first screen."""
+
+    question: str
+    text: str
+    plot: Plot | None
+    state: State
+    reason: str = ""
+    """What the verdict says of it, if it is bad, doubtful or unknown."""
+    remark: str = ""
+    """A sentence that follows the verdict, whatever that is."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    text: str
+    state: State
+
 
 @dataclass(frozen=True)
 class Section:
@@ -69,6 +108,28 @@ class Page:
     """Its opening sentences."""
     sections: Sequence[Section] = ()
     """In order. A first one with no title follows the findings closely, to be on the first screen."""
+    verdict: Verdict | None = None
+    """If it has one, the page opens with that, `answers` and the first five findings. The rest folds away."""
+    answers: Sequence[Answer] = ()
+    """Each with one picture."""
+
+    @property
+    def plots(self) -> dict[str, Plot]:
+        """Every figure, under the name of its files."""
+        blocks = [*(x.plot for x in self.answers), *(x for section in self.sections for x in section.blocks)]
+        plots = [block for block in blocks if isinstance(block, Plot)]
+        return dict(zip(_file_stems(plots), plots, strict=True))
+
+    def opening_json(self) -> dict[str, Any] | None:
+        """The first screen's words."""
+        answers = [{"question": x.question, "text": x.text, "state": x.state.value} for x in self.answers]
+        if not self.verdict:
+            return None
+        return {
+            "text": self.verdict.text,
+            "state": self.verdict.state.value,
+            "answers": answers,
+        }
 
     def _repr_html_(self) -> str:
         """For a notebook. A result object shows itself by returning its page's."""
@@ -125,8 +186,14 @@ def amend_page(path: Path, extra: Page, retraction: tuple[str, str] | None = Non
         raise InputError(f"{path} cannot be amended without its {folder / _CONTENTS} ({error}).") from error
     if retraction:
         document["findings"] = [retraction[1], *(x for x in document["findings"] if retraction[0] not in x)]
+        for claim in (each for each in document.get("answers", ()) if retraction[0] in each["text"]):
+            claim |= {"text": "That comparison has lapsed.", "plot": None, "state": State.UNKNOWN}
+        if document.get("verdict"):
+            document["verdict"] = {"text": retraction[1], "state": State.DOUBT}
     added = _document(extra, {})
-    for part in ("notes", "findings", "sections"):
+    place = bool(retraction) if document.get("verdict") else len(document["findings"])
+    document["findings"][place:place] = added["findings"]
+    for part in ("notes", "sections"):
         document[part] += added[part]
     write_text(path, _html(document, {file.stem: file.read_bytes() for file in folder.glob("*.png")}))
 
@@ -135,9 +202,8 @@ def _drawn(page: Page) -> tuple[dict[Plot, str], dict[str, bytes]]:
     """Each plot's file stem, and each stem's PNG."""
     from blindmap.report.figures import render
 
-    plots = [block for section in page.sections for block in section.blocks if isinstance(block, Plot)]
-    stems = dict(zip(plots, _file_stems(plots), strict=True))
-    return stems, {stems[plot]: render(plot.figure, "png") for plot in track(plots, "drawing", len(plots))}
+    stems = {plot: stem for stem, plot in page.plots.items()}
+    return stems, {stems[plot]: render(plot.figure, "png") for plot in track(stems, "drawing", len(stems))}
 
 
 def _document(page: Page, stems: Mapping[Plot, str]) -> dict[str, Any]:
@@ -159,6 +225,8 @@ def _document(page: Page, stems: Mapping[Plot, str]) -> dict[str, Any]:
         "subtitle": page.subtitle,
         "notes": list(page.notes),
         "findings": list(page.findings),
+        "verdict": page.verdict and vars(page.verdict),
+        "answers": [vars(each) | {"plot": each.plot and block(each.plot)} for each in page.answers],
         "sections": [{"title": s.title, "blocks": list(map(block, s.blocks))} for s in page.sections],
     }
 
@@ -174,7 +242,9 @@ def _html(document: Mapping[str, Any], images: Mapping[str, bytes], links: bool 
         lstrip_blocks=True,
     )
     encoded = {stem: base64.b64encode(image).decode() for stem, image in images.items()}
-    return templates.get_template("page.html.j2").render(page=document, images=encoded, links=links)
+    return templates.get_template("page.html.j2").render(
+        page=document, images=encoded, links=links, most_findings=MOST_FINDINGS
+    )
 
 
 def _file_stems(plots: Sequence[Plot]) -> list[str]:

@@ -1,7 +1,7 @@
 """The figures of a retention analysis. Columns equal to another are left out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
 from blindmap.metrics import Analysis, Estimate
-from blindmap.report.figures import COLOURS, new_figure, plain, styled
+from blindmap.report.figures import COLOURS, drawing, new_figure, plain, version_colour
 from blindmap.report.tables import shown
 from blindmap.report.wording import named, operating_point
 
@@ -23,9 +23,14 @@ def _line(index: int) -> dict:
     return {"color": COLOURS[index % len(COLOURS)], "linestyle": ("-", *DASHES)[index // len(COLOURS) % 5]}
 
 
-def legend_above(figure: Figure, handles: dict[str, Any]) -> None:
-    """Above the panels, where it hides no data. The figure grows to hold it."""
+def legend_above(figure: Figure, handles: Mapping[str, Any], keeps_size: bool = False) -> None:
+    """Above the panels, where it hides no data. The figure grows to hold it, unless it `keeps_size`."""
     longest = max(map(len, handles))
+    if keeps_size:
+        tight = {"fontsize": 9, "handlelength": 1, "columnspacing": 0.8, "handletextpad": 0.4, "borderpad": 0}
+        columns = len(handles) if sum(len(each) + 4 for each in handles) < 52 else 2
+        figure.legend(handles.values(), handles.keys(), loc="outside upper center", ncols=columns, **tight)
+        return
     columns = max(1, int(figure.get_figwidth() / (0.7 + 0.075 * longest)))
     figure.set_figheight(figure.get_figheight() + 0.25 * math.ceil(len(handles) / columns))
     figure.legend(handles.values(), handles.keys(), loc="outside upper left", ncols=columns)
@@ -35,12 +40,15 @@ def _alpha_label(analysis: Analysis, alpha: float) -> str:
     return f"\N{GREEK SMALL LETTER ALPHA} = {operating_point(analysis, alpha)}"
 
 
-@styled()
-def score_distributions(analysis: Analysis) -> Figure:
-    figure, panels = new_figure(len(analysis.distinct), height=3.0)
+@drawing
+def score_distributions(analysis: Analysis, only: str | None = None, partner: str | None = None) -> Figure:
+    """With `only` a selector and a `partner`, a small figure of those."""
+    selectors = [only] if only else analysis.distinct
+    figure, panels = new_figure(width=3.5, height=2.7) if only else new_figure(len(selectors), height=3.0)
     handles: dict[str, Any] = {}
-    for axes, selector in zip(panels, analysis.distinct, strict=True):
-        for index, each in enumerate(d for d in analysis.distributions if d.selector == selector):
+    wanted = [d for d in analysis.distributions if not partner or d.name in (analysis.reference, partner)]
+    for axes, selector in zip(panels, selectors, strict=True):
+        for index, each in enumerate(d for d in wanted if d.selector == selector):
             look = _line(index - 1) if index else {"color": "0.8", "fill": True}
             handles[plain(each.name)] = axes.stairs(each.shares, each.edges, linewidth=1.5, **look)
             axes.set_xscale("log" if each.logarithmic else "linear")
@@ -52,11 +60,11 @@ def score_distributions(analysis: Analysis) -> Figure:
                 )
                 handles[_alpha_label(analysis, alpha)] = line
         axes.set(xlabel=f"{plain(selector)} score", ylabel="Share of class in bin", yscale="log")
-    legend_above(figure, handles)
+    legend_above(figure, handles, keeps_size=bool(only))
     return figure
 
 
-@styled()
+@drawing
 def detection_curves(analysis: Analysis) -> Figure:
     figure, panels = new_figure(len(analysis.partners), width=6.5 if len(analysis.partners) == 1 else 5.2)
     handles: dict[str, Any] = {}
@@ -64,9 +72,10 @@ def detection_curves(analysis: Analysis) -> Figure:
         for index, selector in enumerate(analysis.distinct):
             curve = [p for p in analysis.curves if (p.selector, p.partner) == (selector, partner)]
             alphas, detection = [p.alpha for p in curve], [p.detection for p in curve]
-            (handles[plain(selector)],) = axes.plot(alphas, detection, marker=".", **_line(index))
+            look = _line(index) | {"color": version_colour(selector)}
+            (handles[plain(selector)],) = axes.plot(alphas, detection, marker=".", **look)
             band = np.array([each.ci for each in detection]).T
-            axes.fill_between(alphas, *band, color=_line(index)["color"], alpha=0.2, linewidth=0)
+            axes.fill_between(alphas, *band, color=look["color"], alpha=0.2, linewidth=0)
         chance = np.geomspace(min(alphas), max(alphas))
         (handles["random choice"],) = axes.plot(chance, chance, color="0.4", linestyle=":", linewidth=1)
         for alpha in analysis.alphas:
@@ -88,12 +97,14 @@ def _error_bars(axes: Axes, places: np.ndarray, estimates: Sequence[Estimate], m
     )
 
 
-@styled()
-def drift_by_stage(analysis: Analysis, partner: str) -> Figure:
+@drawing
+def drift_by_stage(analysis: Analysis, partner: str, only: float | None = None) -> Figure:
+    """With `only` an alpha, a small figure of that."""
     stages = [name for name in analysis.distinct if name != analysis.baseline]
-    figure, panels = new_figure(len(analysis.alphas), height=1.3 + 0.5 * len(stages))
+    alphas, size = ([only], (3.5, 2.7)) if only else (analysis.alphas, (5.2, 1.3 + 0.5 * len(stages)))
+    figure, panels = new_figure(len(alphas), width=size[0], height=size[1])
     places = np.arange(len(stages))
-    for axes, alpha in zip(panels, analysis.alphas, strict=True):
+    for axes, alpha in zip(panels, alphas, strict=True):
         rows = shown(analysis, partner, alpha).drift
         handles = {
             "recalibrated": _error_bars(axes, places - 0.15, [r.drift for r in rows], marker="o"),
@@ -107,7 +118,7 @@ def drift_by_stage(analysis: Analysis, partner: str) -> Figure:
             title=_alpha_label(analysis, alpha),
             xlabel=f"Points of {plain(named(partner))} lost",
         )
-    legend_above(figure, handles)
+    legend_above(figure, handles, keeps_size=bool(only))
     return figure
 
 
@@ -132,7 +143,7 @@ def _room_for(names: Sequence[str]) -> float:
     return 0.08 * max(len(plain(name)) for name in names)
 
 
-@styled()
+@drawing
 def overlap_map(analysis: Analysis, partner: str) -> Figure:
     names = analysis.distinct
     room, side = _room_for(names), max(2.0, 0.3 * len(names))
@@ -150,7 +161,7 @@ def overlap_map(analysis: Analysis, partner: str) -> Figure:
     return figure
 
 
-@styled()
+@drawing
 def blind_spot_map(analysis: Analysis, column: str, partner: str) -> Figure:
     rows = [row for row in analysis.bins if (row.column, row.partner) == (column, partner)]
     labels, names = list(dict.fromkeys(row.label for row in rows)), analysis.distinct

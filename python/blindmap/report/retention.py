@@ -2,8 +2,10 @@
 
 from blindmap.metrics import Analysis
 from blindmap.report import plots, tables
+from blindmap.report.figures import coloured
 from blindmap.report.findings import describe_sample, retention_findings, sample_advice
 from blindmap.report.page import Page, Plot, Section
+from blindmap.report.retention_answers import retention_opening
 from blindmap.report.review import review_sections
 
 DETECTION = (
@@ -25,13 +27,11 @@ GAP = "The same model is judged both ways: each class in turn is the reference, 
 
 def retention_page(analysis: Analysis, title: str) -> Page:
     """The findings, tables and figures of `analysis`, for `write_page`."""
-    return Page(
-        title,
-        subtitle=describe_sample(analysis),
-        notes=analysis.warnings + sample_advice(analysis),
-        findings=retention_findings(analysis),
-        sections=retention_sections(analysis),
-    )
+    with coloured(analysis.distinct):
+        verdict, answers = retention_opening(analysis) if analysis.rows else (None, [])
+        notes = analysis.warnings + sample_advice(analysis)
+        findings, sections = retention_findings(analysis), retention_sections(analysis)
+    return Page(title, describe_sample(analysis), notes, findings, sections, verdict, answers)
 
 
 def retention_sections(analysis: Analysis) -> list[Section]:

@@ -8,20 +8,20 @@ from matplotlib.patches import Rectangle
 
 from blindmap.metrics import Analysis
 from blindmap.metrics.results import BlindSpot
-from blindmap.report.figures import COLOURS, new_figure, plain, styled
+from blindmap.report.figures import drawing, new_figure, plain, version_colour
 from blindmap.report.plots import legend_above
 from blindmap.report.wording import named
 
 
-@styled()
-def spot_map(spot: BlindSpot) -> Figure:
-    figure, (axes,) = new_figure(width=6.2, height=4.2)
+@drawing
+def spot_map(spot: BlindSpot, is_small: bool = False) -> Figure:
+    figure, (axes,) = new_figure(width=3.5, height=2.7) if is_small else new_figure(width=6.2, height=4.2)
     *edges, kept = spot.picture
     spans = [
         (each[0] if cut.low is None else cut.low, each[-1] if cut.high is None else cut.high)
         for cut, each in zip(spot.cuts, edges, strict=False)
     ]
-    label = f"% of {plain(named(spot.partner))} kept by {plain(spot.selector)}"
+    label = f"% of {plain(named(spot.partner))} kept" + f" by {plain(spot.selector)}" * (not is_small)
     if len(edges) == 1:
         axes.stairs(100 * kept, edges[0], baseline=None, linewidth=1.5)
         axes.axvspan(*spans[0], color="red", alpha=0.15, linewidth=0)
@@ -40,14 +40,14 @@ def spot_map(spot: BlindSpot) -> Figure:
     return figure
 
 
-@styled()
+@drawing
 def turn_on_curves(analysis: Analysis, column: str) -> Figure:
     """At the loosest operating point, which has the most events."""
     names, alpha = [*analysis.partners, analysis.reference], max(analysis.alphas)
     figure, panels = new_figure(len(names), height=3.2)
     handles: dict[str, Any] = {}
     for axes, name in zip(panels, names, strict=True):
-        for index, selector in enumerate(analysis.distinct):
+        for selector in analysis.distinct:
             wanted = (selector, name, alpha, column)
             rows = [
                 r
@@ -63,7 +63,7 @@ def turn_on_curves(analysis: Analysis, column: str) -> Figure:
                 100 * kept,
                 100 * np.abs(ends - kept),
                 fmt="o-",
-                color=COLOURS[index % len(COLOURS)],
+                color=version_colour(selector),
             )
         axes.set(
             xlabel=plain(column),
@@ -74,7 +74,7 @@ def turn_on_curves(analysis: Analysis, column: str) -> Figure:
     return figure
 
 
-@styled()
+@drawing
 def rate_curves(analysis: Analysis) -> Figure:
     figure, panels = new_figure(len(analysis.distinct), height=3.0)
     point = analysis.operating_points[0]
@@ -83,6 +83,11 @@ def rate_curves(analysis: Analysis) -> Figure:
     )
     for axes, selector in zip(panels, analysis.distinct, strict=True):
         curve = [p for p in analysis.curves if (p.selector, p.partner) == (selector, analysis.partners[0])]
-        axes.plot([p.threshold for p in curve], [scale * p.alpha for p in curve], "o-")
+        axes.plot(
+            [p.threshold for p in curve],
+            [scale * p.alpha for p in curve],
+            "o-",
+            color=version_colour(selector),
+        )
         axes.set(xlabel=f"Threshold on {plain(selector)}", ylabel=unit, yscale="log")
     return figure

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from blindmap.data.event_files import EventFile
+from blindmap.data.event_files import EventFile, data_stamp
 from blindmap.data.inputs import side_by_side
 from blindmap.data.read_ahead import read_ahead
 from blindmap.errors import InputError, ToolError
 from blindmap.files import result_key
 from blindmap.files.code import installed_code
-from blindmap.files.keys import file_stamp
 from blindmap.progress import hushed, log
 from blindmap.runner.runner import LoudestEvents, Runner
 from blindmap.stages.stage import Stage
@@ -50,7 +49,7 @@ class Scorer:
 
 def blocks(
     file: EventFile, width: int, watch: LoudestEvents | None = None, values: int | None = None
-) -> Generator[tuple[int, np.ndarray], None, None]:
+) -> Generator[tuple[int, Any], None, None]:
     """Each block's first row, and its (events, inputs) rows. `width` is the most numbers an event needs.
 
     One thread reads, and one makes rows and shows them to `watch`, while the caller scores.
@@ -66,6 +65,10 @@ def blocks(
             yield first, rows
             first += len(rows)
 
+    if (data := file.open_data) and not watch:
+        # Whole numbers, which every stage takes for the rows that they stand for.
+        yield from read_ahead((part.start, data.integers(part)) for part in data.batches("Scoring"))
+        return
     size = max(1, (values or BLOCK_VALUES) // width)
     with (
         closing(read_ahead(file.parts(size, f"Scoring {file.path.name}"))) as parts,
@@ -93,7 +96,7 @@ def score_files(
 
     sent, basis, tasks = Shared(shared), result_key(basis, installed_code(*_READERS)), {}
     for file, arguments in files.items():
-        path, stamp = file.absolute(), file_stamp(file)
+        path, stamp = file.absolute(), data_stamp(file)
         key = result_key(basis, str(path), stamp, repr(arguments))
         tasks[file] = Task(key, file.name, _score_file, (job, sent, path, stamp, *arguments))
         if key in store and not is_current(file, _facts(store, key)):
@@ -126,7 +129,7 @@ def _score_file(
     try:
         with hushed() as said:
             result = job(shared, file, *arguments)
-        if file_stamp(file) != stamp:
+        if data_stamp(file) != stamp:
             raise InputError("It changed while it was scored, or a worker has another file at that path.")
     except InputError as error:
         return {"refused": str(error) if file.name in str(error) else f"{file}: {error}"}

@@ -90,12 +90,12 @@ class Trigger(_Firmware):
     level1: bool = False
     """Whether it reads the 57 Level-1 inputs. Without data, it then trains on shipped, simulated events."""
 
-    def sample(self, files: Sequence[Path]) -> Sample:
-        """The events of `files`, or the shipped ones."""
+    def sample(self, files: Sequence[Path], globbed: Mapping[Path, str] | None = None) -> Sample:
+        """The events of `files`, or the shipped ones. `globbed` is as for `load_sample`."""
         if not self.level1:
-            return load_sample(files)
+            return load_sample(files, globbed=globbed)
         inputs = Inputs((len(LEVEL1_INPUT_NAMES),)).as_level1()
-        sample = load_sample(files or list(map(shipped_jets, LEVEL1_SAMPLES)), inputs=inputs)
+        sample = load_sample(files or list(map(shipped_jets, LEVEL1_SAMPLES)), inputs=inputs, globbed=globbed)
         return replace(
             sample,
             kind=Kind.LEVEL1,

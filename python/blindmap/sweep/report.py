@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from blindmap.files import write_json
 from blindmap.report import Page, Plot, Section, write_page
-from blindmap.report.figures import COLOURS, new_figure, styled
+from blindmap.report.figures import COLOURS, drawing, new_figure
 from blindmap.sweep.choice import Point, pareto_front
 from blindmap.sweep.outcome import SweepResult
 
@@ -43,7 +43,7 @@ def write_report(outcome: SweepResult, out: Path) -> None:
     write_json(out / "summary.json", outcome.to_json())
 
 
-@styled()
+@drawing
 def pareto_plot(outcome: SweepResult) -> Figure:
     figure, (drift, correlation, auc, latency) = new_figure(4, height=3.3)
     budget, points = outcome.options.budget, outcome.points

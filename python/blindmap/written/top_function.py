@@ -107,6 +107,13 @@ class TopFunction:
         arguments: list[Any] = [reader.evaluate(x, scope) for x in field(call, "arguments").named_children]
         stored = [each for each in arguments if isinstance(each, Array | Stream)]
         signals = [each for each in stored if scope.names.get(each.name) is each]
+        # Under BramFactor, weights come in by ports. A layer takes them after its output.
+        last_data = max(
+            (n for n, each in enumerate(signals) if each.name not in self._given), default=len(signals)
+        )
+        weights = {each.name for each in signals[last_data + 1 :]}
+        self.ports = [each for each in self.ports if each.name not in weights]
+        signals = signals[: last_data + 1]
         inputs = tuple(self._given[each.name] for each in signals if each.name in self._given)
         last = reader.template_argument(function, -1) if function.template_arguments else None
         shape = configured_shape(reader, function, True) if isinstance(last, Scope) else None

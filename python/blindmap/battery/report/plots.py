@@ -11,7 +11,7 @@ from matplotlib.colors import Normalize, PowerNorm
 
 from blindmap.battery.report.records import ARROW, UNCONVERGED, Record, distinct, marked, real, where
 from blindmap.report import Plot
-from blindmap.report.figures import COLOURS, new_figure, plain, styled
+from blindmap.report.figures import COLOURS, drawing, new_figure, plain
 
 MAX_PANELS = 12
 
@@ -46,7 +46,7 @@ def _grid(
     axes.tick_params(length=0)
 
 
-@styled()
+@drawing
 def retention_map(summary: Record, alpha: float, with_auc: bool) -> Plot:
     cells = real(where(summary["cells"], stage="float", alpha=alpha))
     place = {
@@ -86,7 +86,7 @@ def retention_map(summary: Record, alpha: float, with_auc: bool) -> Plot:
     return Plot(f"retention-map-{alpha:g}", figure, caption)
 
 
-@styled()
+@drawing
 def complexity_plot(summary: Record, alpha: float) -> Plot | None:
     axis, cells = (
         summary["complexity_axis"],
@@ -120,7 +120,7 @@ def complexity_plot(summary: Record, alpha: float) -> Plot | None:
     return Plot("complexity", figure, "One dot for each family, representation and direction.")
 
 
-@styled()
+@drawing
 def drift_plot(summary: Record) -> Plot | None:
     cells = real(where(summary["cells"], stage="emulator"))
     if not cells:
@@ -145,7 +145,7 @@ def drift_plot(summary: Record) -> Plot | None:
     )
 
 
-@styled()
+@drawing
 def overlap_plot(summary: Record, alpha: float) -> Plot | None:
     records = [
         each for each in where(summary["overlap"], alpha=alpha, unconverged=0) if each["phi"] is not None
@@ -166,7 +166,7 @@ def overlap_plot(summary: Record, alpha: float) -> Plot | None:
     return Plot("overlap", figure, caption)
 
 
-@styled()
+@drawing
 def distribution_plot(histograms: list[Record], pair: list[str]) -> Plot | None:
     """Of the pair's first representation."""
     found = [

@@ -77,6 +77,20 @@ def audit(
     search: SearchOption = None,
     menu: MenuOption = None,
     weight: WeightOption = None,
+    prescales: Annotated[
+        Path | None,
+        typer.Option(metavar="CSV", help="The menu's table. Its seeds with a prescale of 1 are the menu."),
+    ] = None,
+    prescale_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Its column, such as 2p0E34.")
+    ] = None,
+    replaces: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SEEDS", help='Seeds to leave out of the menu, such as "L1_AXO*".'),
+    ] = None,
+    bunches: Annotated[
+        int | None, typer.Option(help="Colliding bunches, which turn shares into kHz.")
+    ] = None,
     rtl_events: Annotated[
         int | None, typer.Option(min=2, help="The most events that our RTL runs. Default: all that hls does.")
     ] = None,
@@ -92,14 +106,16 @@ def audit(
     The folder's C++ and RTL are compiled and run, so audit only code that you trust.
     """
     from blindmap.audit.run import audit_folders
+    from blindmap.data.event_files import is_open_data
     from blindmap.files.globs import is_glob
 
     # In `--data A B`, B arrives as an argument.
-    more_data = [
-        each
-        for each in folders[1:]
-        if data and not each.is_dir() and (each.suffix or is_glob(each)) and each.suffix not in MODEL_SUFFIXES
-    ]
+    def is_data(path: Path) -> bool:
+        if path.is_dir():
+            return is_open_data(path)
+        return bool(path.suffix or is_glob(path)) and path.suffix not in MODEL_SUFFIXES
+
+    more_data = list(filter(is_data, folders[1:])) if data else []
     result = audit_folders(
         [each for each in folders if each not in more_data],
         out,
@@ -124,6 +140,10 @@ def audit(
         search=search,
         menu=menu,
         weight=weight,
+        prescales=prescales,
+        prescale_column=prescale_column,
+        replaces=replaces,
+        bunches=bunches,
         rtl_events=rtl_events,
         hls_events=hls_events,
         workers=workers,

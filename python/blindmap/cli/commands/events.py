@@ -11,7 +11,10 @@ def events(
     file: Annotated[
         Path,
         typer.Argument(
-            help="A Global Trigger test vector, a NanoAOD with L1 objects, or events from `generate`."
+            help=(
+                "A test vector, CMS's open Level-1 data (a file or a split's folder), an L1Ntuple, a "
+                "NanoAOD with L1 objects, or events from `generate`."
+            )
         ),
     ],
     out: Annotated[Path, typer.Option(help="The .parquet file to write.")],
@@ -22,36 +25,21 @@ def events(
     json: JsonOption = False,
 ) -> None:
     """Write Level-1 objects in hardware units, and the recorded trigger bits, a row for each crossing."""
-    from blindmap.data.level1 import read_level1, write_level1
+    from blindmap.data.level1.conversion import convert_events
 
     if out.suffix.lower() != ".parquet":
         raise InputError(
             f"The output is a parquet file: name it {out.parent / (out.stem or 'events')}.parquet."
         )
-    if out.resolve() == file.resolve():
-        raise InputError(f"--out would replace {file}, which is being read. Choose another name.")
-    classes = read_level1(file, menu_names)
-    first = next(iter(classes.values()))
-    if menu_names and not first.has_bits:
-        raise InputError(f"{file} has no recorded trigger bits for --menu-names to name.")
-    write_level1(classes, out, class_column=list(classes) != [file.stem])
-    sizes = {name: len(each) for name, each in classes.items()}
-    bits = list(dict.fromkeys(name for each in classes.values() for name in each.bits))
-    total = sum(sizes.values())
+    written = convert_events(file, menu_names, out)
     if json:
-        print_json(
-            {
-                "format": 1,
-                "out": str(out),
-                "origin": first.origin,
-                "events": total,
-                "classes": sizes,
-                "bits": bits,
-            }
-        )
+        print_json({"format": 1, "out": str(out), **written})
     else:
-        print_line(f"{first.origin}.")
-        print_line(f"Wrote {total:,} events, with {len(bits)} recorded bits that are ever set, to {out}")
+        print_line(f"{written['origin']}.")
+        print_line(
+            f"Wrote {written['events']:,} events, with {len(written['bits'])} recorded bits that are ever "
+            f"set, to {out}"
+        )
 
 
 def register(app: typer.Typer) -> None:

@@ -13,6 +13,7 @@ from blindmap.data.arrays import ArrayHeader
 from blindmap.data.inputs.arrow import to_labels
 from blindmap.data.inputs.file import ColumnFile, ColumnInputs, InputFile, chosen
 from blindmap.data.level1 import LEVEL1_INPUT_NAMES, stored
+from blindmap.data.parquet_rows import Cursor, open_parquet
 from blindmap.errors import InputError
 from blindmap.files.formats import require_format
 from blindmap.labels import Labels, listing
@@ -20,8 +21,6 @@ from blindmap.progress import track
 from blindmap.reals import as_reals
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-# For each column. With none, a whole row group is read at once; with `pre_buffer`, the whole file.
-_BUFFER_BYTES = 1 << 18
 _BATCH_ROWS = 1 << 20
 
 
@@ -29,14 +28,13 @@ class ParquetColumns(ColumnFile):
     """A column of lists is an array for each event, and all must be as long as the first event's."""
 
     def __init__(self, path: Path, files: ExitStack) -> None:
-        source = files.enter_context(pa.OSFile(str(path)))
-        self._file = files.enter_context(pq.ParquetFile(source, pre_buffer=False, buffer_size=_BUFFER_BYTES))
+        self._file = files.enter_context(open_parquet(path))
         self.path, self.schema, self._count = path, self._file.schema_arrow, self._file.metadata.num_rows
         require_format(path, (self.schema.metadata or {}).get(b"blindmap.format", b"1").decode())
         if repeated := [name for name, count in Counter(self.schema.names).items() if count > 1]:
             raise InputError(f"{path} has more than one column named {listing(repeated)}. Rename one.")
         self._lists = [each.name for each in self.schema if isinstance(each.type, _LISTS)]
-        self._cursor = _Cursor(self._file, self._lists)
+        self._cursor = Cursor([path], self._lists)
         first = self._cursor.read(0, 1) if self._count and self._lists else self.schema.empty_table()
         shapes = {name: _shape(first[name].combine_chunks()) for name in self._lists}
         self.headers = {
@@ -46,7 +44,7 @@ class ParquetColumns(ColumnFile):
 
     def read(self, names: Sequence[str], first: int, end: int) -> list[np.ndarray]:
         if self._cursor.names != names:
-            self._cursor = _Cursor(self._file, names)
+            self._cursor = Cursor([self.path], names)
         table = self._cursor.read(first, end)
         columns = (table[name] for name in names)
         joined = (each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in columns)
@@ -105,30 +103,11 @@ class ParquetColumns(ColumnFile):
         return (numbers.astype(float) if numbers.dtype == object else numbers).reshape(count, *shape[1:])
 
 
-class _Cursor:
-    """Ranges of rows from a format that can only be read onwards."""
-
-    def __init__(self, file: pq.ParquetFile, names: Sequence[str]) -> None:
-        self._file, self.names = file, names
-        self._batches: Iterator[pa.RecordBatch] | None = None
-        self._held: list[pa.RecordBatch] = []
-        self._first = 0
-
-    def read(self, first: int, end: int) -> pa.Table:
-        if self._batches is None or first < self._first or first == 0:
-            columns = list(dict.fromkeys(self.names))
-            self._batches = self._file.iter_batches(end - first, columns=columns, use_threads=False)
-            self._held, self._first = [], 0
-        while self._first + sum(map(len, self._held)) < end:
-            self._held.append(next(self._batches))
-        table = pa.Table.from_batches(self._held).slice(first - self._first)
-        self._held, self._first = [each for each in table.slice(end - first).to_batches() if len(each)], end
-        return table.slice(0, end - first)
-
-
 class _Level1Inputs(InputFile):
     def __init__(self, path: Path, file: pq.ParquetFile) -> None:
-        self._cursor = _Cursor(file, [name for name in file.schema_arrow.names if name in LEVEL1_INPUT_NAMES])
+        self._cursor = Cursor(
+            [path], [name for name in file.schema_arrow.names if name in LEVEL1_INPUT_NAMES]
+        )
         super().__init__(path, (file.metadata.num_rows, len(LEVEL1_INPUT_NAMES)), np.dtype(float), ())
 
     def _read(self, first: int, end: int) -> list[np.ndarray]:

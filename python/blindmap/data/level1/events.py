@@ -3,15 +3,18 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 
 import numpy as np
 
 from blindmap.data.level1.words import ALGORITHM_BITS, GEV_STEP, OBJECT_WORDS, SUM_WORD, SUMS, column_places
 from blindmap.errors import InputError
+from blindmap.integer_rows import IntegerColumn, IntegerRows
 from blindmap.labels import find, listing
 
-NO_CROSSING = -1
+NO_CROSSING, ORBIT_CROSSINGS = -1, 3564
+PILEUP = "nPV_True"
+TEST_VECTOR = "a Global Trigger test vector, which is not an unbiased sample of known rate"
 INPUT_SLOTS = {"eg": 4, "mu": 4, "jet": 10}
 _INPUT_OBJECTS = ("met", *(f"{kind}{slot}" for kind, slots in INPUT_SLOTS.items() for slot in range(slots)))
 LEVEL1_INPUT_NAMES = tuple(f"{each}_{name}" for each in _INPUT_OBJECTS for name in ("pt", "eta", "phi"))
@@ -33,6 +36,19 @@ def input_rows(columns: Mapping[str, np.ndarray]) -> np.ndarray:
     rows = np.stack([every[name] for name in LEVEL1_INPUT_NAMES], axis=1, dtype=np.float64)
     rows[:, ::3] *= GEV_STEP
     return rows
+
+
+def input_integers(columns: Mapping[str, np.ndarray]) -> IntegerRows:
+    """`Level1Events.integers`, from columns of hardware values."""
+    every = {**columns, "met_eta": np.zeros(len(columns["met_pt"]), np.int16)}
+    grid = tuple(IntegerColumn(int(a / step), int(b / step), int(step < 1)) for a, b, step in input_grid().T)
+    return IntegerRows.of(map(every.__getitem__, LEVEL1_INPUT_NAMES), len(every["met_eta"]), grid)
+
+
+def crossings(recorded: np.ndarray) -> np.ndarray:
+    """Simulation sets every bit of a crossing's number."""
+    numbers = recorded.astype(np.int64)
+    return np.where((numbers >= 0) & (numbers <= ORBIT_CROSSINGS), numbers, NO_CROSSING).astype(np.int32)
 
 
 @cache
@@ -77,13 +93,19 @@ class Level1Events:
     where: str
     """The file, as `place` names it."""
     bits: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """(events,) of bool for each bit that is ever set, under its name or as `bit_N`."""
+    """(events,) of bool for each bit that is ever set, and maybe for others, under its name or as `bit_N`."""
     menu: Mapping[str, int | None] = field(default_factory=dict)
     """Every named bit, set or not, with its number if that is known."""
     numbered: bool = False
     """Whether all 512 bits were recorded by number, as in a test vector."""
     missing: tuple[str, ...] = ()
     """The collections that networks read and the file lacks, such as L1Mu. Their slots are empty."""
+    pileup: np.ndarray | None = None
+    """Each event's true or mean number of interactions, if the file has it."""
+    are_unprescaled: bool = False
+    """Whether only unprescaled seeds were recorded, as in the open data."""
+    are_after_prescale: bool = False
+    """Whether a prescaled bit is set on only some of the events that pass it, as in NanoAOD."""
 
     def __len__(self) -> int:
         return len(self.bx)
@@ -93,11 +115,21 @@ class Level1Events:
         """Whether decisions were recorded, even if none is ever set."""
         return self.numbered or bool(self.menu)
 
+    @property
+    def is_test_vector(self) -> bool:
+        """Whether it is one, or was written from one. Its shares are then no rates."""
+        return TEST_VECTOR in self.origin
+
     @cached_property
     def columns(self) -> dict[str, np.ndarray]:
         """(events,) each: `bx`, `mu0_pt` to `jet11_phi`, `met_pt` and `met_phi` as integers, then `bits`."""
         objects = {name: part.read(self.raw[kind][:, slot]) for name, kind, slot, part in column_places()}
-        return {"bx": self.bx, **objects, **self.bits}
+        return {
+            "bx": self.bx,
+            **objects,
+            **({} if self.pileup is None else {PILEUP: self.pileup}),
+            **self.bits,
+        }
 
     def bit_name(self, wanted: int | str) -> str:
         """The name in `bits` of a bit given as 421, "bit_421" or by name. It is absent there if never set."""
@@ -124,10 +156,15 @@ class Level1Events:
         """(events,) of bool: the recorded decisions of a bit given as 421, "bit_421" or by name."""
         return self.bits.get(self.bit_name(wanted), np.zeros(len(self), bool))
 
+    def any_of(self, bits: Sequence[str]) -> np.ndarray:
+        """(events,) of bool: whether any of these bits is set."""
+        return reduce(np.logical_or, map(self.bit, bits), np.zeros(len(self), bool))
+
     def first(self, count: int | None) -> "Level1Events":
         """The first `count` events, or all of them."""
         raw, bits = ({name: each[:count] for name, each in part.items()} for part in (self.raw, self.bits))
-        return replace(self, raw=raw, bx=self.bx[:count], bits=bits)
+        pileup = None if self.pileup is None else self.pileup[:count]
+        return replace(self, raw=raw, bx=self.bx[:count], bits=bits, pileup=pileup)
 
     def named(self, menu: Mapping[str, int]) -> "Level1Events":
         """The same events, with numbered bits given the menu's names, or named bits its numbers."""
@@ -158,6 +195,11 @@ class Level1Events:
         require_collections(self.missing, self.where)
         rows = input_rows(self.columns)
         return rows if pt == "half" else np.floor(rows)
+
+    def integers(self) -> IntegerRows:
+        """The same inputs as the hardware's integers, which a design's emulator scores fastest."""
+        require_collections(self.missing, self.where)
+        return input_integers(self.columns)
 
     def words(self) -> dict[str, np.ndarray]:
         """uint64 words: `mu` (events, 8); `eg`, `tau` and `jet` (events, 12); `sums` (events, 6).

@@ -12,7 +12,7 @@ from blindmap.files.delimited import TextRow, find_header, read_rows
 from blindmap.labels import folded, spelling
 
 MAX_MENU_BYTES = 1 << 20
-_BIT_HEADINGS, _NAME_HEADINGS = ("bit", "index", "number", "id"), ("name", "algorithm", "algo", "seed")
+BIT_HEADINGS, NAME_HEADINGS = ("bit", "index", "number", "id"), ("name", "algorithm", "algo", "seed")
 
 
 def read_menu(path: Path) -> dict[str, int]:
@@ -67,7 +67,7 @@ def _headed(cells: list[str]) -> tuple[int, int] | None:
     """The places of the bit and the name, if this row is a header."""
     headings = [folded(cell) for cell in cells]
     bit, name = (
-        [headings.index(h) for h in known if h in headings] for known in (_BIT_HEADINGS, _NAME_HEADINGS)
+        [headings.index(h) for h in known if h in headings] for known in (BIT_HEADINGS, NAME_HEADINGS)
     )
     return (bit[0], name[0]) if bit and name and not cells[0].startswith("# ") else None
 

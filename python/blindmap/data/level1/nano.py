@@ -1,20 +1,17 @@
 """The Level-1 objects of a CMS NanoAOD, in the crossing that triggered, and its `L1_*` decisions."""
 
-from pathlib import Path
-
 import awkward
 import numpy as np
 
 from blindmap.data.arrays import require_small
-from blindmap.data.level1.events import NO_CROSSING, Level1Events
-from blindmap.data.level1.vectors import ORBIT_CROSSINGS
+from blindmap.data.level1.events import NO_CROSSING, Level1Events, crossings
+from blindmap.data.level1.jagged import BLOCK_EVENTS, in_words
 from blindmap.data.level1.words import SUM_WORD, WORDS, ObjectWord, empty_words
-from blindmap.data.readers.branches import Branches, open_events
+from blindmap.data.readers.branches import Branches
 from blindmap.data.readers.source import numbers
 from blindmap.errors import InputError
 from blindmap.progress import log, track
 
-BLOCK_EVENTS = 100_000
 _COLLECTIONS = {
     "mu": ("L1Mu", "L1Muon"),
     "eg": ("L1EG",),
@@ -28,8 +25,7 @@ _BRANCHES = {
     "eta": ("hwEtaAtVtx", "etaAtVtx", "hwEta", "eta"),
     "phi": ("hwPhiAtVtx", "phiAtVtx", "hwPhi", "phi"),
 }
-# CMSSW's `etSumType` of each of SUMS.
-_SUM_TYPES = (0, 1, 2, 3, 8, 20)
+_PILEUP = "Pileup_nTrueInt"
 _NOT_DECISIONS = ("L1_UnprefireableEvent", "L1_FinalOR")
 
 
@@ -46,17 +42,6 @@ def _collections(branches: Branches) -> dict[str, str]:
 def has_level1_objects(branches: Branches) -> bool:
     """Whether there is any collection of Level-1 objects. Decisions alone do not count."""
     return bool(_collections(branches))
-
-
-def read_nano(path: Path) -> Level1Events:
-    """Every event of a NanoAOD that has Level-1 objects."""
-    with open_events(path) as branches:
-        if branches is None or not has_level1_objects(branches):
-            raise InputError(
-                f"{path} has no Level-1 objects: no L1Mu, L1EG, L1Jet or L1EtSum branches in `Events`. "
-                "Most NanoAOD holds only reconstructed objects, which `deploy --data` reads."
-            )
-        return read_branches(branches)
 
 
 def read_branches(branches: Branches) -> Level1Events:
@@ -77,14 +62,24 @@ def read_branches(branches: Branches) -> Level1Events:
     bits = {name: each != 0 for name, each in fired if each.any()}
     bx = np.full(events, NO_CROSSING, np.int32)
     if "bunchCrossing" in branches:
-        recorded = awkward.to_numpy(branches.read("bunchCrossing", every)).astype(np.int64)
-        bx = np.where(recorded <= ORBIT_CROSSINGS, recorded, bx).astype(np.int32)
+        bx = crossings(awkward.to_numpy(branches.read("bunchCrossing", every)))
+    pileup = awkward.to_numpy(branches.read(_PILEUP, every)) if _PILEUP in branches else None
     caveats = _caveats(branches, collections)
     for caveat in caveats:
         log.warning("%s: %s.", path.name, caveat)
     origin = "; ".join([f"{path.name}: the Level-1 objects of a NanoAOD", *caveats])
     missing = tuple(names[0] for kind, names in _COLLECTIONS.items() if kind not in (*collections, "tau"))
-    return Level1Events(raw, bx, origin, path.name, bits, dict.fromkeys(decisions), missing=missing)
+    return Level1Events(
+        raw,
+        bx,
+        origin,
+        path.name,
+        bits,
+        dict.fromkeys(decisions),
+        missing=missing,
+        pileup=pileup,
+        are_after_prescale=True,
+    )
 
 
 def _caveats(branches: Branches, collections: dict[str, str]) -> list[str]:
@@ -106,29 +101,24 @@ def _caveats(branches: Branches, collections: dict[str, str]) -> list[str]:
 
 def _words(branches: Branches, collection: str, word: ObjectWord, rows: slice) -> np.ndarray:
     """(rows, slots) of one collection's in-time objects."""
+    # Scouting writes a sum's GeV and radians, cut to whole numbers, into hwEt and hwPhi.
+    is_scouting = f"{collection}_hwEt" in branches and f"{collection}_hwPt" not in branches
+    skips_hardware = is_scouting and f"{collection}_pt" in branches
+    if is_scouting and word is SUM_WORD and not skips_hardware:
+        raise InputError(
+            f"In {branches.path}, {collection}_hwEt and _hwPhi hold whole GeV and radians, so the trigger's "
+            "inputs are lost. Write the file with writePhysicalValues."
+        )
     values = {}
-    for name, field in word.fields.items():
-        known = [f"{collection}_{each}" for each in _BRANCHES[name]]
+    for name in word.fields:
+        known = [f"{collection}_{x}" for x in _BRANCHES[name] if not (skips_hardware and x.startswith("hw"))]
         branch = next((each for each in known if each in branches), known[-1])
         read = branches.read(branch, rows)
-        counts, flat = (
-            awkward.num(read),
-            numbers(branches.path, branch, awkward.to_numpy(awkward.flatten(read))),
-        )
+        flat = numbers(branches.path, branch, awkward.to_numpy(awkward.flatten(read)))
         if not branch.startswith(f"{collection}_hw"):
             flat = word.to_hardware(name, flat)
-        # Sums of other kinds, such as Ex and Ey, may be negative or wider. They are dropped below.
-        values[name] = flat % word.phi_steps if name == "phi" else np.clip(flat, *field.limits)
-    words = awkward.unflatten(word.pack(values), counts)
-    wanted = awkward.unflatten(np.ones(len(values["pt"]), bool), counts)
-    if f"{collection}_bx" in branches:
-        wanted = branches.read(f"{collection}_bx", rows) == 0
-    if word is not SUM_WORD:
-        return _first(words[wanted], word.slots)
-    types = branches.read(f"{collection}_etSumType", rows)
-    return np.hstack([_first(words[wanted & (types == each)], 1) for each in _SUM_TYPES])
-
-
-def _first(words: awkward.Array, slots: int) -> np.ndarray:
-    padded = awkward.to_numpy(awkward.pad_none(words, slots, clip=True))
-    return np.ma.filled(padded, 0).astype(np.uint64)
+        values[name] = awkward.unflatten(flat, awkward.num(read))
+    bx = branches.read(f"{collection}_bx", rows) if f"{collection}_bx" in branches else None
+    return in_words(
+        word, values, bx, branches.read(f"{collection}_etSumType", rows) if word is SUM_WORD else None
+    )

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 from blindmap.data.arrays import require_small
 from blindmap.data.level1.events import (
     LEVEL1_INPUT_NAMES,
+    PILEUP,
     Level1Events,
     bit_number,
     input_rows,
@@ -25,24 +27,37 @@ from blindmap.files import atomic_path
 from blindmap.labels import Labels
 
 EVENTS_FORMAT = 1
+_PRESCALE_FACTS = ("are_unprescaled", "are_after_prescale")
 
 
-def write_level1(classes: Mapping[str, Level1Events], path: Path, class_column: bool = True) -> None:
+def write_level1(classes: Mapping[str, Level1Events], path: str | Path, class_column: bool = True) -> None:
     """Write one file's classes. Without `class_column`, the one class reads back under the stem of `path`."""
-    first, tables = next(iter(classes.values())), []
     bits = list(dict.fromkeys(name for events in classes.values() for name in events.bits))
-    for name, events in classes.items():
-        columns: dict[str, object] = {"class": pa.repeat(name, len(events))} if class_column else {}
-        columns |= {key: each for key, each in events.columns.items() if key not in events.bits}
-        columns |= {bit: events.bits.get(bit, np.zeros(len(events), bool)) for bit in bits}
-        for kind, words in events.words().items():
-            columns[f"{kind}_words"] = pa.FixedSizeListArray.from_arrays(words.ravel(), words.shape[1])
-        tables.append(pa.table(columns))
-    about = {"origin": first.origin, "menu": dict(first.menu), "numbered": first.numbered}
-    about["missing"] = first.missing
-    metadata = {"blindmap.format": str(EVENTS_FORMAT), "blindmap.level1": json.dumps(about)}
-    with atomic_path(path) as partial, partial.open("wb") as file:
-        pq.write_table(pa.concat_tables(tables).replace_schema_metadata(metadata), file)
+    write_batches(classes.items(), bits, Path(path), class_column)
+
+
+def write_batches(
+    batches: Iterable[tuple[str, Level1Events]], bits: Sequence[str], path: Path, class_column: bool
+) -> None:
+    """Each batch is a class's name and some of its events."""
+    with atomic_path(path) as partial, ExitStack() as files:
+        writer = None
+        for name, events in batches:
+            columns: dict[str, object] = {"class": pa.repeat(name, len(events))} if class_column else {}
+            columns |= {key: each for key, each in events.columns.items() if key not in events.bits}
+            columns |= {bit: events.bits.get(bit, np.zeros(len(events), bool)) for bit in bits}
+            for kind, words in events.words().items():
+                columns[f"{kind}_words"] = pa.FixedSizeListArray.from_arrays(words.ravel(), words.shape[1])
+            about = {key: getattr(events, key) for key in ("origin", "numbered", "missing", *_PRESCALE_FACTS)}
+            about["menu"] = dict(events.menu)
+            table = pa.table(
+                columns,
+                metadata={"blindmap.format": str(EVENTS_FORMAT), "blindmap.level1": json.dumps(about)},
+            )
+            writer = writer or files.enter_context(
+                pq.ParquetWriter(files.enter_context(partial.open("wb")), table.schema)
+            )
+            writer.write_table(table)
 
 
 def holds_level1(path: Path) -> bool:
@@ -104,6 +119,8 @@ def read_stored(path: Path) -> dict[str, Level1Events]:
             menu,
             numbered,
             _missing(about),
+            table[PILEUP].to_numpy()[rows] if PILEUP in table.column_names else None,
+            *(about.get(key, False) for key in _PRESCALE_FACTS),
         )
     return classes
 

@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from blindmap.data.arrays import require_small
-from blindmap.data.level1.events import Level1Events
+from blindmap.data.level1.events import ORBIT_CROSSINGS, TEST_VECTOR, Level1Events
 from blindmap.data.level1.words import ALGORITHM_BITS, empty_words
 from blindmap.errors import InputError
 from blindmap.progress import log, track
 
-ORBIT_CROSSINGS = 3564
 _LONGEST_LINE = 1 << 16
 # The hexadecimal digits of each kind of word.
 _DIGITS = {
@@ -76,7 +75,7 @@ def read_test_vector(path: Path) -> Level1Events:
     if len(crossings) % ORBIT_CROSSINGS:
         log.info("%s has %s crossings; a whole orbit has 3,564.", path.name, f"{len(crossings):,}")
     raw, bits = _decode(np.frombuffer(packed, np.uint8).reshape(len(crossings), -1), layout)
-    origin = f"{path.name}: a Global Trigger test vector, which is not an unbiased sample of known rate"
+    origin = f"{path.name}: {TEST_VECTOR}"
     return Level1Events(raw, np.array(crossings, np.int32), origin, path.name, bits, numbered=True)
 
 

@@ -20,7 +20,10 @@ _MODULES = {
 def require_file(path: Path) -> None:
     """Refuse a path that is absent or a folder."""
     if not path.is_file():
-        raise InputError(f"{path} is {'a folder, not a data file' if path.is_dir() else 'not there'}.")
+        what = (
+            "a folder, not a data file or a split of the open Level-1 data" if path.is_dir() else "not there"
+        )
+        raise InputError(f"{path} is {what}.")
 
 
 @contextmanager

@@ -37,10 +37,3 @@ def open_root(path: Path) -> Iterator[Any]:
     # An open file, so that uproot cannot take a colon in the name for a URL or an object.
     with path.open("rb") as stream, uproot.open(stream, array_cache=None) as file:
         yield file
-
-
-@contextmanager
-def open_events(path: Path) -> Iterator[Branches | None]:
-    """NanoAOD's `Events`, or None if the file has none."""
-    with open_root(path) as file:
-        yield Branches(path, file["Events"]) if "Events" in file else None

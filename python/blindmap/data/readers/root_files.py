@@ -1,4 +1,4 @@
-"""ROOT files: JetClass, and CMS NanoAOD as trigger objects or as Level-1 inputs."""
+"""ROOT files: JetClass, L1Ntuples, and CMS NanoAOD as trigger objects or as Level-1 inputs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ import numpy as np
 
 from blindmap.data.kinds import Kind
 from blindmap.data.level1.nano import has_level1_objects, read_branches
+from blindmap.data.level1.ntuple import is_ntuple, read_ntuple
 from blindmap.data.objects import pack
 from blindmap.data.readers.branches import Branches, open_root
 from blindmap.data.readers.level1_files import level1_source
@@ -33,9 +34,14 @@ def open_source(path: Path) -> Iterator[Source]:
             yield _jet_class(Branches(path, file["tree"]))
         elif "Events" in file:
             yield _nano_aod(Branches(path, file["Events"]))
+        elif is_ntuple(file):
+            yield level1_source(path, {path.stem: read_ntuple(path, file)})
         else:
             held = listing(file.keys(cycle=False)) or "nothing"
-            raise InputError(f"{path} holds {held}, and neither JetClass's 'tree' nor NanoAOD's 'Events'.")
+            raise InputError(
+                f"{path} holds {held}, and neither JetClass's 'tree', NanoAOD's 'Events' nor an "
+                "L1Ntuple's trees."
+            )
 
 
 def _padded(tree: Branches, names: list[str], rows: slice) -> np.ndarray:

@@ -25,7 +25,7 @@ from blindmap.emulation import count_overflows
 from blindmap.files import write_json
 from blindmap.firmware.folded import compile_graph
 from blindmap.progress import step
-from blindmap.questions.overflows import overflow_json
+from blindmap.questions.overflows import Overflows
 from blindmap.questions.scores_file import write_scores
 from blindmap.report import write_page
 from blindmap.stages.stage import STAGES
@@ -97,7 +97,9 @@ def run_flow(
         "detection": measures.detection_rows(outcomes),
         "boxes": box_rows,
         "drift": measures.drift_rows(outcomes),
-        "overflows": {m.scaling: overflow_json(count_overflows(m.graph, m.rows(clean))) for m in members},
+        "overflows": {
+            m.scaling: Overflows(m.graph, count_overflows(m.graph, m.rows(clean))).to_json() for m in members
+        },
         "agree": not failure if comparisons[0].compared else None,
         "faithful": not failure if options.runs("quantized") else None,
         "skipped": [stage for stage in STAGES if not options.runs(stage)],

@@ -8,13 +8,13 @@ from blindmap.dqm.deploy.sample import CLEAN, FACTORS, MapSample
 from blindmap.dqm.deploy.tables import FULL, HARD_FACTORS, Summary, columns
 from blindmap.dqm.maps import draw_map, mark
 from blindmap.dqm.member import Member
-from blindmap.report.figures import COLOURS, new_figure, styled
+from blindmap.report.figures import COLOURS, drawing, new_figure
 
 SHOWN_FACTOR = 0.6
 _SHOWN_CHANGE = 50
 
 
-@styled()
+@drawing
 def recall_by_factor(summary: Summary) -> Figure:
     figure, (axes,) = new_figure(width=8.5)
     shown = {name: rows for name, rows in columns(summary).items() if name in FULL}
@@ -29,7 +29,7 @@ def recall_by_factor(summary: Summary) -> Figure:
     return figure
 
 
-@styled()
+@drawing
 def gap_scores(outcomes: Outcomes, threshold: float) -> Figure:
     figure, (spread, pairs) = new_figure(2)
     floating, fixed = (outcomes[stage][BOTH]["score"] for stage in ("float", "emulator"))
@@ -45,7 +45,7 @@ def gap_scores(outcomes: Outcomes, threshold: float) -> Figure:
     return figure
 
 
-@styled()
+@drawing
 def one_window(member: Member, sample: MapSample) -> Figure:
     """The first window with its fault, in the depth that holds the fault."""
     detector = sample.detector
