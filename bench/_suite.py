@@ -3,13 +3,18 @@
 Only the two VAEs and the trees are trained. Speed does not depend on the others' weights, which are random.
 """
 
+import atexit
+import tempfile
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import blindmap
+from _adder_graph import adder_graph_project
+from blindmap.data.level1 import random_level1
 from blindmap.data.panel import make_panel
 from blindmap.data.sample import load_sample
 from blindmap.networks.depthvit.model import depthvit
@@ -74,7 +79,13 @@ def axol1tl_shape() -> Case:
     x = dense(10, bits(5, 2), relu(10, 6, dense(9, bits(5, 2), x)))
     error = keras.layers.Subtract()([x, target])
     score = qkeras.QActivation(bits(18, 14))(keras.layers.Dot(1)([error, error]))
-    return blindmap.convert(keras.Model(port, score)), rng.integers(0, 144, (EVENTS, 57)) / 2
+    return blindmap.convert(keras.Model(port, score)), random_level1(EVENTS).rows()
+
+
+def adder_graph() -> Case:
+    folder = tempfile.TemporaryDirectory(prefix="blindmap-")
+    atexit.register(folder.cleanup)
+    return blindmap.convert(adder_graph_project(Path(folder.name) / "adders")), random_level1(EVENTS).rows()
 
 
 def cicada_shape() -> Case:
@@ -122,6 +133,7 @@ SUITE: dict[str, Callable[[], Case]] = {
     "vae_q8": eight_bits,
     "ap_fixed<16,6>": default_types,
     "AXOL1TL shape": axol1tl_shape,
+    "adder graph": adder_graph,
     "CICADA shape": cicada_shape,
     "HGQ2 tagger": hgq2_tagger,
     "boosted trees": boosted_trees,

@@ -19,6 +19,7 @@ import numpy as np
 import blindmap
 from _suite import SUITE
 from blindmap import bundled
+from blindmap.data.level1.events import LEVEL1_INPUT_NAMES, input_grid, input_integers
 from blindmap.emulation import Emulator
 from blindmap.emulation.native import FLAGS
 from blindmap.emulation.steps import StepKind
@@ -102,6 +103,10 @@ def measure(name: str, design: blindmap.Design, rows: np.ndarray, loop: Callable
         interpret = partial(build_logic(design.graph, probed=False).comb.predict, n_threads=1)
         equal &= np.array_equal(interpret(on_grid), expected)
         contenders["alkaid"] = on(on_grid, interpret)
+    if rows.shape[1] == len(LEVEL1_INPUT_NAMES):
+        integers = input_integers(dict(zip(LEVEL1_INPUT_NAMES, (many / input_grid()[2]).T, strict=True)))
+        contenders["from integers"] = on(many, lambda _: emulator.predict(integers, out=scores))
+        equal &= np.array_equal(emulator.predict(integers), scores)
     rates = {key: max(each) for key, each in rounds(contenders, ROUNDS).items()}
     if not equal or not np.array_equal(scores, np.resize(expected, scores.shape)):
         sys.exit(f"The outputs of {name} differ, or hardly vary.")

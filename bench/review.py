@@ -16,17 +16,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from support.open_data import simulate, write_mirror
-from support.projects import activation, dense, port, write_project
-
 SHARDS, SHARD_EVENTS = 20, 1_000_000
 SEEDS = [f"L1_Seed{n}" for n in range(178)]
 INPUT_HZ = 2340 * 11_245.6
 
 
 def write_inputs(folder: Path) -> list[Path]:
-    (one,) = write_mirror(simulate(SHARD_EVENTS, SEEDS, seed_share=2e-5), folder / "one")
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    from support.open_data import simulate, write_mirror
+    from support.projects import activation, dense, port, write_project
+
+    (one,) = write_mirror(simulate(SHARD_EVENTS, SEEDS, seed_share=2e-5), folder / "one/ZB_run1")
     shards = [folder / f"ZB_run1/test-{n:05d}-of-{SHARDS:05d}.parquet" for n in range(SHARDS)]
     (folder / "ZB_run1/seeds").mkdir(parents=True)
     for shard in shards:
@@ -45,7 +45,7 @@ def write_inputs(folder: Path) -> list[Path]:
 
 def audit(folder: Path, *options: str) -> tuple[dict, float, float, float]:
     """The summary, seconds on the clock and of CPU, and peak gigabytes."""
-    menu = ["--prescales", "prescales.csv", "--bunches", "2340", "--threshold", "800", "--stage", "emulator"]
+    menu = ["--prescales", "prescales.csv", "--bunches", "2340", "--stage", "emulator"]
     words, start = (
         [sys.executable, "-m", "blindmap", "audit", "project", *menu, *options, "--json"],
         time.monotonic(),
@@ -68,15 +68,19 @@ def main() -> None:
         # Elsewhere, since a child's peak memory starts at its parent's.
         subprocess.run([sys.executable, __file__, name], check=True, capture_output=True)
         shards = sorted(folder.glob("ZB_run1/*.parquet"))
-        audit(folder, "--data", str(shards[0]), "--events", "1000", "--out", "warm")
-        summary, seconds, cpu, peak = audit(folder, "--data", "ZB_run1/*.parquet")
+        warm = audit(
+            folder, "--data", str(shards[0]), "--events", "20000", "--alpha", "0.001", "--out", "warm"
+        )[0]
+        code = warm["designs"][0]["working_points"][0]["threshold"]
+        summary, seconds, cpu, peak = audit(folder, "--data", "ZB_run1/*.parquet", "--threshold", str(code))
         start = time.monotonic()
         for file in folder.glob("ZB_run1/**/*.parquet"):
             for _ in pq.ParquetFile(file).iter_batches(use_threads=False):
                 pass
         reading = time.monotonic() - start
         fires = (
-            pq.read_table(folder / "build/audit/scores.parquet", columns=["emulator"])[0].to_numpy() >= 100
+            pq.read_table(folder / "build/audit/scores.parquet", columns=["emulator"])[0].to_numpy()
+            >= code * summary["designs"][0]["score_step"]
         )
         menu = pq.read_table(
             shards[0].parent / "seeds" / shards[0].name, columns=[x for n, x in enumerate(SEEDS) if n % 10]

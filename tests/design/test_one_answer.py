@@ -159,10 +159,8 @@ def test_an_audit_speaks_in_the_users_units(folder):
     (audited,), x = found.summary["designs"], EVENTS["signal"].reshape(-1, 6)
     for clipped in audited["clipped_inputs"]:
         assert np.isclose(x[:, clipped["column"]], clipped["greatest"], 1e-5).any()
-    examples = [each["fall"]["example"] for each in audited["blind_map"]["sweeps"] if each["fall"]]
-    design = blindmap.convert(folder / "deployment")
-    codes = design.codes(design.scores([each["inputs"] for each in examples]))
-    assert audited["clipped_inputs"] and codes.tolist() == [each["code"] for each in examples] != []
+    starts = [each["values"][0] for each in audited["blind_map"]["sweeps"]]
+    assert audited["clipped_inputs"] and np.allclose(starts, np.median(x, axis=0))
 
 
 def test_a_deployment_remembers_the_shape_of_its_events(folder, capsys):

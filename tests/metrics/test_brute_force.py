@@ -11,6 +11,8 @@ from scipy.stats import rankdata, spearmanr
 from sklearn.metrics import roc_auc_score
 
 from blindmap import InputError, metrics
+from blindmap.metrics.resampling import Trials, joint_misses
+from blindmap.metrics.sample import ScoreSample
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=120, database=None)
 ALPHAS = st.sampled_from(["0.05", "0.1", "0.29", "0.3", "0.5", "0.7"])
@@ -162,3 +164,13 @@ def test_rank_correlation_equals_scipy_on_repeated_events(classes):
         assert math.isnan(result)
     else:
         assert_is(result, spearmanr(a, b).statistic)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_joint_misses_in_every_trial_are_a_direct_count(is_weighted):
+    rng = np.random.default_rng(0)
+    scores, weights = rng.integers(30, size=(2, 400)).astype(float), rng.integers(-1, 4, 400).astype(float)
+    cuts, weights = rng.integers(10, 22, (2, 50)).astype(float), weights if is_weighted else None
+    got = joint_misses(*(Trials(ScoreSample(x, weights), at) for x, at in zip(scores, cuts, strict=True)))
+    missed = (scores[:, None] <= cuts[..., None]).all(axis=0) * (np.ones(400) if weights is None else weights)
+    assert np.array_equal(got, [(missed != 0).sum(axis=1), missed.sum(axis=1), (missed**2).sum(axis=1)])

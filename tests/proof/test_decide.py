@@ -77,7 +77,8 @@ def test_those_graphs_have_every_mode():
     assert {(x.format.rounding, x.format.overflow) for x in nodes} == set(
         itertools.product(Rounding, Overflow)
     )
-    assert {type(node.op) for node in nodes} == set(ops.Op.__subclasses__()) - {ops.Input, ops.Constant}
+    every = {op for op in ops.Op.__subclasses__() if op.__module__ == ops.__name__}
+    assert {type(node.op) for node in nodes} == every - {ops.Input, ops.Constant}
 
 
 @pytest.mark.parametrize("way", WAYS)

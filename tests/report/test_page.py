@@ -22,9 +22,10 @@ def test_the_page_stands_alone_and_names_stay_text(tmp_path):
     html = (tmp_path / "report.html").read_text()
     assert "&lt;b&gt;x&lt;/b&gt;" in html
     assert not re.search("<b>|<script", html)
-    assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', html)} == {"data:", "#sect"}
-    assert html.index("Findings") < html.index("<img")
+    assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)', html)} == {"data:"}
+    assert html.index('class="verdict') < html.index("<img") < html.index("Findings")
     stems = ["scores", "detection", "rate", "turn-on-p_", "drift-top", "overlap-top", "map-p_-top"]
+    stems += ["first-stages", "first-rate", "first-signals", "first-blind"]
     saved = {path.name for path in (tmp_path / "report_figures").glob("*.p??")}
     assert saved == {f"{stem}.{kind}" for stem in stems for kind in ("pdf", "png")}
 

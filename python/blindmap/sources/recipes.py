@@ -14,7 +14,6 @@ import numpy as np
 
 from blindmap import bundled
 from blindmap.data.kinds import Kind
-from blindmap.data.level1.events import LEVEL1_INPUT_NAMES
 from blindmap.data.network_inputs import Inputs, JetFeatures, network_features
 from blindmap.data.panel import SCORED, Panel, make_panel
 from blindmap.data.sample import Sample, load_sample, shipped_jets, split
@@ -94,6 +93,8 @@ class Trigger(_Firmware):
         """The events of `files`, or the shipped ones. `globbed` is as for `load_sample`."""
         if not self.level1:
             return load_sample(files, globbed=globbed)
+        from blindmap.data.level1 import LEVEL1_INPUT_NAMES
+
         inputs = Inputs((len(LEVEL1_INPUT_NAMES),)).as_level1()
         sample = load_sample(files or list(map(shipped_jets, LEVEL1_SAMPLES)), inputs=inputs, globbed=globbed)
         return replace(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +60,7 @@ class OpenData:
     def __len__(self) -> int:
         return self._count
 
-    @cached_property
+    @property
     def decisions(self) -> Level1Events:
         """Without objects or pile-up. A seed is read when it is asked for."""
         return replace(self._about, bits=_Seeds(self, self._seeds))
