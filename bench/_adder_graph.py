@@ -1,6 +1,7 @@
-"""A written project in the style of a compiled Level-1 trigger: scaled inputs, then layers as adder graphs."""
+"""A written project like a compiled Level-1 trigger: scaled inputs, then layers as adder graphs."""
 
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ def adder_graph_project(folder: Path, seed: int = 0) -> Path:
         scaled = f"ap_fixed<18, 13>(x[{n}] - {rng.integers(70)}) >> {rng.integers(1, 7)}"
         lines.append(f"ap_fixed<14, 6, AP_RND_CONV, AP_SAT> c{n} = {scaled};")
         lines.append(f"ap_fixed<14, 6> v0_{n} = c{n};")
-    for layer, (inputs, outputs) in enumerate(zip(SIZES, SIZES[1:], strict=False)):
+    for layer, (inputs, outputs) in enumerate(pairwise(SIZES)):
         names = [f"v{layer}_{n}" for n in range(inputs)]
         for n in range(inputs // 2):
             a, b = rng.choice(inputs, 2, replace=False)

@@ -158,7 +158,7 @@ void run_step(const Step &s, Block &block) {
     case RELU: return element_wise<T, false, 0>(s, block, [](V a, V, int64_t) LAMBDA { return larger(a, V{}); });
     case LARGER: return element_wise<T, true, 0>(s, block, [](V a, V b, int64_t) LAMBDA { return larger(a, b); });
     case SMALLER: return element_wise<T, true, 0>(s, block, [](V a, V b, int64_t) LAMBDA { return smaller(a, b); });
-    case ADD: return element_wise<T, true, 0>(s, block, [](V a, V b, int64_t) LAMBDA { return a + b; });
+    case ADD: return element_wise<T, true, 0, NUDGE | CLIP | AS_FLOAT, NUDGE | CLIP | AS_FLOAT | FROM_FLOAT>(s, block, [](V a, V b, int64_t) LAMBDA { return a + b; });
     case SUBTRACT: return element_wise<T, true, 0>(s, block, [](V a, V b, int64_t) LAMBDA { return a - b; });
     case MULTIPLY: return element_wise<T, true>(s, block, [](V a, V b, int64_t) LAMBDA { return a * b; });
     case INTEGERS: return scale_integers<T>(s, block);

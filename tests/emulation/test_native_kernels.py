@@ -225,7 +225,9 @@ def level1_like(seed):
 
 
 @pytest.mark.parametrize("make_graph", [level1_like, random_graph])
-def test_whole_numbers_score_as_the_reals_that_they_stand_for(flags, make_graph):
+def test_whole_numbers_score_as_the_reals_that_they_stand_for(flags, make_graph, monkeypatch):
+    monkeypatch.setattr("blindmap.emulation.integer_inputs._FEWEST_BYTES", 1)
+    were_split = 0
     for seed in range(ROUNDS):
         graph, rng = make_graph(seed), np.random.default_rng(seed)
         reach, fractions = 1 << rng.integers(1, 15, graph.input_size), rng.integers(3, size=graph.input_size)
@@ -239,9 +241,11 @@ def test_whole_numbers_score_as_the_reals_that_they_stand_for(flags, make_graph)
         if NativePlan.can_run(changed, bounds := analyse(changed)):
             NativeProgram(changed, bounds, flags).score_integers(rows, result)
             assert np.array_equal(result, expected), seed
+        were_split += type(changed.nodes[-2].op) is not type(graph.nodes[-2].op)
         if flags == FLAGS:
             assert np.array_equal(Emulator(graph).predict(rows, threads=2), expected)
             assert np.array_equal(rows, reals) and np.array_equal(rows[3:70:2], reals[3:70:2])
+    assert were_split or make_graph is random_graph
 
 
 def test_whole_numbers_outside_their_limits_are_refused():

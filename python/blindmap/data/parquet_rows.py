@@ -32,7 +32,7 @@ class Cursor:
 
     def read(self, first: int, end: int) -> pa.Table:
         if self._batches is None or first < self._first or first == 0:
-            self._batches = self._every_batch(max(end - first, min(first, _MOST_SKIPPED)))
+            self._batches = _every_batch(self._paths, self.names, max(end - first, min(first, _MOST_SKIPPED)))
             self._held, self._first = [], 0
         while self._first + sum(map(len, self._held)) < end:
             self._held.append(next(self._batches))
@@ -42,7 +42,9 @@ class Cursor:
         self._held, self._first = [each for each in table.slice(end - first).to_batches() if len(each)], end
         return table.slice(0, end - first)
 
-    def _every_batch(self, rows: int) -> Iterator[pa.RecordBatch]:
-        for path in self._paths:
-            with open_parquet(path) as file:
-                yield from file.iter_batches(rows, columns=list(dict.fromkeys(self.names)), use_threads=False)
+
+def _every_batch(paths: Sequence[Path], names: Sequence[str], rows: int) -> Iterator[pa.RecordBatch]:
+    """No method, or it and its cursor would hold each other, and Arrow's buffers, until a collection."""
+    for path in paths:
+        with open_parquet(path) as file:
+            yield from file.iter_batches(rows, columns=list(dict.fromkeys(names)), use_threads=False)

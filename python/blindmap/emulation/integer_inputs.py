@@ -10,23 +10,29 @@ from typing import NamedTuple
 import numpy as np
 
 from blindmap.graph import Format, Graph, Node, Rounding, ops
-from blindmap.graph.ranges import bounds_of, sum_fraction
+from blindmap.graph.ranges import Span, bounds_of, sum_fraction
 from blindmap.graph.read.layer import NodeMaker
 from blindmap.integer_rows import IntegerColumn
 
 _NAME = ":integers"
+# With fewer inputs that fit a byte, joining the two sums costs what they save.
+_FEWEST_BYTES = 16
 
 
 class _Lines(NamedTuple):
     """Each element is slope * its column's integer + offset, with `fraction` fraction bits, cut to `kept`."""
 
     terms: np.ndarray
-    """(3, elements): column, slope and offset, as Python's integers."""
+    """(3, elements): column, slope and offset, as Python's integers. The column is -1 if it is no line."""
     fraction: int
     kept: int
 
     def at(self, fraction: int) -> np.ndarray:
         return self.terms << np.array([[0], [1], [1]], object) * (fraction - self.fraction)
+
+    @property
+    def are_lines(self) -> np.ndarray:
+        return self.terms[0] >= 0
 
     @property
     def is_exact(self) -> bool:
@@ -45,25 +51,58 @@ def on_integers(graph: Graph, grid: Sequence[IntegerColumn]) -> Graph:
         lines = ports.get(node.name) or _through(node, [linear.get(name) for name in node.inputs])
         if lines and np.abs(lines.terms).max() >> 31:
             lines = None
-        for each in _from_port(node, lines, port) if lines else [node]:
+        made = [node]
+        if lines and lines.are_lines.all():
+            made = []
+            cut = _from_port(NodeMaker(f"{node.name}{_NAME}", made), lines, port)
+            made.append(replace(node, op=ops.Cast(), inputs=(cut.name,)))
+        elif isinstance(node.op, ops.Dense) and (read := linear.get(x := node.inputs[0])):
+            made = _with_bytes_apart(node, graph[x], read, bounds[x].result, port) or made
+        for each in made:
             bounds[each.name] = bounds_of(each, bounds)
-            nodes.append(each)
-        own, to = bounds[node.name], node.format
-        if lines and not own.overflows and (own.lossless or to.rounding is Rounding.TRN):
-            linear[node.name] = lines._replace(kept=min(lines.kept, to.fraction))
+        nodes += made
+        to = node.format
+        if lines and (lines.kept <= to.fraction or to.rounding is Rounding.TRN):
+            (low, high, _), terms = bounds[node.name].raw.rounded(to), lines.terms.copy()
+            terms[0, (low < to.min_code) | (high > to.max_code)] = -1
+            linear[node.name] = _Lines(terms, lines.fraction, min(lines.kept, to.fraction))
     return Graph(tuple(nodes), graph.output_names)
 
 
-def _from_port(node: Node, lines: _Lines, port: Node) -> list[Node]:
-    nodes: list[Node] = []
-    make = NodeMaker(f"{node.name}{_NAME}", nodes)
+def _exact(fraction: int) -> Format:
+    return Format(True, 62 - fraction, fraction)
+
+
+def _from_port(make: NodeMaker, lines: _Lines, port: Node) -> Node:
     columns, slopes, offsets = lines.terms.astype(np.int64)[..., None, None]
     line, source = (
         ops.Dense(slopes, lines.fraction, offsets, lines.fraction),
         make.gathered(port, columns.ravel()),
     )
-    cut = make.part(line, (source,), node.size, Format(True, 48 - lines.fraction, lines.kept))
-    return [*nodes, replace(node, op=ops.Cast(), inputs=(cut.name,))]
+    return make.part(line, (source,), len(columns), _exact(lines.kept))
+
+
+def _with_bytes_apart(node: Node, x: Node, lines: _Lines, given: Span, port: Node) -> list[Node]:
+    """Angles take at most 256 values, whatever their format. Bytes are multiplied twice as fast."""
+    op = node.op
+    assert isinstance(op, ops.Dense)
+    if op.accumulator or op.bias.shape[:2] != (1, 1) or np.abs(op.weights).max() > 127:
+        return []
+    low, high = (bound >> given.fraction - lines.kept for bound in (given.low, given.high))
+    is_byte = lines.are_lines & (high - low < 256) & (abs(low) < 1 << 15) & op.weights[0].any(axis=1)
+    if is_byte.sum() < _FEWEST_BYTES or given.magnitude > 1 << 31 or is_byte.all():
+        return []
+    nodes, terms = list[Node](), lines.terms[:, is_byte]
+    terms[2] -= low[is_byte] << lines.fraction - lines.kept
+    make, fraction = NodeMaker(f"{node.name}{_NAME}", nodes), lines.kept + op.weight_fraction
+    weights, from_zero = op.weights[:, is_byte], _from_port(make, lines._replace(terms=terms), port)
+    narrow = ops.Dense(weights, op.weight_fraction, (low[is_byte] @ weights)[None], fraction)
+    rest, others = replace(op, weights=op.weights[:, ~is_byte]), make.gathered(x, np.flatnonzero(~is_byte))
+    sums = (
+        make.part(rest, (others,), node.size, _exact(sum_fraction(op, [given.fraction]))),
+        make.part(narrow, (from_zero,), node.size, _exact(fraction)),
+    )
+    return [*nodes, replace(node, op=ops.Add(), inputs=tuple(each.name for each in sums))]
 
 
 def _through(node: Node, operands: list[_Lines | None]) -> _Lines | None:
