@@ -110,7 +110,8 @@ def report_trigger(
     warnings += design.notes
 
     with step("Writing the report"):
-        subtitle, notes = describe_sample(analysis) if analysis else "", [f"Data: {origin}.", *warnings]
+        subtitle = f"Data: {origin}. Rates and efficiencies are measured on events that set no threshold."
+        notes = [*([describe_sample(analysis)] if analysis else []), *warnings]
         measured = (
             [] if is_made_up else opening.working_points(design, firmware, panel, points, questions, columns)
         )

@@ -26,7 +26,10 @@ def small_figure() -> tuple[Figure, Axes]:
 def _label_rows(axes: Axes, places: Sequence[float], labels: Sequence[str]) -> None:
     axes.set_yticks(places, [plain(each, LONGEST_TICK) for each in labels])
     axes.tick_params(axis="y", which="both", length=0)
-    axes.invert_yaxis()
+    # One bar alone would fill the panel.
+    low, high = axes.get_ylim()
+    room = max(0, 3 - (high - low)) / 2
+    axes.set_ylim(high + room, low - room)
 
 
 def _bars(axes: Axes, bars: Sequence[Bar], places: Sequence[float], scale: float) -> dict[str, Patch]:

@@ -106,4 +106,7 @@ def signal_answer(versions: Versions, reference: str, change: str = "", doubt: s
     caption = "Each signal's efficiency at the first threshold, with 95% intervals."
     plot = Plot("first-signals", signal_bars(shown, signals), caption)
     said = f"{name} keeps {kept} at {point.label}. {change}".strip()
+    if reference in point.total and all(point.total[x].low <= point.total[reference].value for x in signals):
+        said += " A random choice at that rate would do as well."
+        doubt = doubt or "it keeps no more signal than a random choice would"
     return Answer(ADDS, said, plot, State.DOUBT if doubt else State.PLAIN, doubt)

@@ -97,7 +97,8 @@ def _stage_answer(analysis: Analysis, alpha: float) -> Answer:
         )
         return Answer(EQUAL, " ".join(said) or "There is no other stage.", plot or None, State.GOOD)
     said.append(
-        f"{worst.selector} differs from {base}: at equal rate it loses {points(worst.drift, ' points')} of "
+        f"{worst.selector} differs from {base}: at equal rate its loss is "
+        f"{points(worst.drift, ' points')} of "
         f"{named(worst.partner)}, with {worst.lost:,} events lost and {worst.gained:,} gained."
     )
     figure = plots.drift_by_stage(analysis, worst.partner, alpha)
@@ -141,7 +142,7 @@ def blind_answer(analysis: Analysis, selector: str) -> Answer:
     worst = min(
         (x for x in analysis.rows if (x.selector, x.alpha) == (source, alpha)), key=lambda x: x.detection
     )
-    said = f"It misses {worst.assimilation:.0%} of {named(worst.partner)} at alpha = {alpha:.3g}."
+    said = f"It misses {worst.assimilation:.1%} of {named(worst.partner)} at alpha = {alpha:.3g}."
     has_scores = any(each.selector == source for each in analysis.distributions)
     figure = has_scores and plots.score_distributions(analysis, source, worst.partner)
     plot_of_scores = Plot("first-blind", figure, "Scores, and the thresholds.") if figure else None
