@@ -33,8 +33,8 @@ def counts(row):
 def test_lost_and_gained_at_own_thresholds_and_at_equal_rate(tmp_path):
     kinematics = {"HT [GeV]": EVENT * 2.0, "number of jets": EVENT % 9, "flat": EVENT * 0}
     pair = [Version("<old>", OLD, [90, 99]), Version("$new$", NEW, [160])]
-    part, _ = compare_versions(
-        pair, CLASSES, "qcd", kinematics, {"top": EVENT[100:] < 120}, test_vectors=True
+    part = compare_versions(
+        pair, CLASSES, "qcd", kinematics, menu={"top": EVENT[100:] < 120}, test_vectors=True
     )
     rows = rows_of(part)
     own, equal = rows["own_thresholds", 1, "top"], rows["equal_rate", 1, "top"]
@@ -67,7 +67,7 @@ def test_lost_and_gained_at_own_thresholds_and_at_equal_rate(tmp_path):
 
 
 def test_one_class_with_no_thresholds_bits_or_kinematics():
-    part, _ = compare_versions([Version("a", OLD[:100]), Version("b", OLD[99::-1])], ["qcd"] * 100, "qcd")
+    part = compare_versions([Version("a", OLD[:100]), Version("b", OLD[99::-1])], ["qcd"] * 100, "qcd")
     (row,) = rows_of(part).values()
     assert counts(row) == [0, 10, 10] and row["net"] is None and row["no_other_trigger"] is None
     assert [section.title for section in part.sections] == ["What changed from a to b"]
@@ -76,7 +76,7 @@ def test_one_class_with_no_thresholds_bits_or_kinematics():
 
 def test_ties_few_events_and_equal_versions_are_said(undrawn):
     def said(old, new, classes=CLASSES, **more):
-        part, _ = compare_versions([old, new], classes, "qcd", **more)
+        part = compare_versions([old, new], classes, "qcd", **more)
         rows_of(part)
         return " ".join([*part.findings, *part.notes])
 

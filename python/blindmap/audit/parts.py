@@ -10,8 +10,7 @@ from blindmap.audit.gathering import AuditEvents, FileScores
 from blindmap.audit.inputs import inspect_inputs
 from blindmap.audit.part import AuditPart, counted, short_names
 from blindmap.audit.recorded import READINGS, as_read, compare_recorded
-from blindmap.audit.versions import Version, compare_versions
-from blindmap.audit.versions_study import VersionStudy
+from blindmap.audit.versions import Version, VersionChanges, compare_versions
 from blindmap.comparison.result import Comparison, StageScores
 from blindmap.comparison.views import RTL_CAVEAT, stage_table
 from blindmap.data.kinds import Kind
@@ -108,13 +107,15 @@ def version_changes(
     reference: str,
     menu: Mapping[str, np.ndarray],
     is_weighted: bool,
-) -> tuple[AuditPart, list[VersionStudy]]:
+) -> VersionChanges:
     versions = [Version(each.name, each.codes(scores[each.name]), each.thresholds) for each in designs]
     kinematics = {name: events.columns[name] for name in events.searched if events.level1}
     are_vectors = any(each.is_test_vector for each in events.level1.values())
-    part, studies = compare_versions(versions, events.labels, reference, kinematics, menu, are_vectors)
+    part = compare_versions(
+        versions, events.labels, reference, kinematics, menu=menu, test_vectors=are_vectors
+    )
     said = "What is lost and gained counts events, unweighted. The rates and efficiencies are weighted."
-    return replace(part, notes=[said, *part.notes]) if is_weighted else part, studies
+    return replace(part, notes=[said, *part.notes]) if is_weighted else part
 
 
 def _stages(design: Design, comparison: Comparison, events: int) -> AuditPart:

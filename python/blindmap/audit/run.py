@@ -19,7 +19,6 @@ from blindmap.audit.parts import design_parts, map_of, over_all_events, version_
 from blindmap.audit.rates import measure_rates
 from blindmap.audit.recorded import READINGS
 from blindmap.audit.report import RESULTS, Audit, write_audit
-from blindmap.audit.versions_study import VersionStudy
 from blindmap.comparison.result import Comparison
 from blindmap.comparison.run import compare_with_cpp
 from blindmap.data.event_files import event_blocks, is_open_data
@@ -171,13 +170,15 @@ def _review(
         for design, own in zip(designs, parts, strict=True):
             own.append(AuditPart(rates.summaries.get(design.name, {"working_points": []}), [], [], [], []))
             own += [found.part] if (found := maps.get(design.name)) else []
-        changes, studies, answers = None, list[VersionStudy](), [rates.part]
+        changes, answers = None, [rates.part]
         is_weighted = len(versions) > 1 and bool(questions.weight)
         if len(versions) > 1:
-            changes, studies = version_changes(versions, scores, events, reference, menu.fired, is_weighted)
+            changes = version_changes(versions, scores, events, reference, menu.fired, is_weighted)
         if (options.questions.are_asked or is_weighted) and len(events.sizes) > 1:
             answers.append(answer(questions, versions, scores, events, reference, menu.fired))
-        opening = first_screen(comparisons, rates, studies[-1] if studies else None, maps, events, has_data)
+        opening = first_screen(
+            comparisons, rates, changes.studies[-1] if changes else None, maps, events, has_data
+        )
         return write_audit(
             options.out,
             designs,

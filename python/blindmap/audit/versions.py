@@ -1,6 +1,7 @@
 """Several designs as versions of one trigger: what each keeps, loses and gains against the first."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,14 +27,22 @@ METHOD = (
 )
 
 
+@dataclass(frozen=True)
+class VersionChanges(AuditPart):
+    """With what was measured for each later version."""
+
+    studies: Sequence[VersionStudy] = ()
+
+
 def compare_versions(
     versions: Sequence[Version],
     classes: ArrayLike | Labels,
     reference: str,
     kinematics: Mapping[str, np.ndarray] | None = None,
+    *,
     menu: Mapping[str, np.ndarray] | None = None,
     test_vectors: bool = False,
-) -> tuple[AuditPart, list[VersionStudy]]:
+) -> VersionChanges:
     """Each later version against the first. Every array is (events,), over the same events.
 
     Thresholds pair up in order, and the sentences and maps describe the first pair. `menu` has the menu's
@@ -61,14 +70,14 @@ def compare_versions(
         sample_note(short[reference], len(rows[short[reference]]), test_vectors),
     ]
     full_names = {alias: name for name, alias in short.items()}
-    part = AuditPart(
+    return VersionChanges(
         {"reference": reference, "comparisons": [study.summary(full_names) for study in studies]},
         [text for study in studies for text in version_findings(study)],
         notes + list(dict.fromkeys(text for study in studies for text in version_notes(study))),
         [section for study in studies if study.changes for section in _sections(study, len(studies) > 1)],
         [table for study in studies for table in _change_tables(study)],
+        studies=studies,
     )
-    return part, studies
 
 
 def _sections(study: VersionStudy, several: bool) -> Iterator[Section]:
