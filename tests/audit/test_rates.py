@@ -193,3 +193,8 @@ def test_bits_that_only_move_a_wrap_are_not_advised(tmp_path):
 def test_an_option_that_would_do_nothing_is_refused(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         blindmap.audit_folders("jet", tmp_path, **{"data": DATA, "threshold": 60} | options)
+
+
+def test_predict_takes_a_splits_folder(samples, tmp_path):
+    assert cli.run(["predict", "jet", "signal/higgs/test", "--out", str(tmp_path / "y.npy")]) == 0
+    assert np.array_equal(np.load(tmp_path / "y.npy")[:, 0] >= 30, direct(samples["higgs"], 60)[0])

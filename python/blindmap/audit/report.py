@@ -102,7 +102,8 @@ def write_audit(
         f"Audit of {joined(list(comparisons))}",
         f"{counted(len(events))}: "
         + (f"{joined(sizes)}." if len(sizes) <= MOST_CLASSES_SAID else f"{len(sizes)} samples.")
-        + " Some or all are simulated." * ("simulated" in events.origin),
+        + " Some or all are simulated."
+        * any("simulated" in x.origin for x in (events, *events.level1.values())),
         [f"Data: {events.origin}.", *notes],
         findings,
         [section for part in ordered for section in part.sections],

@@ -70,7 +70,7 @@ def predict(
 ) -> None:
     """Write one stage's outputs as real numbers, one row for each event."""
     from blindmap import predict as predicting
-    from blindmap.data.event_files import event_blocks
+    from blindmap.data.event_files import event_blocks, is_open_data
     from blindmap.data.readers import require_file
     from blindmap.files.globs import matching
     from blindmap.sources.opening import convert
@@ -91,7 +91,8 @@ def predict(
         predicting.require_output(out, [events, model])
     # A missing file is refused before a framework takes seconds to load.
     for file in files:
-        require_file(file)
+        if not is_open_data(file):
+            require_file(file)
 
     design = convert(
         model,

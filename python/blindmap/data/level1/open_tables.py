@@ -83,7 +83,7 @@ class OpenTables:
     """`tables` has those of `folders` that are there, and `event_info` and `seeds` if they are."""
 
     def __init__(self, path: Path, folders: Sequence[str]) -> None:
-        self.path = path
+        self.path, self.is_simulated = path, False
         if path.is_dir():
             self._open_record(folders)
         else:
@@ -105,6 +105,7 @@ class OpenTables:
         is_split = here.name in ("train", "valid", "test")
         self.name = _class_name(here.parent.name, here.parent.parent.name) if is_split else here.name
         self.called = "/".join(here.parts[-1 - is_split :])
+        self.is_simulated = is_split and self.name != ZERO_BIAS
 
     def _open_mirror(self, folders: Sequence[str]) -> None:
         path = self.path
@@ -116,6 +117,7 @@ class OpenTables:
             if "dataset" in info.columns:
                 sample = str(info.read(["dataset"], slice(0, 1))[0][0].as_py())
             self.name, self.called = _class_name(sample), f"{sample}/{path.name}"
+            self.is_simulated = self.name != ZERO_BIAS
         if self.events and (seeds := self._twin()):
             self.tables["seeds"] = seeds
 
