@@ -98,12 +98,12 @@ def write_audit(
         f"{size:,} of {name}"
         for name, size in zip(short_names(events.sizes).values(), events.sizes.values(), strict=True)
     ]
+    is_simulated = "simulated" in " ".join([events.origin, *(x.origin for x in events.level1.values())])
     page = Page(
         f"Audit of {joined(list(comparisons))}",
         f"{counted(len(events))}: "
         + (f"{joined(sizes)}." if len(sizes) <= MOST_CLASSES_SAID else f"{len(sizes)} samples.")
-        + " Some or all are simulated."
-        * any("simulated" in x.origin for x in (events, *events.level1.values())),
+        + " Some or all are simulated." * is_simulated,
         [f"Data: {events.origin}.", *notes],
         findings,
         [section for part in ordered for section in part.sections],
