@@ -1,12 +1,12 @@
 """Working points as tables, and against pile-up."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+
+import numpy as np
 
 from blindmap.metrics.working_points import Share, WorkingPoint
 from blindmap.report import Plot, Table
-from blindmap.report.answers import rate_words
-
-Versions = Mapping[str, Sequence[WorkingPoint]]
+from blindmap.report.answers import Versions, rate_words
 
 
 def point_tables(versions: Versions, reference: str, input_hz: float | None) -> list[Table]:
@@ -44,8 +44,6 @@ def point_tables(versions: Versions, reference: str, input_hz: float | None) -> 
 
 
 def pileup_plots(versions: Versions, input_hz: float | None) -> list[Plot]:
-    import numpy as np
-
     from blindmap.report.figures import drawing, new_figure, plain, version_colour
 
     @drawing
