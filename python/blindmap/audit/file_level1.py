@@ -1,7 +1,6 @@
 """What is kept of a file of Level-1 events besides its scores: decisions, columns and words."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from blindmap.data.level1.words import GEV_STEP, column_places
 from blindmap.errors import InputError
 from blindmap.labels import folded
 
-_FACTS = ("origin", "where", "numbered", "are_unprescaled", "are_after_prescale")
+_FACTS = ("origin", "where", "numbered", "are_after_prescale")
 _ENERGIES = {name for name, *_ in column_places() if name.endswith("_pt")}
 
 
@@ -67,10 +66,18 @@ def columns(
                     values * np.float32(GEV_STEP) if name in _ENERGIES else values
                 )
     for name in (name for name in wanted if folded(name) not in map(folded, (*kinematics, *own))):
-        with suppress(*[InputError] * (name not in bits)):
+        try:
             own[name] = [each.bit(name) for each in classes(file, menu_names)]
-    joined = ({name: np.concatenate(each.pop(name)) for name in list(each)} for each in (kinematics, own))
-    return next(joined), next(joined)
+        except InputError:
+            # Any other name may still be a column of the file.
+            if name in bits:
+                raise
+    return _joined(kinematics), _joined(own)
+
+
+def _joined(parts: dict[str, list[np.ndarray]]) -> dict[str, np.ndarray]:
+    """Each column's parts are let go as it is made."""
+    return {name: np.concatenate(parts.pop(name)) for name in list(parts)}
 
 
 def words(file: EventFile, share: np.ndarray) -> dict[str, np.ndarray]:
@@ -83,4 +90,4 @@ def words(file: EventFile, share: np.ndarray) -> dict[str, np.ndarray]:
         first += len(events)
     if not parts:
         raise InputError("The RTL reads the Global Trigger's words, so all the data must be Level-1 events.")
-    return {name: np.concatenate(each) for name, each in parts.items()}
+    return _joined(parts)

@@ -91,9 +91,7 @@ def write_audit(
     verdicts = {comparison.agree for comparison in comparisons.values()}
     of_designs = [{key: value for part in group for key, value in part.summary.items()} for group in parts]
     budget = next(each["hls_budget"] for each in of_designs if each["name"] == reviewed)
-    judged = verdict(
-        reviewed, opening, ["its HLS project is over its budget"] * bool(budget and not budget["fits"])
-    )
+    judged = verdict(reviewed, opening, bool(budget and not budget["fits"]))
     sizes = [
         f"{size:,} of {name}"
         for name, size in zip(short_names(events.sizes).values(), events.sizes.values(), strict=True)

@@ -116,8 +116,7 @@ def report_trigger(
             [] if is_made_up else opening.working_points(design, firmware, panel, points, questions, columns)
         )
         answers = opening.answers(design, comparison, faith, measured, panel, questions, analysis, outcomes)
-        objections = ["its HLS project is over its budget"] * bool(budget and not budget.fits)
-        judged = verdict(design.name, answers, objections)
+        judged = verdict(design.name, answers, bool(budget and not budget.fits))
         page = Page(f"Deployment of {design.name}", subtitle, notes, findings, sections, judged, answers)
         write_page(page, out / "report.html")
     summary = {

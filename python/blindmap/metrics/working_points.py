@@ -29,13 +29,13 @@ class Share(NamedTuple):
         count, events = int(np.count_nonzero(kept)), len(kept)
         if weights is None:
             return cls.counted(count, events)
+        if not count:
+            return cls.counted(0, max(1, round(weights.sum() ** 2 / (weights @ weights))))
         whole = ScoreSample(kept, weights)
         missed, passed = draw_weights(
             whole.tally(kept.astype(int), 2)[..., None], whole, np.random.default_rng(0)
         )
-        if count:
-            return cls.estimated(Estimate.of(passed / (passed + missed)))
-        return cls.counted(0, max(1, round(weights.sum() ** 2 / (weights @ weights))))
+        return cls.estimated(Estimate.of(passed / (passed + missed)))
 
     @classmethod
     def counted(cls, count: int, events: int) -> "Share":

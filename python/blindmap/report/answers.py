@@ -17,9 +17,8 @@ Versions = Mapping[str, Sequence[WorkingPoint]]
 """Each one's working points. The last version is the one under review, and its first point is described."""
 
 
-def verdict(name: str, answers: Sequence[Answer], objections: Sequence[str] = ()) -> Verdict:
-    """`objections` are reasons against deploying that belong to none of the answers."""
-    found = _judged(name, answers, objections)
+def verdict(name: str, answers: Sequence[Answer], is_over_budget: bool) -> Verdict:
+    found = _judged(name, answers, ["its HLS project is over its budget"] if is_over_budget else [])
     return Verdict(" ".join(filter(None, [found.text, *(each.remark for each in answers)])), found.state)
 
 
