@@ -198,3 +198,17 @@ def test_an_option_that_would_do_nothing_is_refused(tmp_path, options, message):
 def test_predict_takes_a_splits_folder(samples, tmp_path):
     assert cli.run(["predict", "jet", "signal/higgs/test", "--out", str(tmp_path / "y.npy")]) == 0
     assert np.array_equal(np.load(tmp_path / "y.npy")[:, 0] >= 30, direct(samples["higgs"], 60)[0])
+
+
+def test_a_replaced_column_leaves_the_menu_of_every_table(tmp_path, undrawn):
+    rng = np.random.default_rng(0)
+    for name in ("bkg", "sig"):
+        x = rng.integers(200, size=(400, 57)).astype(float)
+        x[:, :2] = rng.integers(2, size=(400, 2))
+        np.save(tmp_path / name, x)
+    options = {"alpha": 0.5, "menu": ["x0", "x1"], "replaces": "x1", "stage": "emulator"}
+    data = [tmp_path / "bkg.npy", tmp_path / "sig.npy"]
+    summary = blindmap.audit_folders("jet", tmp_path / "out", data=data, **options).summary
+    (point,), (row,) = summary["designs"][0]["working_points"], summary["retention"]["rows"]
+    fires = 2 * x[:, LEVEL1_INPUT_NAMES.index("jet0_pt")] >= point["threshold"]
+    assert row["pure_detection"] == point["signals"][0]["pure_efficiency"] == (fires & (x[:, 0] == 0)).mean()

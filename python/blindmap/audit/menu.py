@@ -24,6 +24,8 @@ class MenuDecisions:
     description: str
     notes: list[str]
     summary: dict[str, Any] | None
+    columns: tuple[str, ...] = ()
+    """Those of --menu that are not replaced."""
 
 
 def menu_decisions(menu: Menu, columns: tuple[str, ...], events: AuditEvents) -> MenuDecisions:
@@ -59,7 +61,7 @@ def menu_decisions(menu: Menu, columns: tuple[str, ...], events: AuditEvents) ->
         "columns": list(columns),
         "seeds": {name: {"present": x.present, "absent": x.absent} for name, x in events.seeds.items()},
     }
-    return MenuDecisions(fired, description, list(_notes(menu, events, fired)), summary)
+    return MenuDecisions(fired, description, list(_notes(menu, events, fired)), summary, columns)
 
 
 def _notes(menu: Menu, events: AuditEvents, fired: Mapping[str, np.ndarray]) -> Iterator[str]:

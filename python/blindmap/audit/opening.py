@@ -27,6 +27,7 @@ def first_screen(
     maps: Mapping[str, BlindMap | None],
     events: AuditEvents,
     has_data: bool,
+    is_weighted: bool,
 ) -> list[Answer]:
     """`maps` has an entry for each version."""
     versions = rates.points if has_data else {}
@@ -36,7 +37,10 @@ def first_screen(
         if short_names(events.sizes)[name] == rates.reference
     )
     advice = "--bunches gives it in kHz." if events.level1 else "--input-rate gives it in kHz."
-    adds = signal_answer(versions, rates.reference, *(_change(study) if study and has_data else ()))
+    change, doubt = _change(study) if study and has_data else ("", "")
+    if change and is_weighted:
+        change += " That comparison counts events, unweighted."
+    adds = signal_answer(versions, rates.reference, change, doubt)
     if is_biased and adds.state is State.DOUBT:
         adds = replace(adds, remark="That rate is of a test vector, so repeat this on zero-bias events.")
     return [

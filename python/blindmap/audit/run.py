@@ -1,6 +1,7 @@
 """One audit, from its options to its files. Only this module sees all the options."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -175,9 +176,11 @@ def _review(
         if len(versions) > 1:
             changes = version_changes(versions, scores, events, reference, menu.fired, is_weighted)
         if (options.questions.are_asked or is_weighted) and len(events.sizes) > 1:
-            answers.append(answer(questions, versions, scores, events, reference, menu.fired))
+            answers.append(
+                answer(replace(questions, menu=menu.columns), versions, scores, events, reference, menu.fired)
+            )
         opening = first_screen(
-            comparisons, rates, changes.studies[-1] if changes else None, maps, events, has_data
+            comparisons, rates, changes.studies[-1] if changes else None, maps, events, has_data, is_weighted
         )
         return write_audit(
             options.out,
