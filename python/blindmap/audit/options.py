@@ -47,6 +47,9 @@ class AuditOptions:
     replaces: Sequence[str] = ()
     input_hz: float | None = None
     """The rate of the reference's events."""
+    prove: bool = False
+    time_limit: float | None = None
+    """Seconds that a proof may search for, where matching leaves a doubt."""
     is_long: bool = False
     """Whether `data` has more of the open Level-1 data than the slow stages could run."""
 
@@ -59,6 +62,8 @@ class AuditOptions:
         if min(count for count in counts if count is not None) < 1:
             raise InputError("A count of events, workers or threads is at least 1.")
         require_rtl_events(self.rtl_events)
+        if self.time_limit is not None and not (self.prove and self.time_limit > 0):
+            raise InputError("--time-limit is a number of seconds above 0, and needs --prove.")
         if self.workers and self.scheduler:
             raise InputError("Give --workers or --scheduler, not both.")
         if self.goes_by_file and not self.data:

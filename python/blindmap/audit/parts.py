@@ -12,10 +12,11 @@ from blindmap.audit.part import AuditPart, counted, short_names
 from blindmap.audit.recorded import READINGS, as_read, compare_recorded
 from blindmap.audit.versions import Version, VersionChanges, compare_versions
 from blindmap.comparison.result import Comparison, StageScores
-from blindmap.comparison.views import RTL_CAVEAT, stage_table
+from blindmap.comparison.views import RTL_CAVEAT, proof_blocks, proof_sentences, stage_table
 from blindmap.data.kinds import Kind
 from blindmap.data.level1 import LEVEL1_INPUT_NAMES
 from blindmap.design import Design
+from blindmap.equivalence.result import Status
 from blindmap.errors import CheckFailed
 from blindmap.report import Section, Table
 from blindmap.report.wording import joined
@@ -130,6 +131,7 @@ def _stages(design: Design, comparison: Comparison, events: int) -> AuditPart:
         blocks.append(RTL_CAVEAT)
     if (vendor := stages.get("vendor")) and vendor.simulator:
         blocks.append(f"The vendor's {vendor.top} ran under {vendor.simulator}.")
+    blocks += proof_blocks(comparison)
     summary = {
         "name": name,
         "agree": comparison.agree,
@@ -140,9 +142,12 @@ def _stages(design: Design, comparison: Comparison, events: int) -> AuditPart:
         **digests.to_json(),
     }
     findings = [f"{name}: {each}" for each in comparison.failures or [_agreement(comparison, events)]]
+    findings += [f"{name}: {each}" for each in proof_sentences(comparison, Status.EQUAL)]
     if comparison.firmware != "hls":
         findings.append(f"{name}: rates and counts of kept events are from the emulator's scores.")
-    notes = [f"{name}: {each}" for each in comparison.notes]
+    notes = [
+        f"{name}: {each}" for each in (*proof_sentences(comparison, Status.UNDECIDED), *comparison.notes)
+    ]
     return AuditPart(summary, findings, notes, [Section(f"Stages: {name}", blocks)], [table])
 
 

@@ -20,6 +20,7 @@ from blindmap.audit.parts import design_parts, map_of, over_all_events, version_
 from blindmap.audit.rates import measure_rates
 from blindmap.audit.recorded import READINGS
 from blindmap.audit.report import RESULTS, Audit, write_audit
+from blindmap.comparison.proving import PROOF_SECONDS, PROVED_STAGES, prove_stages
 from blindmap.comparison.result import Comparison
 from blindmap.comparison.run import compare_with_cpp
 from blindmap.data.event_files import event_blocks, is_open_data
@@ -225,7 +226,13 @@ def _stages(
     designs: Iterable[Design], options: AuditOptions
 ) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
     """By design: the stages that run, and those that this install cannot run."""
-    of_rtl = options.rtl or options.rtl_events or options.vendor_events or any(options.each("vendor"))
+    of_rtl = (
+        options.prove
+        or options.rtl
+        or options.rtl_events
+        or options.vendor_events
+        or any(options.each("vendor"))
+    )
     stages, lacking = {}, {}
     for design in designs:
         if options.rtl:
@@ -236,6 +243,8 @@ def _stages(
     running = {stage for each in stages.values() for stage in each}
     if options.vendor_events and "vendor" not in running:
         raise InputError("--vendor-events is given, and there is no vendor's RTL. Name it with --vendor.")
+    if options.prove and (bare := [name for name, each in stages.items() if not {*PROVED_STAGES} & {*each}]):
+        raise InputError(f"--prove is given, and {bare[0]} has no rtl or vendor stage to prove.")
     if options.rtl_events and not {"rtl", "netlist"} & running:
         raise InputError("--rtl-events is given, and there is no rtl stage to run.")
     return stages, lacking
@@ -324,6 +333,8 @@ def _compare(
     comparison = compare_with_cpp(
         design, events.rows, stages, options.threads, shares, events.words, needs_rtl
     )
+    if options.prove:
+        prove_stages(design, comparison, events.rows, options.time_limit or PROOF_SECONDS)
     if is_deployment(source) and (edited := edited_files(source)):
         said = f"Changed since the deployment: {listing(edited)}."
         (comparison.faults if comparison.failures else comparison.notes).append(said)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pydantic
 
+from blindmap.equivalence.result import Proof
 from blindmap.files.digests import Digests
 
 
@@ -51,6 +52,8 @@ class StageResult(pydantic.BaseModel):
     simulator: str | None = None
     top: str | None = None
     language: str | None = None
+    proof: Proof | None = None
+    """With `--prove`."""
 
     def update(self, facts: Any) -> None:
         for name, value in facts.items():
@@ -59,6 +62,8 @@ class StageResult(pydantic.BaseModel):
     def to_json(self) -> dict[str, Any]:
         """In a deployment's summary, `mismatches` are against the framework even where it must differ."""
         facts = self.model_dump(exclude_unset=True)
+        if self.proof:
+            facts["proof"] = self.proof.model_dump(mode="json")
         if "mismatches_against_quantized" in facts:
             facts["mismatches"] = facts.pop("mismatches_against_quantized")
         return facts
@@ -123,6 +128,8 @@ class Comparison:
                     f"{event}, layer {first.layer!r}{layer}, element {first.element}: {first.got!r} in "
                     f"place of {first.expected!r}.{first.hint}"
                 )
+            if result.proof and (said := result.proof.difference(stage, is_sampled=bool(first))):
+                sentences.append(said)
         sentences += [f"{stage}: {result.failure}" for stage, result in self.stages.items() if result.failure]
         return sentences + self.faults
 

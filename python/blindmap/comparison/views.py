@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from blindmap.comparison.result import Comparison, StageResult
+from blindmap.equivalence.result import Status
 from blindmap.report import Plot, Table
 from blindmap.report.answers import EQUAL
 from blindmap.report.page import Answer, State
@@ -35,10 +36,53 @@ def stage_table(stages: Mapping[str, StageResult], against: str, title: str = "S
 
 def stage_remark(result: StageResult) -> str:
     remark = "FAILED " if result.failure else ""
+    if result.proof:
+        remark += (
+            "proved equal; " if result.proof.status is Status.EQUAL else f"proof: {result.proof.status}; "
+        )
     if result.latency_cycles is not None:
         remark += f"latency {result.latency_cycles:,} cycles, interval {result.interval_cycles:,g}"
         return remark + (f"; {result.cocotb_events:,} events under cocotb" if result.cocotb_events else "")
-    return remark + (f"{result.compared_events:,} compared" if result.compared_events else "")
+    return (remark + (f"{result.compared_events:,} compared" if result.compared_events else "")).rstrip("; ")
+
+
+def stage_in_words(stage: str, result: StageResult) -> str:
+    by_language = {"vhdl": "the vendor's VHDL", "verilog": "the vendor's Verilog"}
+    return by_language.get(result.language or "") or IN_WORDS.get(stage, f"the {stage}")
+
+
+def proof_sentences(comparison: Comparison, status: Status) -> list[str]:
+    """For each proof that is equal, or each that is undecided. One that differs is among the failures."""
+    said = []
+    for stage, result in comparison.stages.items():
+        if (proof := result.proof) and proof.status is status:
+            called, proved = stage_in_words(stage, result), len(proof.proved_layers)
+            if status is Status.EQUAL:
+                said.append(f"{called} is proved to equal the graph for every input.")
+                continue
+            said.append(f"the proof of {called} is undecided. {proof.reason}")
+            if left := proof.unproved_layers:
+                said[-1] += (
+                    f" {proved} of {proved + len(left)} layers are proved, and the first that is not is "
+                    f"{left[0]!r}."
+                )
+    return said
+
+
+def proof_blocks(comparison: Comparison) -> list[str | Table]:
+    """What each proof assumes, and any event that it found."""
+    blocks: list[str | Table] = []
+    for stage, result in comparison.stages.items():
+        if (proof := result.proof) and proof.assumptions:
+            called = stage_in_words(stage, result)
+            blocks.append(f"What the proof of {called} assumes: {' '.join(proof.assumptions)}")
+            if example := proof.counterexample:
+                rows = [
+                    (n, repr(x), example.codes[n]) for n, x in enumerate(example.inputs) if example.codes[n]
+                ]
+                title = f"An event on which {called} differs (other inputs have the code 0)"
+                blocks.append(Table(title, ("input", "value", "code"), rows))
+    return blocks
 
 
 def skipped_note(skipped: Sequence[str]) -> list[str]:
@@ -54,10 +98,11 @@ def firmware_answer(comparisons: Mapping[str, Comparison], events: int, kind: st
     from blindmap.report.answer_plots import stage_bars
 
     def counts(stage: str, result: StageResult) -> tuple[str, int, int]:
-        called = {"vhdl": "vendor's VHDL", None: IN_WORDS.get(stage, stage)}.get(
-            result.language, "vendor's Verilog"
+        return (
+            stage_in_words(stage, result).removeprefix("the "),
+            result.compared_events or result.events,
+            result.mismatches or 0,
         )
-        return called.removeprefix("the "), result.compared_events or result.events, result.mismatches or 0
 
     bars = [(name, *counts(x, each.stages[x])) for name, each in comparisons.items() for x in each.compared]
     plot = (
@@ -68,6 +113,8 @@ def firmware_answer(comparisons: Mapping[str, Comparison], events: int, kind: st
     if comparison.failures:
         wrong = [f"the {stage} differs from {against} on {k:,} of {n:,} events" for stage, n, k in own if k]
         said = f"No. In {name}, {joined(wrong)}." if wrong else f"No. {name}: {comparison.failures[0]}"
+        departures = (x.proof.departure for x in comparison.stages.values() if x.proof and wrong)
+        said += next((f" At layer {each.layer!r}, {each.text}." for each in departures if each), "")
         whose = f"the stages of {name}" if len(comparisons) > 1 else "its stages"
         return Answer(EQUAL, said, plot, State.BAD, f"{whose} do not agree")
     if not own:
@@ -81,4 +128,6 @@ def firmware_answer(comparisons: Mapping[str, Comparison], events: int, kind: st
     )
     if not {"rtl", "vendor", "netlist", "board"} & set(comparison.compared):
         return Answer(EQUAL, f"{said} No RTL was run.", plot, State.UNKNOWN, "no RTL was run")
+    for each in (*proof_sentences(comparison, Status.EQUAL), *proof_sentences(comparison, Status.UNDECIDED)):
+        said += f" T{each[1:].partition('. ')[0].rstrip('.')}."
     return Answer(EQUAL, f"Yes. {said}", plot, State.GOOD)

@@ -95,6 +95,10 @@ class PatternRtl(_Exported, StreamPort):
     def hdl(self) -> verilator.Hdl:
         return self.manifest.hdl(self.folder)
 
+    @property
+    def latency_cycles(self) -> int | None:
+        return self.manifest.latency_cycles
+
     def run_own_bench(self) -> None:
         """Raises CheckFailed unless the delivered bench passes."""
         bench = self.folder / self.manifest.bench

@@ -14,6 +14,7 @@ from blindmap.errors import CheckFailed, InputError
 from blindmap.firmware import folded
 from blindmap.firmware.folded.engine import DEFAULT_ENGINE, Engine
 from blindmap.firmware.interface import BenchResult, Rtl
+from blindmap.firmware.pipeline_ports import PipelinePorts, stream_ports
 from blindmap.graph import Graph
 from blindmap.hls.settings import Target
 from blindmap.progress import step
@@ -130,6 +131,13 @@ class RtlStage(Stage):
                     f"the {what} is {facts[key]:g} cycles, and the deployment states {stated:g}."
                 )
         return Tested(outputs, facts)
+
+    def pipeline_ports(self, work: Path, latency: int | None, interval: float | None) -> PipelinePorts:
+        if self.style != "unrolled":
+            raise InputError(
+                f"A proof needs a pipeline that takes an event every cycle, unlike {self.style} RTL."
+            )
+        return stream_ports(self.graph, self.rtl.hdl(), self.rtl.latency_cycles)
 
     def synthesized(self, target: Target) -> "RtlStage":
         """The stage of Yosys's cells for the target's part."""

@@ -11,6 +11,8 @@ import numpy as np
 
 from blindmap.emulation import Emulator, trace
 from blindmap.emulation.events import require_numbers
+from blindmap.errors import InputError
+from blindmap.firmware.pipeline_ports import PipelinePorts
 from blindmap.graph import Graph
 
 STAGES = ("float", "quantized", "hls", "emulator", "rtl")
@@ -65,6 +67,14 @@ class Stage(ABC):
     ) -> Tested | None:
         """Run it under its own bench. None if it has none, so that only its outputs are compared."""
         return None
+
+    def pipeline_ports(self, work: Path, latency: int | None, interval: float | None) -> PipelinePorts:
+        """Of RTL that can be proved, given any timing that was measured. It may write into `work`."""
+        raise InputError("Only RTL can be proved.")
+
+    def run_words(self, rows: np.ndarray, words: Mapping[str, np.ndarray]) -> np.ndarray:
+        """`run`, where `words` has the same events by port, for RTL that takes the Global Trigger's words."""
+        return self.run(rows)
 
     def prepare(self) -> None:
         """Make now whatever it could refuse to make, so that slow stages do not run in vain."""

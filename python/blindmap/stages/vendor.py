@@ -1,6 +1,6 @@
 """The `vendor` stage: RTL that someone else made from the design's C++."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from blindmap.data.level1.events import input_words
+from blindmap.data.level1.words import empty_words
 from blindmap.emulation import Emulator
 from blindmap.errors import CheckFailed
 from blindmap.files.digests import named_from
+from blindmap.firmware.pipeline_ports import PipelinePorts
 from blindmap.stages.stage import BenchOptions, Stage, Tested
 
 # cocotb drives some thousands of cycles a second, so this is minutes. --vendor-events asks for more.
@@ -43,14 +46,33 @@ class VendorStage(Stage):
         return {} if self.is_export else named_from(self.rtl.folder, self.rtl.files, "vendor/")
 
     def run(self, rows: np.ndarray, threads: int = 1) -> np.ndarray:
-        seen = self.rtl.run(Emulator(self.graph).encode(rows), threads=threads)
+        seen = self.rtl.run(Emulator(self.graph).encode(rows), self._words(rows), threads)
         if seen.failure:
             raise CheckFailed(seen.failure)
         return self.graph.decode(seen.codes)
 
+    def _words(self, rows: np.ndarray) -> Mapping[str, np.ndarray] | None:
+        return input_words(rows) if self.rtl.reads_global_trigger else None
+
+    def pipeline_ports(self, work: Path, latency: int | None, interval: float | None) -> PipelinePorts:
+        return self.rtl.pipeline_ports(work, latency, interval)
+
+    def run_words(self, rows: np.ndarray, words: Mapping[str, np.ndarray]) -> np.ndarray:
+        every = empty_words(len(rows))
+        for port, (kind, slot) in self.rtl.word_ports.items():
+            every[kind][:, slot] = words[port]
+        expected = np.rint(Emulator(self.graph).predict(rows) / self._steps).astype(np.int64)
+        return self.graph.decode(
+            self.rtl.run(Emulator(self.graph).encode(rows), every, expected=expected).codes
+        )
+
+    @property
+    def _steps(self) -> np.ndarray:
+        return self.graph.decode(np.ones(self.graph.output_size))
+
     def test(self, rows: np.ndarray, expected: np.ndarray, threads: int, bench: BenchOptions) -> Tested:
-        codes = (expected / self.graph.decode(np.ones(self.graph.output_size))).astype(np.int64)
-        seen = self.rtl.run(Emulator(self.graph).encode(rows), bench.words, threads, expected=codes)
+        codes, words = (expected / self._steps).astype(np.int64), bench.words or self._words(rows)
+        seen = self.rtl.run(Emulator(self.graph).encode(rows), words, threads, expected=codes)
         facts = {key: getattr(seen, key) for key in _MEASURED}
         facts |= {"top": self.rtl.top, "language": self.rtl.language}
         return Tested(self.graph.decode(seen.codes), facts, seen.notes)

@@ -99,6 +99,12 @@ def audit(
         typer.Option(min=1, help="The slow stages' share. Default: all; with a glob or workers, 100,000."),
     ] = None,
     workers: Annotated[int | None, typer.Option(min=1, max=256, help="Processes, for several files.")] = None,
+    prove: Annotated[
+        bool, typer.Option("--prove", help="Decide whether pipelined RTL equals the graph for every input.")
+    ] = False,
+    time_limit: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="For each proof's search. Default: 120.")
+    ] = None,
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler, in place of --workers.")] = None,
 ) -> None:
     """Check written C++, firmware and recorded decisions against each other, and versions for what changed.
@@ -148,6 +154,8 @@ def audit(
         hls_events=hls_events,
         workers=workers,
         scheduler=scheduler,
+        prove=prove,
+        time_limit=time_limit,
     )
     if json:
         print_json(result.summary)

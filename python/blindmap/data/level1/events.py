@@ -7,7 +7,15 @@ from functools import cache, cached_property, reduce
 
 import numpy as np
 
-from blindmap.data.level1.words import ALGORITHM_BITS, GEV_STEP, OBJECT_WORDS, SUM_WORD, SUMS, column_places
+from blindmap.data.level1.words import (
+    ALGORITHM_BITS,
+    GEV_STEP,
+    OBJECT_WORDS,
+    SUM_WORD,
+    SUMS,
+    column_places,
+    empty_words,
+)
 from blindmap.errors import InputError
 from blindmap.integer_rows import IntegerColumn, IntegerRows
 from blindmap.labels import find, listing
@@ -43,6 +51,23 @@ def input_integers(columns: Mapping[str, np.ndarray]) -> IntegerRows:
     every = {**columns, "met_eta": np.zeros(len(columns["met_pt"]), np.int16)}
     grid = tuple(IntegerColumn(int(a / step), int(b / step), int(step < 1)) for a, b, step in input_grid().T)
     return IntegerRows.of(map(every.__getitem__, LEVEL1_INPUT_NAMES), len(every["met_eta"]), grid)
+
+
+def input_words(rows: np.ndarray) -> dict[str, np.ndarray]:
+    """`Level1Events.words` that hold these `rows`, and nothing else."""
+    least, most, steps = input_grid()
+    if (impossible := (rows < least) | (rows > most) | (rows % steps != 0)).any():
+        event, column = np.argwhere(impossible)[0]
+        raise InputError(
+            f"The Global Trigger's words cannot hold {LEVEL1_INPUT_NAMES[column]} = "
+            f"{rows[event, column]:g}, in "
+            f"event {event}. Give Level-1 events."
+        )
+    words, columns = empty_words(len(rows)), dict(zip(LEVEL1_INPUT_NAMES, (rows / steps).T, strict=True))
+    for name, kind, slot, part in column_places():
+        if name in columns:
+            words[kind][:, slot] = part.written(words[kind][:, slot], columns[name])
+    return words
 
 
 def crossings(recorded: np.ndarray) -> np.ndarray:
