@@ -82,11 +82,14 @@ async def the_driver_runs_every_event(dut: Any) -> None:
     dut.aresetn.value = 1
 
     sys.modules["pynq"] = SimpleNamespace(allocate=Buffer)  # type: ignore[assignment]
-    driver = await bridge(runpy.run_path("driver.py")["Driver"])(*dmas)
+    module = runpy.run_path("driver.py")
+    driver = await bridge(module["Driver"])(*dmas)
     if is_engine:
         await ClockCycles(dut.aclk, 16)
         assert dut.loaded.value, "the engine refused the load image"
-    results = await bridge(driver.run)(np.load("codes.npy"))
+    # The driver of a format-1 export has only `run`.
+    run = getattr(driver, "results", driver.run)
+    results = await bridge(run)(np.load("codes.npy") * module.get("INPUT_STEP", 1))
     assert not dut.damaged.value, "the IP took a packet for short or long"
     verdicts = getattr(driver, "verdicts", [])
     columns = {name: [each[name] for each in verdicts] for name in (verdicts[0] if verdicts else ())}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from blindmap.data.kinds import Kind
 from blindmap.data.network_inputs import Inputs
 from blindmap.data.scaling import Scaling
 from blindmap.emulation import Emulator
@@ -19,8 +20,10 @@ from blindmap.hls.precision import ChosenPrecision
 from blindmap.hls.settings import HlsSettings, Target
 from blindmap.progress import log
 from blindmap.runner.files import Scorer
+from blindmap.runner.fixed_scaling import LEVEL1_PORT, FixedScaling, in_fixed_point
 from blindmap.runner.runner import WATCHED_EVENTS, Runner
 from blindmap.runner.score import CHOICES, ScoreRule
+from blindmap.runner.trigger import WholeTrigger
 from blindmap.settings import StatedInputs, StatedScaling, StoredDesign
 from blindmap.stages.board import BoardStage
 from blindmap.stages.stage import FRAMEWORK_STAGES, HARDWARE_STAGES, EmulatorStage, Stage
@@ -83,6 +86,8 @@ class Design:
             raise InputError(
                 f"The scaling is for {len(self.scaling.mean):,} inputs, not the model's {size:,}."
             )
+        if self.scaling:
+            self.scaling = in_fixed_point(self.scaling, self.graph, self.inputs.kind is Kind.LEVEL1)
         if self.score:
             self.score.require_fit(self.graph)
         elif self.graph.output_size == 1:
@@ -136,7 +141,7 @@ class Design:
         return codes.astype(np.int64)
 
     def encode(self, x: Any) -> np.ndarray:
-        """Events as the integer codes that the RTL's port takes."""
+        """Events as the integer codes that the network takes, after any scaling."""
         return self.emulator.encode(self.runner.network_rows(x))
 
     def trace(self, x: Any, stage: str) -> dict[str, np.ndarray]:
@@ -180,6 +185,17 @@ class Design:
         """Of one event's result."""
         outputs = self.graph.outputs
         return outputs[0].shape if len(outputs) == 1 else (self.graph.output_size,)
+
+    def whole_trigger(self, takes_words: bool = False) -> WholeTrigger:
+        """What an export holds. With `takes_words`, its inputs are those of the Global Trigger."""
+        if not isinstance(self.scaling, FixedScaling | None):
+            raise InputError(
+                f"The scaling of {self.name} would need too many bits in fixed point. Give the "
+                "network's input "
+                "at most 20 bits, or make the scaling a layer of the model."
+            )
+        port = LEVEL1_PORT if takes_words else None
+        return WholeTrigger(self.graph, self.scaling, self.score, self.thresholds, port, takes_words)
 
     # Its stages
 
@@ -272,7 +288,7 @@ class Design:
             is_exact_shape=inputs.is_exact_shape,
             jet_recipe=getattr(inputs.jet_features, "recipe", None),
             probe_features=getattr(inputs.jet_features, "probe_features", []),
-            scaling=StatedScaling.model_validate(vars(self.scaling)) if self.scaling else None,
+            scaling=StatedScaling(**self.scaling.to_json()) if self.scaling else None,
             score=self.score.text if self.score else None,
             thresholds=list(self.thresholds),
             reads_float32=self.reads_float32,

@@ -9,7 +9,7 @@ import pydantic
 
 from blindmap.data.kinds import Kind
 from blindmap.data.network_inputs import Inputs
-from blindmap.data.scaling import Scaling
+from blindmap.data.scaling import FLOAT_PORT, Scaling
 from blindmap.errors import InputError
 from blindmap.files import Outputs, write_json
 from blindmap.hls.exactness import Departure
@@ -38,6 +38,7 @@ class StatedScaling(_Strict):
 
     mean: list[float]
     scale: list[float]
+    port: str | None = None
 
 
 class DesignSettings(_Strict):
@@ -70,7 +71,7 @@ class DesignSettings(_Strict):
 
     def stated_scaling(self) -> Scaling | None:
         """`scaling`, checked."""
-        return Scaling(self.scaling.mean, self.scaling.scale) if self.scaling else None
+        return Scaling(**self.scaling.model_dump()) if self.scaling else None
 
 
 class StatedWrapper(_Strict):
@@ -128,6 +129,7 @@ class ProjectSettings(DesignSettings):
 class StoredDesign(DesignSettings):
     """design.json, which lies beside the C++ of a deployment or an export."""
 
+    format: Literal[1, 2] = 2  # type: ignore[assignment]
     is_from_cpp: bool = False
     is_exact_shape: bool = False
     jet_recipe: str | None = None
@@ -138,6 +140,11 @@ class StoredDesign(DesignSettings):
     departures: list[Departure] = []
     derived: list[str] = []
     """The inputs and layers whose formats were derived."""
+
+    def stated_scaling(self) -> Scaling | None:
+        """One that states no port is from format 1, whose scaling was in floating point."""
+        stored = self.scaling
+        return Scaling(stored.mean, stored.scale, stored.port or FLOAT_PORT) if stored else None
 
     @staticmethod
     def outputs(folder: Path) -> Outputs:

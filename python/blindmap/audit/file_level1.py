@@ -8,9 +8,10 @@ import numpy as np
 
 from blindmap.data.event_files import EventFile
 from blindmap.data.level1 import Level1Events
+from blindmap.data.level1.events import INPUT_SLOTS
 from blindmap.data.level1.menu import read_menu
 from blindmap.data.level1.prescales import Menu
-from blindmap.data.level1.words import GEV_STEP, column_places
+from blindmap.data.level1.words import GEV_STEP, STATION_PHI, column_places
 from blindmap.errors import InputError
 from blindmap.labels import folded
 
@@ -78,6 +79,13 @@ def columns(
 def _joined(parts: dict[str, list[np.ndarray]]) -> dict[str, np.ndarray]:
     """Each column's parts are let go as it is made."""
     return {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+
+
+def station_phi(file: EventFile) -> np.ndarray | None:
+    """(events, 4): the leading muons' phi at the station, which only a test vector holds."""
+    if not (found := classes(file)) or not all(each.is_test_vector for each in found):
+        return None
+    return np.concatenate([STATION_PHI.read(each.raw["mu"][:, : INPUT_SLOTS["mu"]]) for each in found])
 
 
 def words(file: EventFile, share: np.ndarray) -> dict[str, np.ndarray]:

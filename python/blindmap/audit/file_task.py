@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from blindmap.audit import file_level1 as level1
-from blindmap.audit.recorded import as_read
+from blindmap.audit.recorded import MUON_PHI, as_read
 from blindmap.data.arrays import require_small
 from blindmap.data.event_files import EventFile, open_events
 from blindmap.data.kinds import Kind
@@ -82,15 +82,19 @@ def keep_events(
         known, kept["searched"] = _columns(file, reading, of_inputs)
 
     parts: dict[str, list[np.ndarray]] = {}
+    station = level1.station_phi(file) if reading.bits else None
     for first, rows in blocks(file, inputs.size, values=BLOCK_VALUES):
         chosen = share[slice(*np.searchsorted(share, [first, first + len(rows)]))] - first
         found = {"rows": np.asarray(rows[chosen])}
+        phi = None if station is None else station[first : first + len(rows)]
+        if reading.bits and kept["kind"] is Kind.LEVEL1:
+            found["station phi"] = found["rows"][:, MUON_PHI] if phi is None else phi[chosen]
         if of_inputs:
             rows = np.asarray(rows)
             found |= {f"input {name}": rows[:, at].copy() for name, at in of_inputs.items()}
         for number, (scorer, readings) in enumerate(scorers):
             for pt in readings:
-                found[f"scores {number} {pt}"] = _shortest(scorer.scores(as_read(rows, pt), first))
+                found[f"scores {number} {pt}"] = _shortest(scorer.scores(as_read(rows, pt, phi), first))
         for name, values in found.items():
             parts.setdefault(name, []).append(values)
 

@@ -64,6 +64,8 @@ class AuditEvents:
     """The number of each of those."""
     words: Mapping[str, np.ndarray]
     """The same as the Global Trigger's words, if RTL reads those."""
+    station_phi: np.ndarray | None
+    """Their muons' phi at the station where that is known, if bits are compared."""
     level1: Mapping[str, Level1Events]
     """For the recorded bits. They have no objects."""
     columns: Mapping[str, np.ndarray]
@@ -168,6 +170,7 @@ def gather(
         of_share("rows"),
         held[chosen],
         {key.split()[1]: of_share(key) for key in first_file if key.startswith("words ")},
+        of_share("station phi") if all("station phi" in kept for kept in files.values()) else None,
         {name: _decisions(name, group) for name, group in classes.items() if is_level1},
         {name: column(name) for name in names},
         [name for name in first_file.get("searched", ()) if name in names],

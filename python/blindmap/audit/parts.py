@@ -66,9 +66,12 @@ def design_parts(
     parts.append(_budget(design))
     if bits:
         readings = {"half": comparison.firmware_scores, **(scored.readings if scored else {})}
-        for reading in READINGS.keys() - readings.keys():
-            readings[reading] = design.scorer("hls", threads).scores(as_read(events.rows, reading))
-        codes = {reading: design.codes(scores) for reading, scores in readings.items()}
+        has_station = any(each.is_test_vector for each in events.level1.values())
+        wanted = [reading for reading in READINGS if reading != "station" or has_station]
+        for reading in {*wanted} - readings.keys():
+            rows = as_read(events.rows, reading, events.station_phi)
+            readings[reading] = design.scorer("hls", threads).scores(rows)
+        codes = {reading: design.codes(readings[reading]) for reading in wanted}
         part = compare_recorded(
             design.name, codes, list(zip(design.thresholds, bits, strict=True)), events.level1
         )

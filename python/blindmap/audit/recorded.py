@@ -7,6 +7,7 @@ import numpy as np
 
 from blindmap.audit.part import AuditPart, counted, short_names, short_names_note
 from blindmap.data.level1 import Level1Events
+from blindmap.data.level1.events import INPUT_SLOTS, LEVEL1_INPUT_NAMES
 from blindmap.errors import InputError
 from blindmap.metrics import binomial_interval
 from blindmap.report import Section, Table
@@ -14,10 +15,20 @@ from blindmap.report.wording import joined
 
 MAX_EVENTS_SHOWN = 500
 Bracket = tuple[int | None, int | None]  # Both ends included; None where open.
-READINGS = {"half": "pT in half-GeV steps", "whole": "pT rounded down to whole GeV"}
+READINGS = {
+    "half": "the firmware's inputs",
+    "whole": "the whole-GeV pT of CMSSW before pull request 49753",
+    "station": "the whole-GeV pT and station muon phi of CMSSW before pull request 47564",
+}
+"""The firmware's is right. The others are faults of the emulator that records a test vector's bits."""
+MUON_PHI = [LEVEL1_INPUT_NAMES.index(f"mu{slot}_phi") for slot in range(INPUT_SLOTS["mu"])]
 PRESCALED = (
     "NanoAOD records a bit after its prescale. Unless that is 1, the design alone will seem to fire on "
     "many events."
+)
+KNOWN_FAULT = (
+    "So the recorded bits come from a CMSSW emulator with a known fault in its inputs, since fixed. The "
+    "difference is not the design's, or its firmware's."
 )
 METHOD = (
     "The design fires when its score code is at or above the threshold. The last column gives the "
@@ -53,9 +64,12 @@ class BitComparison:
     differing: list[DifferingEvent]
 
 
-def as_read(rows: np.ndarray, reading: str) -> np.ndarray:
+def as_read(rows: np.ndarray, reading: str, station_phi: np.ndarray | None) -> np.ndarray:
     """Level-1 inputs under one of READINGS. Their angles are whole numbers already."""
-    return rows if reading == "half" else np.floor(rows)
+    rows = rows if reading == "half" else np.floor(rows)
+    if reading == "station" and station_phi is not None:
+        rows[:, MUON_PHI] = station_phi
+    return rows
 
 
 def compare_recorded(
@@ -67,7 +81,7 @@ def compare_recorded(
     """Compare each (threshold, bit) of `pairs` on each class that has recorded bits.
 
     `readings` holds integer score codes, (events,) over all of `classes` in order, for each way of reading
-    the input: "half" and "whole" as in `Level1Events.rows`, or any other name.
+    the input: those of READINGS, or any other name.
     """
     ends = np.cumsum([len(events) for events in classes.values()])
     if not pairs or not readings or any(codes.shape != (ends[-1],) for codes in readings.values()):
@@ -83,12 +97,17 @@ def compare_recorded(
         for threshold, bit in pairs
     ]
     exact = [each for each in readings if not any(row.differing for row in rows if row.reading == each)]
+    # The oldest reading is worth a sentence only if no newer one explains the record.
+    said = [each for each in readings if each != "station" or not {*exact} - {"station"}]
     short = short_names(classes)
     shown = [replace(row, sample=short[row.sample]) for row in rows]
     counts = _counts_table(design, shown)
     return AuditPart(
         {"exact_readings": exact, "rows": [asdict(row) for row in rows]},
-        [text for each in readings for text in _findings(design, [r for r in shown if r.reading == each])],
+        [
+            *(text for each in said for text in _findings(design, [r for r in shown if r.reading == each])),
+            *[KNOWN_FAULT] * bool(exact and "half" not in exact and exact[0] in READINGS),
+        ],
         [
             *short_names_note(short),
             *_notes(rows, bare),
@@ -178,8 +197,8 @@ def _notes(rows: Sequence[BitComparison], bare: Sequence[str]) -> Iterator[str]:
     events = sum({row.sample: row.events for row in rows}.values())
     yield (
         f"Agreement with a recorded bit on {counted(events)} limits the share of such events that differ to "
-        f"{binomial_interval(0, events)[1]:.1g} (95% interval), and no further. A difference is a fact "
-        "about these files: it does not say which side is as intended, or how data were taken."
+        f"{binomial_interval(0, events)[1]:.1g} (95% interval), and no further. A test vector's bits "
+        "come from CMSSW's emulator, and do not show how data were taken."
     )
     bits = dict.fromkeys(row.bit for row in rows)
     if silent := [bit for bit in bits if not any(row.recorded for row in rows if row.bit == bit)]:

@@ -43,10 +43,12 @@ def _prove(design: Design, name: str, result: StageResult, rows: np.ndarray, sec
     with tempfile.TemporaryDirectory(prefix="blindmap-") as work:
         ports = stage.pipeline_ports(Path(work), result.latency_cycles, result.interval_cycles)
         graph, differing = stage.graph, None
+        if ports.words and design.scaling and not stage.whole:
+            raise InputError("It has a scaling of its own, which the C++ does not show.")
         if first := result.first_mismatch:
             seen = rows[[first.event, *spread(len(rows), EXPLAINING_EVENTS)]]
-            differing = PortEvents.nearest(ports, graph, runner.network_rows(seen))
-        as_users = partial(_users_rows, design)
+            differing = PortEvents.nearest(ports, graph, runner.rows_for(stage, seen))
+        as_users = np.asarray if stage.whole else partial(_users_rows, design)
         return decide(graph, ports, lambda x: stage.run_words(x.rows, x.words), seconds, differing, as_users)
 
 

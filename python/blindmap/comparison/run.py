@@ -8,6 +8,7 @@ from types import MappingProxyType
 import numpy as np
 
 from blindmap.comparison.result import Comparison, Mismatch, StageResult, StageScores
+from blindmap.data.level1 import random_level1
 from blindmap.design import Design
 from blindmap.emulation.events import differing_events, random_events, spread
 from blindmap.errors import CheckFailed, InputError
@@ -48,8 +49,9 @@ class StageComparer:
         """(events, outputs), compared with those `expected`. By default `against` is run for those."""
         runner, threads = self.design.runner, self.threads
         expected = self._outputs(self.result.against, rows) if expected is None else expected
-        tested = self.design.stage(stage).test(runner.network_rows(rows), expected, threads, bench)
-        outputs = tested.outputs if tested else self._outputs(stage, rows)
+        run = self.design.stage(stage)
+        tested = run.test(runner.rows_for(run, rows), (run.whole or np.asarray)(expected), threads, bench)
+        outputs = runner.network_outputs(run, tested.outputs) if tested else self._outputs(stage, rows)
         self.add(stage, rows, outputs, expected)
         if tested:
             self._result_of(stage).update(tested.facts)
@@ -176,10 +178,11 @@ def _measure_differences(
         result.largest_difference = float(np.nan_to_num(np.abs(outputs - earlier["quantized"]).max()))
 
 
-def _on_own_events(design: Design, stage: str, network_rows: np.ndarray, against: str) -> StageResult:
-    expected = design.stage(against).run(network_rows)
+def _on_own_events(design: Design, name: str, rows: np.ndarray, against: str) -> StageResult:
+    stage, reference = design.stage(name), design.stage(against)
+    expected = stage.whole(design.runner.outputs(reference, rows)) if stage.whole else reference.run(rows)
     try:
-        tested = design.stage(stage).test(network_rows, expected, 1, _NO_BENCH)
+        tested = stage.test(rows, expected, 1, _NO_BENCH)
     except CheckFailed as error:
         return StageResult(events=0, mismatches=None, failure=str(error))
     return StageResult(
@@ -236,7 +239,8 @@ def compare_with_cpp(
 
 def compare_as_it_is(design: Design) -> Comparison:
     """`compare_with_cpp` for every stage, on the design's own events."""
-    rows = bench_vectors(design)
+    takes_words = "vendor" in design.stages and design.stage("vendor").rtl.reads_global_trigger
+    rows = random_level1(RANDOM_EVENTS).rows() if takes_words else bench_vectors(design)
     return compare_with_cpp(design, made_events(design) if rows is None else rows, audited_stages(design))
 
 

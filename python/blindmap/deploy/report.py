@@ -132,7 +132,7 @@ def report_trigger(
         "data": {
             "origin": origin,
             "reference": panel.reference,
-            "standardized": design.scaling and {key: list(x) for key, x in vars(design.scaling).items()},
+            "standardized": design.scaling and design.scaling.to_json(),
         },
         "target": {"part": design.target.part, "clock_mhz": design.target.clock_mhz},
         "score": design.score and str(design.score),
@@ -250,11 +250,11 @@ def _firmware_findings(design: Design, comparison: Comparison, faith: Faithfulne
         findings.append(str(design.precision))
     if design.scaling:
         findings.append(
-            "The inputs are scaled outside the firmware. design.json has each one's mean and scale."
+            "hls/ and rtl/ take scaled inputs. design.json has the scaling, and `export` builds it in."
         )
     if design.score and (design.graph.output_size > 1 or design.score.kind != "output"):
         findings.append(
-            f"The score is {design.score}, computed from each stage's outputs outside the firmware."
+            f"The score is {design.score}, computed from each stage's outputs. `export` builds it in."
         )
     return findings
 
@@ -272,7 +272,7 @@ def _design_tables(design: Design) -> list[Table]:
         if inputs.units:
             columns["unit"] = inputs.units
         if scaling:
-            columns |= {key: [f"{x:.6g}" for x in values] for key, values in vars(scaling).items()}
+            columns |= {key: [f"{x:.6g}" for x in getattr(scaling, key)] for key in ("mean", "scale")}
         title = "Inputs" if inputs.size <= MAX_INPUTS_SHOWN else f"The first {MAX_INPUTS_SHOWN} inputs"
         found.insert(
             0, Table(title, list(columns), list(zip(*columns.values(), strict=True))[:MAX_INPUTS_SHOWN])

@@ -100,7 +100,7 @@ def stored_design(folder: Path) -> StoredDesign | None:
     )
     is_ours = summary or origin or any((folder / name).exists() for name in (DESIGN_MARK, "export.json"))
     if is_ours and (folder / DESIGN_NAME).is_file():
-        return read_stored(folder / DESIGN_NAME, StoredDesign, _AGAIN)
+        return read_stored(folder / DESIGN_NAME, StoredDesign, _AGAIN, newest=2)
     return _from_summary(folder, summary, origin.get("options", {})) if summary else None
 
 

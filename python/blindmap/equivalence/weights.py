@@ -56,7 +56,7 @@ def compare_weights(matching: Matching, unproved: Sequence[Node]) -> Departure |
 
 def _moved_inputs(own: np.ndarray, read: np.ndarray, operands: np.ndarray) -> tuple[Cause, str] | None:
     """If each input whose weights differ has, in every output, those of another input or a multiple."""
-    columns, found = np.flatnonzero((read != own).any(axis=0)), list[tuple[int, int, float]]()
+    columns, found = np.flatnonzero((read != own).any(axis=0)).tolist(), list[tuple[int, int, float]]()
     for given in columns:
         fits = (
             (given, meant, scale)

@@ -1,11 +1,12 @@
-"""Hex stimulus, the C++'s results for it, and a bench that holds the RTL to them."""
+"""Hex stimulus, the C++'s results for it, and a bench that compares the RTL with them."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from blindmap.export.source import ExportSource, text, write_hdl
+from blindmap.emulation import Emulator
+from blindmap.export.source import ExportSource, text, verilog, write_hdl
 from blindmap.firmware.packaged import EXPECTED, STIMULUS, to_hex
 from blindmap.firmware.unrolled.packing import port_bits
 
@@ -13,10 +14,11 @@ EVENTS = 2000
 
 
 def write(source: ExportSource, out: Path) -> dict[str, Any]:
-    latency, design, graph = int(source.unrolled("patterns").latency_cycles), source.design, source.graph
-    rows = source.events(EVENTS)
-    results = design.stage("hls").run(rows) / graph.decode(np.ones(graph.output_size))
-    (out / STIMULUS).write_text(to_hex(design.emulator.encode(rows), graph.inputs))
+    rtl, design, graph = source.unrolled("patterns"), source.design, source.trigger.graph
+    rows, latency = source.events(EVENTS), rtl.latency_cycles
+    results = source.trigger.results(design.runner.outputs(design.stage("hls"), rows))
+    results /= graph.decode(np.ones(graph.output_size))
+    (out / STIMULUS).write_text(to_hex(Emulator(graph).encode(rows), graph.inputs))
     (out / EXPECTED).write_text(to_hex(results.astype(np.int64), graph.outputs))
     bench = text(
         "bench.sv.j2",
@@ -29,5 +31,5 @@ def write(source: ExportSource, out: Path) -> dict[str, Any]:
     )
     (out / f"{source.name}_bench.sv").write_text(bench)
     source.write_reference(out)
-    files = write_hdl(out, source.verilog())
+    files = write_hdl(out, verilog(rtl.folder, source.name))
     return {"top": source.name, "files": files, "latency_cycles": latency, "bench": f"{source.name}_bench.sv"}

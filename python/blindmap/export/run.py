@@ -1,13 +1,18 @@
 """One export: written aside, audited, and only then put in its place."""
 
 import re
+import tempfile
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from blindmap.comparison.run import compare_as_it_is
+from blindmap.data.kinds import Kind
+from blindmap.data.scaling import FLOAT_PORT, Scaling
 from blindmap.deployments.folder import inner_deployments
 from blindmap.deployments.options import Origin
+from blindmap.design import Design
 from blindmap.errors import CheckFailed, InputError
 from blindmap.export.source import ExportSource
 from blindmap.files import Outputs, atomic_folder, forcing, require_ours, write_json
@@ -55,24 +60,39 @@ def export_design(
         design = convert(folder, vendor=NO_VENDOR, as_it_is=True)
         if stale := design.hls.stale_weights:
             raise CheckFailed(f"The design's files disagree, so it is not exported.\n{stale[0]}")
-        source = ExportSource(
-            design, name or f"nn_{identifier(origin.options.name) if origin else stem}".rstrip("_")
-        )
+        design, is_level1 = _with_fixed_scaling(design), design.inputs.kind is Kind.LEVEL1
+        # AXOL1TLCondition loads the library of this name, and the rest is a menu's name for the model.
+        prefix = "GTADModel" if is_level1 and to == "cmssw" else "nn"
+        name = name or f"{prefix}_{identifier(origin.options.name) if origin else stem}".rstrip("_")
         for inner in inner_deployments(folder):
             log.warning("%s holds a second network. Export it too, under another --name.", inner)
-        with atomic_folder(out) as partial:
+        with atomic_folder(out) as partial, tempfile.TemporaryDirectory(prefix="blindmap-") as work:
+            source = ExportSource(design, name, Path(work), is_level1 and to == "vhdl")
+            write_json(partial / DESIGN_NAME, design.stored().model_dump(mode="json"))
             with step(f"Writing {source.name} as {to}"):
                 written = import_module(f"{__package__}.{to.replace('-', '_')}").write(source, partial)
             manifest = {"format": EXPORT_FORMAT, "kind": to, "name": source.name, **written}
             write_json(partial / EXPORT_NAME, manifest)
-            write_json(partial / DESIGN_NAME, design.stored().model_dump(mode="json"))
             exported = convert(partial, as_it_is=True)
             comparison = compare_as_it_is(exported)
             if not comparison.agree:
                 reason = "\n".join(comparison.failures or exported.absent.values())
                 raise CheckFailed(f"The export fails its audit, so it was not written.\n{reason}")
-    if design.scaling:
+    if design.score and design.score.kind == "error":
         log.warning(
-            "The exported firmware takes scaled inputs. %s has the means and scales.", out / DESIGN_NAME
+            "A reconstruction error has no integer code, so the export ends at the network's outputs."
         )
     return manifest | {"out": str(out), "stages": comparison.stages_json()}
+
+
+def _with_fixed_scaling(design: Design) -> Design:
+    if not design.scaling or design.scaling.port != FLOAT_PORT:
+        return design
+    fixed = replace(design, scaling=Scaling(design.scaling.mean, design.scaling.scale))
+    fixed.whole_trigger()
+    log.warning(
+        "The scaling of %s is in floating point, and the export's is rounded to fixed point. An input can "
+        "then differ by one step, so take the export's scores from the export.",
+        design.name,
+    )
+    return fixed

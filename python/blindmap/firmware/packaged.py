@@ -21,7 +21,7 @@ from blindmap.firmware.unrolled.port import StreamPort
 from blindmap.graph import Graph, Node
 from blindmap.toolchain import process, simulation, verilator
 
-EXPORT_NAME, EXPORT_FORMAT = "export.json", 1
+EXPORT_NAME, EXPORT_FORMAT = "export.json", 2
 HDL_FOLDER, REFERENCE_FOLDER = "hdl", "reference"
 STIMULUS, EXPECTED = "stimulus.hex", "expected.hex"
 ExportKindName = Literal["vivado-ip", "vhdl", "patterns", "cmssw"]
@@ -32,7 +32,8 @@ _IP_PORTS = ("aclk", "aresetn", "damaged", "loaded", "s_axis_*", "m_axis_*")
 class ExportManifest(pydantic.BaseModel):
     """export.json. Paths are within the export."""
 
-    format: Literal[1]
+    format: Literal[1, 2]
+    """The HDL of format 1 is the network alone."""
     kind: ExportKindName
     top: str = pydantic.Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")
     files: list[str]
@@ -40,12 +41,14 @@ class ExportManifest(pydantic.BaseModel):
     driver: str = ""
     bench: str = ""
     ports: list[str] = []
+    takes_words: bool = False
+    """Whether its inputs are the Global Trigger's."""
 
     @classmethod
     def read(cls, folder: Path) -> "ExportManifest | None":
         if not (folder / EXPORT_NAME).is_file():
             return None
-        manifest = read_stored(folder / EXPORT_NAME, cls, "Export the design again.")
+        manifest = read_stored(folder / EXPORT_NAME, cls, "Export the design again.", EXPORT_FORMAT)
         for file in manifest.paths(folder):
             if not file.is_file():
                 raise InputError(f"The export has lost {file}. Export the design again.")

@@ -24,11 +24,11 @@ def input_limits(design: Design) -> np.ndarray:
         return input_grid()[:2]
     limits = design.runner.users_rows(_port_codes(design) * _port_steps(design))
     # Rounded to float32, an end may fall just outside its type, and wrap.
-    for _ in range(_BISECTIONS):
+    for tries in range(_BISECTIONS):
         if not (outside := ~_are_held(design, limits)).any():
             return limits
-        inwards = np.nextafter(limits.astype(np.float32), np.array([[np.inf], [-np.inf]], np.float32))
-        limits = np.where(outside, inwards, limits)
+        inwards = np.spacing(np.abs(limits).astype(np.float32)) * np.array([[1], [-1]]) * 2.0 ** (tries // 2)
+        limits = np.where(outside, (limits + inwards).astype(np.float32), limits)
     raise InputError(
         f"No float32 number falls within the type of an input of {design.name}, once it is scaled."
     )

@@ -11,7 +11,8 @@ from blindmap.data.network_inputs import Inputs
 from blindmap.data.scaling import Scaling
 from blindmap.emulation import count_overflows
 from blindmap.emulation.emulator import require_threads
-from blindmap.emulation.events import as_batch
+from blindmap.emulation.events import as_batch, differing_events, require_numbers
+from blindmap.errors import CheckFailed
 from blindmap.graph import Graph
 from blindmap.hls.precision import FEWEST_COUNTED
 from blindmap.integer_rows import IntegerRows
@@ -57,12 +58,28 @@ class Runner:
         return as_batch(x, self.graph)
 
     def network_rows(self, x: Any) -> np.ndarray:
-        """(events, inputs), as every stage takes them."""
+        """(events, inputs), as the network takes them."""
+        return self.scaling.apply(self.raw_rows(x)) if self.scaling else self.raw_rows(x)
+
+    def raw_rows(self, x: Any) -> np.ndarray:
+        """(events, inputs), before any scaling."""
         rows = self.as_events(x).reshape(-1, self.graph.input_size)
-        if self.scaling:
-            return self.scaling.apply(rows)
         with np.errstate(over="ignore"):
-            return rows.astype(np.float32, copy=False) if self.reads_float32 else rows
+            return rows.astype(np.float32, copy=False) if self.reads_float32 or self.scaling else rows
+
+    def rows_for(self, stage: Stage, x: Any) -> np.ndarray:
+        """`network_rows`, or the raw inputs for an export, which has its own scaling."""
+        return self.raw_rows(x) if stage.whole else self.network_rows(x)
+
+    def network_outputs(self, stage: Stage, given: np.ndarray) -> np.ndarray:
+        """Of all that a stage gave. Raises CheckFailed if an export's score or decisions do not follow."""
+        outputs = given[:, : self.graph.output_size]
+        if stage.whole and (wrong := differing_events(stage.whole(outputs), given)).size:
+            raise CheckFailed(
+                f"its score or decisions are not those of its own outputs, on {len(wrong):,} events from "
+                f"event {wrong[0]}."
+            )
+        return outputs
 
     def users_rows(self, network_rows: np.ndarray) -> np.ndarray:
         """Events that give about these `network_rows`."""
@@ -78,7 +95,12 @@ class Runner:
         # Where nothing is copied, chunks are only for showing progress.
         is_uncopied = isinstance(stage, EmulatorStage) and events.dtype == np.float32 and not self.scaling
         for part in self._chunks(len(events), is_uncopied and events.flags.c_contiguous):
-            stage.fill(outputs[part], self.network_rows(events[part]), threads, first_row + part.start)
+            rows = self.rows_for(stage, events[part])
+            if stage.whole:
+                require_numbers(rows, self.graph, first_row + part.start)
+                outputs[part] = self.network_outputs(stage, stage.run(rows, threads))
+            else:
+                stage.fill(outputs[part], rows, threads, first_row + part.start)
         return outputs
 
     def scores(self, x: Any, outputs: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from blindmap.graph import Graph
 from blindmap.hls.settings import HlsSettings, Target, identifier, users_name
 from blindmap.networks.network import CONVERTERS, SavedNetwork
 from blindmap.progress import log
-from blindmap.settings import NO_VENDOR, SETTINGS_NAME, ProjectSettings
+from blindmap.settings import DESIGN_NAME, NO_VENDOR, SETTINGS_NAME, ProjectSettings, StoredDesign
 from blindmap.sources.stated import port_inputs, with_settings, with_stored
 from blindmap.sources.stored_rtl import deployed_stages, exported_stages, ports, vendor_stage
 from blindmap.stages.rtl import RtlOptions, RtlStage
@@ -49,7 +49,7 @@ class FolderSource:
         manifest, stored = ExportManifest.read(self.folder), deployment.stored_design(self.folder)
         # A CMSSW export is a written project like any other.
         if manifest and manifest.kind != "cmssw":
-            design = self._export(manifest)
+            return self._export(manifest, stored)
         elif deployment.is_deployment(self.folder):
             design = self._deployment()
         else:
@@ -65,7 +65,7 @@ class FolderSource:
         """Not if other RTL is asked for, or is to be written."""
         return self.as_it_is or (not self.workspace.out and self.rtl == RtlOptions())
 
-    def _export(self, manifest: ExportManifest) -> Design:
+    def _export(self, manifest: ExportManifest, stored: StoredDesign | None) -> Design:
         folder = self.folder.absolute()
         if self.vendor not in (None, NO_VENDOR) or (self.as_it_is and self.rtl.style):
             raise InputError(f"{self.folder} is an export, and is opened without --vendor or --rtl.")
@@ -74,11 +74,15 @@ class FolderSource:
         project = self._read(folder / REFERENCE_FOLDER, self.config, built)
         graph = built if is_conifer(project.folder) else self._checked_graph(project)
         design = self._design(project, graph, folder.resolve().name)
+        if stored:
+            design = with_stored(design, stored)
+        elif manifest.format > 1:
+            raise InputError(f"The export in {folder} has lost its {DESIGN_NAME}. Export it again.")
         own = [*manifest.paths(folder), folder / IMAGE_NAME, folder / STATISTICS_NAME]
         design.files = {**design.files, **named_from(folder, own)}
         if self._takes_stored_rtl:
             others = {name: stage for name, stage in design.supplied.items() if name != "rtl"}
-            design.supplied = others | exported_stages(folder, manifest, design.graph, built)
+            design.supplied = others | exported_stages(folder, manifest, design, built)
             design.absent = {name: why for name, why in design.absent.items() if name == "emulator"}
         return design
 

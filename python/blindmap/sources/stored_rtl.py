@@ -1,10 +1,12 @@
 """The stages of RTL that lies in a folder already: a deployment's, an export's or a vendor's."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from blindmap.deployments.folder import stated_timing
+from blindmap.design import Design
 from blindmap.errors import CheckFailed, InputError
 from blindmap.files.digests import named_from
 from blindmap.firmware.packaged import HDL_FOLDER, ExportManifest, IpRtl, PatternRtl
@@ -57,20 +59,26 @@ def _open_rtl(folder: Path, graph: Graph, built: Graph | None) -> Any:
         raise InputError(f"The RTL in {folder} is damaged ({error}). Deploy it again.") from error
 
 
-def exported_stages(folder: Path, manifest: ExportManifest, graph: Graph, built: Graph) -> dict[str, Stage]:
-    """An export's Verilog is its `rtl`, and its VHDL its `vendor`."""
+def exported_stages(folder: Path, manifest: ExportManifest, design: Design, built: Graph) -> dict[str, Stage]:
+    """An export's Verilog is its `rtl`, and its VHDL its `vendor`. `built` is its network's graph."""
+    graph, whole = design.graph, None
+    if manifest.format > 1:
+        trigger = design.whole_trigger(manifest.takes_words)
+        graph, whole, built = trigger.graph, trigger.results, replace(trigger, network=built).graph
     if manifest.kind == "vhdl":
-        names = (node.name for node in (*built.inputs, *built.outputs))
+        names = (node.name for node in (*[*built.inputs] * (not manifest.takes_words), *built.outputs))
         ports = dict(zip(names, manifest.ports, strict=False))
         settings = {"top": manifest.top, "latency": manifest.latency_cycles, "ports": ports}
         opened = partial(VendorRtl, folder / HDL_FOLDER, built.inputs, built.outputs, settings, manifest.top)
-        return {"vendor": VendorStage(graph, opened, is_export=True)}
+        return {"vendor": VendorStage(graph, opened, is_export=True, whole=whole)}
     if manifest.kind == "patterns":
         return {
-            "rtl": RtlStage(graph, "unrolled", partial(PatternRtl, built, folder, manifest), True),
-            "patterns": PatternsStage(built, PatternRtl(built, folder, manifest)),
+            "rtl": RtlStage(
+                graph, "unrolled", partial(PatternRtl, built, folder, manifest), True, whole=whole
+            ),
+            "patterns": PatternsStage(built, PatternRtl(built, folder, manifest), whole=whole),
         }
-    return {"rtl": RtlStage(graph, manifest.kind, partial(IpRtl, built, folder, manifest), True)}
+    return {"rtl": RtlStage(graph, manifest.kind, partial(IpRtl, built, folder, manifest), True, whole=whole)}
 
 
 def vendor_stage(folder: Path, project: Any, graph: Graph) -> Stage:

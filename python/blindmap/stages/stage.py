@@ -1,7 +1,7 @@
 """What every stage offers, and the emulator, which is the plainest."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -49,6 +49,8 @@ class Stage(ABC):
 
     graph: Graph
     """Gives the ports' formats."""
+    whole: Callable[[np.ndarray], np.ndarray] | None = field(default=None, kw_only=True)
+    """Set for an export, which takes a design's raw inputs: all that it should give with these outputs."""
 
     @abstractmethod
     def run(self, rows: np.ndarray, threads: int = 1) -> np.ndarray: ...

@@ -111,6 +111,10 @@ class WrittenProject:
         """(events, inputs) real numbers -> (events, outputs), from the project's own C++."""
         return self._simulate(rows, [], threads)[:, self._result_size - self.graph.output_size :]
 
+    def results(self, rows: np.ndarray) -> np.ndarray:
+        """`predict`, after whatever else a wrapper gives."""
+        return self._simulate(rows, [], 1)
+
     def trace(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The (events, size) values that the C++ holds after each layer's call, and its outputs."""
         seen = self._simulate(rows, self._observed, 1)

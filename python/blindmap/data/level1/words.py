@@ -73,6 +73,8 @@ OBJECT_WORDS = {
     "tau": ObjectWord(12, _fields((0, 9), (9, 8), (17, 8))),
     "jet": ObjectWord(12, _fields((0, 11), (11, 8), (19, 8))),
 }
+STATION_PHI = WordField(43, 10)
+"""A muon's phi at the muon station. In Run 3 its word has no eta there."""
 SUM_WORD = ObjectWord(len(SUMS), {"pt": WordField(0, 12), "phi": WordField(12, 8)})
 WORDS = OBJECT_WORDS | {"sums": SUM_WORD}
 
