@@ -45,7 +45,7 @@ hls: setup ## Take MODEL (a name in models/, or a file) through every stage
 
 audit: setup ## Audit the written project in FOLDER on DATA; by default, a generated example
 ifeq ($(FOLDER),)
-	$(BIN)/python examples/audit_example.py $(EXAMPLE)
+	$(BIN)/blindmap example $(EXAMPLE)
 	$(BIN)/blindmap audit $(EXAMPLE)/v1 $(EXAMPLE)/v2 --data $(or $(DATA),$(EXAMPLE)/*.npy --reference simulated_qcd) $(ARGS)
 else
 	$(BIN)/blindmap audit $(FOLDER) $(if $(DATA),--data $(DATA)) $(ARGS)
@@ -79,7 +79,7 @@ records: setup ## Write firmware/folded.sv again from the engine's records
 docs: setup ## Build the manual and the API reference into build/docs; any warning fails
 	$(BIN)/mkdocs build
 
-fuzz: setup ## Hold random networks to their frameworks for MINUTES, and shrink a failure
+fuzz: setup ## Compare random networks with their frameworks for MINUTES, and shrink a failure
 	PYTHONPATH=tests PYTHONUNBUFFERED=1 $(BIN)/python -m fuzz.run --minutes $(MINUTES) $(ARGS)
 
 bench: setup ## Measure speed, as ratios within one run

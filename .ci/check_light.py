@@ -21,13 +21,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="blindmap-") as scratch:
         work = Path(scratch)
         run("make", "light", f"LIGHT={work / 'env'}", f"PYTHON={sys.executable}", cwd=ROOT)
-        run(sys.executable, ROOT / "examples/audit_example.py", "example", cwd=work)
         (work / "yosys.rpt").write_text(yosys_stat())
         np.savez(work / "objects.npz", particles=np.zeros((5, 19, 4)))
         rows = (f"{'top' if n % 2 else 'qcd'},{n + n % 2 * 500}" for n in range(4000))
         (work / "scores.csv").write_text("\n".join(["class,score", *rows]))
         blindmap = work / "env/bin/blindmap"
         for command in (
+            "example example",
             "audit example/v1 --data example/simulated_qcd.npy example/simulated_top.npy",
             "retention scores.csv --reference qcd --alpha 0.01 --report report.html",
             "events objects.npz --out events.parquet",

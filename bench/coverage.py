@@ -12,7 +12,7 @@ from scipy.special import ndtr, ndtri
 from blindmap import metrics
 
 EVENTS, ALPHA = 20_000, 1e-3
-SHIFTS = (3.0, 2.8)  # Of the partner class, in the two selectors' scores.
+SHIFTS = (3.0, 2.8)  # Of the signal class, in the two selectors' scores.
 STEP = 1 / 16  # 256 codes from -8 to 8.
 CASES = {  # Correlation of the two scores, whether they have 8 bits, and whether events have weights.
     "continuous, rho 0.5": (0.5, False, False),

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from _commands import ROOT, command, python, save_events, save_network
+from _commands import command, python, save_events, save_network
 
 TIMES, ROUNDS = 10, 3
 # Sorting and the processor's caches make ten times the work cost a little over ten times. A square costs 100.
@@ -75,7 +75,7 @@ def predict(name: str) -> Callable[[Path, int], Words]:
 
 def audit(folder: Path, events: int) -> Words:
     if not (example := folder.parent / "example").exists():
-        python(ROOT / "examples/audit_example.py", example)
+        python("-m", "blindmap", "example", example)
     data = save_events(folder / "random.npy", events, EXAMPLE_INPUTS)
     return [
         "audit",

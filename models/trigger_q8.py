@@ -1,7 +1,7 @@
 """An anomaly trigger on ten substructure variables of a jet, with a learned width for each weight.
 
-It is trained on the reference class alone. An HGQ2 student learns the sum of two teachers that miss different
-things: a flow on those variables, and an autoencoder on the jet's image. docs/trigger.md has its figures.
+It is trained on background alone. An HGQ2 student learns the sum of two teachers that miss different things:
+a flow on those variables, and an autoencoder on the jet's image. docs/results.md has its figures.
 """
 
 from collections.abc import Callable

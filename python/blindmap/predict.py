@@ -20,7 +20,7 @@ from blindmap.files.keys import file_stamp
 from blindmap.labels import listing
 from blindmap.progress import log
 from blindmap.runner.files import Scorer, blocks, score_files
-from blindmap.runner.runner import LoudestEvents
+from blindmap.runner.runner import HighestScoring
 from blindmap.stages.stage import FRAMEWORK_STAGES
 
 # Beside the outputs of several files. It is not the manifest that other commands' results have.
@@ -118,7 +118,7 @@ def _write(
         if file.columns:
             log.info("The inputs are, in this order: %s.", listing(file.columns))
         # Only the firmware has formats that clip.
-        watch = None if scorer.name in FRAMEWORK_STAGES else LoudestEvents(runner, len(file))
+        watch = None if scorer.name in FRAMEWORK_STAGES else HighestScoring(runner, len(file))
         with (
             atomic_path(out) as partial,
             partial.open("wb") as written,

@@ -1,4 +1,4 @@
-"""A deployment is audited as its files are now, and its claim lapses when they change."""
+"""A deployment is audited as its files are now, and its earlier result is marked out of date."""
 
 import json
 import re
@@ -50,7 +50,7 @@ def test_an_edit_to_the_cpp_is_caught_and_the_claim_lapses(out, capsys):
 
     assert cli.run(["synth", str(out)]) == 1 and "rtl differs from hls" in capsys.readouterr().err
     page = (out / "report.html").read_text()
-    assert "bit for bit" not in page and "has lapsed" in page
+    assert "bit for bit" not in page and "is out of date" in page
     assert json.loads((out / "summary.json").read_text())["agree"] is False
 
     header.write_text(before)

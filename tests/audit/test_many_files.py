@@ -66,7 +66,7 @@ def test_a_killed_worker_changes_nothing_and_a_second_run_scores_only_new_files(
     here, killed, score = (
         audit(project, "here", data, **asked),
         Path("killed").absolute(),
-        file_task.keep_file,
+        file_task.score_file,
     )
 
     def die_once(*arguments):
@@ -76,12 +76,12 @@ def test_a_killed_worker_changes_nothing_and_a_second_run_scores_only_new_files(
         return score(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(audit_events, "keep_file", die_once)
+        patch.setattr(audit_events, "score_file", die_once)
         assert audit(project, "spread", data, workers=1, **asked) == here and killed.exists()
     np.save("sig/2.npy", np.zeros((7, 4)))
     with caplog.at_level(logging.INFO, "blindmap"):
         assert audit(project, "spread", data, **asked)[0]["data"]["classes"]["sig"] == 207
-    assert "Kept from an earlier run: 5 of 6 files" in caplog.text
+    assert "Reused from an earlier run: 5 of 6 files" in caplog.text
 
 
 def test_the_slow_stages_run_their_share_and_say_so(project, events, capsys, monkeypatch):

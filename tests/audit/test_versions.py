@@ -83,7 +83,7 @@ def test_ties_few_events_and_equal_versions_are_said(undrawn):
     old = Version("a", OLD, [90])
     assert "a keeps 10 events and b keeps 0: tied" in said(old, Version("b", np.minimum(NEW, 50), [50]))
     assert "b gives the same score as a on all 200 events" in said(old, Version("b", OLD, [90]))
-    assert "fewer than 10 reference events" in said(Version("a", OLD, [97]), Version("b", NEW, [1]))
+    assert "fewer than 10 background events" in said(Version("a", OLD, [97]), Version("b", NEW, [1]))
     assert "keeps none or all of qcd" in said(Version("a", OLD, [500]), Version("b", NEW, [500]))
     assert "too few to set any" in said(Version("a", OLD[:3]), Version("b", NEW[:3]), ["qcd"] * 3)
     one_more = Version("b", np.where(EVENT == 199, 99, OLD), [90])
@@ -101,3 +101,27 @@ def test_ties_few_events_and_equal_versions_are_said(undrawn):
 def test_versions_that_cannot_be_compared_are_refused(newer, message):
     with pytest.raises(InputError, match=message):
         compare_versions([Version("a", OLD), newer], CLASSES, "qcd")
+
+
+def test_a_weight_of_two_counts_as_two_events(undrawn):
+    weights = 1 + (EVENT % 3 == 0) + 4 * (OLD > NEW // 2 + 20)
+    twice = np.repeat(EVENT, weights)
+
+    def rows(which, **more):
+        versions = [Version("a", OLD[which], [90]), Version("b", NEW[which], [159])]
+        found = rows_of(compare_versions(versions, np.array(CLASSES)[which], "qcd", **more))
+        shares = ("before", "after", "lost", "gained", "net")
+        return [
+            x
+            for row in found.values()
+            for x in (*row["thresholds"], *(row[k]["share"] for k in shares if row[k]))
+        ]
+
+    assert rows(EVENT, weights=weights.astype(float)) == pytest.approx(rows(twice))
+    assert rows(EVENT) != pytest.approx(rows(twice))
+
+
+def test_versions_with_no_thresholds_are_compared_at_the_rate_that_was_asked_for():
+    part = compare_versions([Version("a", OLD), Version("b", NEW)], CLASSES, "qcd", alphas=[0.29])
+    rows = [row for row in part.summary["comparisons"][0]["rows"] if row["class"] == "qcd"]
+    assert [(row["thresholds"], row["before"]["events"]) for row in rows] == [([71, 141], 29)]

@@ -175,7 +175,7 @@ def test_a_changed_plan_is_refused_or_amended_and_failures_are_reported(
     )
     printed = capsys.readouterr()
     found = json.loads(printed.out)
-    assert "Kept from an earlier run: 21 of 26" in printed.err and "stage emulator differ" in printed.err
+    assert "Reused from an earlier run: 21 of 26" in printed.err and "stage emulator differ" in printed.err
     assert not found["registered"] and "Amended" in (out / "report.html").read_text()
     assert [each["reason"][:19] for each in found["failures"]] == ["Some scores are NaN"] * 4
     assert sum(each["mismatches"] for each in found["agreement"]) == 1

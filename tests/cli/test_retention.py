@@ -80,7 +80,7 @@ def test_gate(retention, stage, reading, status):
     [
         (["--reference=qdc"], "no class 'qdc'. There are: 'qcd', 'top'"),
         (["--score=vea"], "Did you mean 'vae'?"),
-        (["--alpha=1e-5"], "100,000 reference events"),
+        (["--alpha=1e-5"], "100,000 background events"),
         (["--alpha=nan"], "between 0 and 1"),
         (["--alpha=nan", "--input-rate=1MHz"], "between 0 and 1"),
         (["--rate=1kHz"], "needs --input-rate"),

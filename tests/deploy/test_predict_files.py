@@ -159,7 +159,7 @@ def test_many_files_give_each_its_outputs_and_only_what_changed_is_scored_again(
     np.save("in/1.npy", np.ones((7, 4)))
     (folder / "out/2.npy").unlink()
     assert predict("in/0.npy", "in/1.npy", "in/2.npy", "--out", "out") == 0
-    assert "Kept from an earlier run: 1 of 3" in capsys.readouterr().err
+    assert "Reused from an earlier run: 1 of 3" in capsys.readouterr().err
     design = blindmap.convert("m.keras")
     for name in ("0.npy", "1.npy", "2.npy"):
         assert np.array_equal(np.load(f"out/{name}"), design.predict(np.load(f"in/{name}"), "quantized"))

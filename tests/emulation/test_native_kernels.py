@@ -1,4 +1,4 @@
-"""The kernels of each instruction set that this processor can run, held to NumPy's."""
+"""The kernels of each instruction set that this processor can run, compared with NumPy's."""
 
 import os
 from functools import cache

@@ -85,7 +85,7 @@ def test_hls4ml_still_has_the_private_object(name):
 @pytest.mark.parametrize(("name", "module"), hls4ml_private.LAYER_ATTRIBUTES.items())
 def test_hls4ml_still_knows_the_private_attribute(name, module):
     source = inspect.getsource(import_module(module))
-    assert f"'{name}'" in source, f"{module} no longer uses {name}: mend blindmap/hls4ml_private.py"
+    assert f"'{name}'" in source, f"{module} no longer uses {name}: update blindmap/hls4ml_private.py"
 
 
 def test_no_other_module_uses_a_private_name():

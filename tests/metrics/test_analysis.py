@@ -54,7 +54,7 @@ def test_equal_stages_share_results_and_one_changed_event_parts_them():
 
 
 def test_a_small_sample_is_refused_or_skipped():
-    with pytest.raises(InputError, match="100,000 reference events"):
+    with pytest.raises(InputError, match="100,000 background events"):
         analyse({"s": GOOD}, [0.01, 1e-5])
     analysis = analyse({"s": GOOD}, [0.01, 1e-5], skip_small=True)
     assert analysis.alphas == [0.01]

@@ -136,7 +136,7 @@ def test_warnings(reference, warning):
         ({"reference_scores": [1, np.nan, 2]}, "NaN for 1 of 3 events, first at index 1"),
         ({"partner_scores": []}, "no events"),
         ({"partner_scores": [[1, 2]]}, "shape"),
-        ({"alpha": 1e-3}, "at least 1,000 reference events"),
+        ({"alpha": 1e-3}, "at least 1,000 background events"),
         ({"alpha": 1}, "between 0 and 1"),
         ({"partner_weights": [-1]}, "above 0"),
     ],

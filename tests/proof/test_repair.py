@@ -86,13 +86,13 @@ def test_the_shipped_level1_recipe_has_its_events_and_its_requirements():
 def test_a_torch_network_is_trained_where_its_region_is_worst():
     import torch
 
-    from blindmap.networks.repair_training import Held, hold_scores
+    from blindmap.networks.repair_training import TargetScores, hold_scores
 
     model = torch.nn.Linear(2, 1)
     with torch.no_grad():
         model.weight[:], model.bias[:] = torch.tensor([[0.5, 0.3]]), 0
     # The one event that it is given is in its band already, and the corner (2, -4) is not.
     start, low, high = np.float32([[[3, 0]], [[2, -4]], [[4, 4]]])
-    region = Held(start, np.array([[1, 1e30]]), (low, high), -1)
+    region = TargetScores(start, np.array([[1, 1e30]]), (low, high), -1)
     hold_scores(model, lambda outputs: outputs[:, 0], [region], 1, np.random.default_rng(0))
     assert model(torch.tensor([[2.0, -4], [2, 4]])).min() > 0.95

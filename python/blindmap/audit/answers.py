@@ -28,7 +28,7 @@ def answer(
     scores = {name: each.astype(float, copy=False) for name, each in scores.items()}
     columns = dict(events.columns)
     if events.seeds:
-        questions = replace(questions, menu=(MENU_COLUMN,) * (len(menu) == len(events.sizes)))
+        questions = replace(questions, menu=((MENU_COLUMN,) if len(menu) == len(events.sizes) else ()))
         columns |= {name: np.concatenate([menu[each] for each in events.sizes]) for name in questions.menu}
     analysis = questions.analyse(events.labels, scores, reference, columns, events.searched)
     setting, points = events.spans[reference], {}

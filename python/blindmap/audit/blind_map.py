@@ -1,4 +1,4 @@
-"""Where a trigger is blind, with no signal sample: an object or an input is swept in ordinary events."""
+"""Where a trigger is blind, with no signal sample: an object or an input is swept in background events."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -71,7 +71,7 @@ def angle_bins(fires: np.ndarray, angles: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 class Mapper:
-    """At the design's loosest threshold. `base` are the ordinary events."""
+    """At the design's loosest threshold. `base` are the background events."""
 
     def __init__(self, design: Design, base: np.ndarray, threads: int) -> None:
         self.design, self.threshold = design, min(design.thresholds)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from blindmap.audit.file_task import FileReading, keep_events, keep_file
+from blindmap.audit.file_task import FileReading, score_events, score_file
 from blindmap.audit.gathering import AuditEvents, gather, is_small
 from blindmap.comparison.run import RANDOM_EVENTS, bench_vectors, made_events
 from blindmap.data.event_files import EventFile, chosen_columns
@@ -34,15 +34,15 @@ def own_events(design: Design, reading: FileReading) -> AuditEvents:
         origin = "random numbers that span the inputs' ranges, since no --data was given"
         contents = Contents({"random": made_events(design, reading.limit)}, Kind.FEATURES, origin)
     path = Path(*contents.classes)
-    kept = keep_events(EventFile.of(path, contents, design.inputs), reading)
-    return gather({path: kept}, lambda _, name: kept[name], {}, {}, None)
+    result = score_events(EventFile.of(path, contents, design.inputs), reading)
+    return gather({path: result}, lambda _, name: result[name], {}, {}, None)
 
 
 def held_events(files: Sequence[Path], reading: FileReading) -> AuditEvents:
     """All of them are in memory, so every stage can run them all."""
     columns = chosen_columns(files, reading.inputs[0])
-    kept = {file: keep_file(((), reading), file, columns[file]) for file in files}
-    return gather(kept, lambda file, name: kept[file][name], {}, {}, None)
+    result = {file: score_file(((), reading), file, columns[file]) for file in files}
+    return gather(result, lambda file, name: result[file][name], {}, {}, None)
 
 
 def default_share(size: int) -> int:
@@ -61,14 +61,16 @@ def scored_events(
     scheduler: str | None,
 ) -> AuditEvents:
     """More events than memory holds, a file at a time. `scorers` has each design's readings of pT too."""
-    # A power of two, so that a few more files seldom change what is kept of the others.
+    # A power of two, so that a few more files seldom change what is result of the others.
     reading = replace(reading, share=1 << (-(-share // len(files)) - 1).bit_length())
     basis = result_key([(scorer.key(), readings) for scorer, readings in scorers.values()], reading)
     columns = {file: (chosen,) for file, chosen in chosen_columns(files, reading.inputs[0]).items()}
     with step(f"Scoring {len(files):,} files"):
         keys = score_files(
-            keep_file, (list(scorers.values()), reading), columns, store, basis, workers, scheduler
+            score_file, (list(scorers.values()), reading), columns, store, basis, workers, scheduler
         )
-    kept = {file: store.read(key, is_small) for file, key in keys.items()}
+    result = {file: store.read(key, is_small) for file, key in keys.items()}
     stages = {name: (scorer.name, readings) for name, (scorer, readings) in scorers.items()}
-    return gather(kept, lambda file, name: store.read(keys[file], name.__eq__)[name], globbed, stages, share)
+    return gather(
+        result, lambda file, name: store.read(keys[file], name.__eq__)[name], globbed, stages, share
+    )

@@ -1,4 +1,4 @@
-"""What is kept of one file of an audit: its scores and columns, and the inputs of the slow stages' share."""
+"""One file of an audit: its scores and columns, and the inputs of the slow stages' share."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,20 +22,20 @@ from blindmap.questions.rates import Questions
 from blindmap.runner.files import Scorer, blocks
 
 BLOCK_VALUES = 1 << 20
-Kept = dict[str, Any]
+FileResult = dict[str, Any]
 """Arrays run over the file's events, class after class."""
 
 
 @dataclass(frozen=True)
 class FileReading:
-    """How each file is read, and what is kept of it."""
+    """How each file is read, and what is stored of it."""
 
     inputs: tuple[Inputs, ...]
     """Of the designs, which must all read a file alike."""
     limit: int | None = None
     menu_names: Path | None = None
     share: int | None = None
-    """The most events whose inputs are kept, for the slow stages. None keeps them all."""
+    """The most events whose inputs are stored, for the slow stages. None keeps them all."""
     keeps_words: bool = False
     questions: Questions | None = None
     """None if no columns are needed."""
@@ -43,9 +43,9 @@ class FileReading:
     menu: Menu = field(default_factory=Menu)
 
 
-def keep_file(
+def score_file(
     asked: tuple[Sequence[tuple[Scorer, Sequence[str]]], FileReading], path: Path, columns: Any
-) -> Kept:
+) -> FileResult:
     """`asked` has each scorer with its readings of pT, and `columns` chooses a table's inputs."""
     scorers, reading = asked
 
@@ -57,12 +57,12 @@ def keep_file(
             with opened(inputs) as other:
                 if not all(map(np.array_equal, *(each.read_columns(slice(100)) for each in (file, other)))):
                     raise InputError(f"The designs read the events of {path} differently. Audit them apart.")
-        return keep_events(file, reading, scorers)
+        return score_events(file, reading, scorers)
 
 
-def keep_events(
+def score_events(
     file: EventFile, reading: FileReading, scorers: Sequence[tuple[Scorer, Sequence[str]]] = ()
-) -> Kept:
+) -> FileResult:
     inputs, contents, count = reading.inputs[0], file.contents, len(file)
     if not count:
         raise InputError(f"{file.path} holds no events.")
@@ -73,13 +73,13 @@ def keep_events(
             raise InputError(f"{error} So does an audit with --workers.") from error
     share, kind = spread(count, reading.share or count), contents.kind if contents else Kind.FEATURES
     origin = file.origin + (", as the design reads them" if kind is Kind.JETS else "")
-    kept: Kept = {"origin": origin, "sizes": file.sizes, "share": share}
-    kept |= {"kind": Kind.LEVEL1 if file.open_data else kind, "is_open_data": bool(file.open_data)}
-    kept |= level1.decisions(file, reading.bits, reading.menu, reading.menu_names)
+    result: FileResult = {"origin": origin, "sizes": file.sizes, "share": share}
+    result |= {"kind": Kind.LEVEL1 if file.open_data else kind, "is_open_data": bool(file.open_data)}
+    result |= level1.decisions(file, reading.bits, reading.menu, reading.menu_names)
     known, of_inputs = dict[str, np.ndarray](), dict[str, int]()
     if reading.questions:
         of_inputs = input_columns(reading.questions.columns, inputs)
-        known, kept["searched"] = _columns(file, reading, of_inputs)
+        known, result["searched"] = _columns(file, reading, of_inputs)
 
     parts: dict[str, list[np.ndarray]] = {}
     station = level1.station_phi(file) if reading.bits else None
@@ -87,7 +87,7 @@ def keep_events(
         chosen = share[slice(*np.searchsorted(share, [first, first + len(rows)]))] - first
         found = {"rows": np.asarray(rows[chosen])}
         phi = None if station is None else station[first : first + len(rows)]
-        if reading.bits and kept["kind"] is Kind.LEVEL1:
+        if reading.bits and result["kind"] is Kind.LEVEL1:
             found["station phi"] = found["rows"][:, MUON_PHI] if phi is None else phi[chosen]
         if of_inputs:
             rows = np.asarray(rows)
@@ -99,9 +99,9 @@ def keep_events(
             parts.setdefault(name, []).append(values)
 
     known |= {name: np.concatenate(parts.pop(f"input {name}")) for name in of_inputs}
-    kept |= {name: np.concatenate(parts.pop(name)) for name in list(parts)}
-    kept |= {"columns": list(known), **{f"column {n}": values for n, values in enumerate(known.values())}}
-    return kept | (level1.words(file, share) if reading.keeps_words else {})
+    result |= {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+    result |= {"columns": list(known), **{f"column {n}": values for n, values in enumerate(known.values())}}
+    return result | (level1.words(file, share) if reading.keeps_words else {})
 
 
 def _columns(

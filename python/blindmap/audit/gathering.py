@@ -1,4 +1,4 @@
-"""All of an audit's events: what was kept of each file, put together class by class."""
+"""All of an audit's events: what was stored of each file, put together class by class."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from blindmap.audit.file_task import Kept
+from blindmap.audit.file_task import FileResult
 from blindmap.data.kinds import Kind
 from blindmap.data.level1 import Level1Events
 from blindmap.data.level1.events import NO_CROSSING
@@ -36,7 +36,7 @@ class _Piece:
     """One class of one file."""
 
     file: Path
-    kept: Kept
+    result: FileResult
     number: int
     name: str
     span: slice
@@ -48,7 +48,7 @@ class _Piece:
     @property
     def shared(self) -> slice:
         """Its part of the file's share."""
-        return slice(*np.searchsorted(self.kept["share"], [self.span.start, self.span.stop]))
+        return slice(*np.searchsorted(self.result["share"], [self.span.start, self.span.stop]))
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def is_small(array: str) -> bool:
 
 
 def gather(
-    files: Mapping[Path, Kept],
+    files: Mapping[Path, FileResult],
     read: Callable[[Path, str], np.ndarray],
     globbed: Mapping[Path, str],
     scorers: Mapping[str, tuple[str, Sequence[str]]],
@@ -125,7 +125,7 @@ def gather(
 
     `scorers` has each design's stage and readings of pT. At most `share` events are held.
     """
-    kinds = {kept["kind"] for kept in files.values()}
+    kinds = {result["kind"] for result in files.values()}
     if len(kinds) > 1 and kinds != {Kind.LEVEL1, Kind.FEATURES}:
         raise InputError(f"The data files hold different kinds of event: {', '.join(sorted(kinds))}.")
     is_level1, first_file = kinds == {Kind.LEVEL1}, next(iter(files.values()))
@@ -133,29 +133,29 @@ def gather(
     pieces = [piece for group in classes.values() for piece in group]
     firsts = np.cumsum([0, *map(len, pieces)])[:-1].tolist()
     held = np.concatenate(
-        [p.kept["share"][p.shared] - p.span.start + first for p, first in zip(pieces, firsts, strict=True)]
+        [p.result["share"][p.shared] - p.span.start + first for p, first in zip(pieces, firsts, strict=True)]
     )
     chosen = spread(len(held), share) if share else slice(None)
 
     def of_share(name: str) -> np.ndarray:
-        return np.concatenate([piece.kept[name][piece.shared] for piece in pieces])[chosen]
+        return np.concatenate([piece.result[name][piece.shared] for piece in pieces])[chosen]
 
-    def of_all(name: Callable[[Kept], str]) -> np.ndarray:
-        whole = np.zeros(sum(map(len, pieces)), read(pieces[0].file, name(pieces[0].kept)).dtype)
+    def of_all(name: Callable[[FileResult], str]) -> np.ndarray:
+        whole = np.zeros(sum(map(len, pieces)), read(pieces[0].file, name(pieces[0].result)).dtype)
         for piece, first in zip(pieces, firsts, strict=True):
-            part = read(piece.file, name(piece.kept))[piece.span]
+            part = read(piece.file, name(piece.result))[piece.span]
             whole = whole.astype(np.result_type(whole, part), copy=False)
             whole[first : first + len(piece)] = part
         return whole
 
     def column(name: str) -> np.ndarray:
-        return of_all(lambda kept: f"column {kept['columns'].index(name)}")
+        return of_all(lambda result: f"column {result['columns'].index(name)}")
 
     def scores(number: int, pt: str) -> np.ndarray:
         return of_all(lambda _: f"scores {number} {pt}")
 
     names = [
-        name for name in first_file["columns"] if all(name in kept["columns"] for kept in files.values())
+        name for name in first_file["columns"] if all(name in result["columns"] for result in files.values())
     ]
     in_menu, pileup = (
         {name: found for name, group in classes.items() if (found := _joined(array, group)) is not None}
@@ -170,7 +170,7 @@ def gather(
         of_share("rows"),
         held[chosen],
         {key.split()[1]: of_share(key) for key in first_file if key.startswith("words ")},
-        of_share("station phi") if all("station phi" in kept for kept in files.values()) else None,
+        of_share("station phi") if all("station phi" in result for result in files.values()) else None,
         {name: _decisions(name, group) for name, group in classes.items() if is_level1},
         {name: column(name) for name in names},
         [name for name in first_file.get("searched", ()) if name in names],
@@ -188,27 +188,29 @@ def gather(
 
 
 def _by_class(
-    files: Mapping[Path, Kept], globbed: Mapping[Path, str], is_level1: bool
+    files: Mapping[Path, FileResult], globbed: Mapping[Path, str], is_level1: bool
 ) -> dict[str, list[_Piece]]:
     classes: dict[str, list[_Piece]] = {}
-    for file, kept in files.items():
+    for file, result in files.items():
         first, glob = 0, globbed.get(file)
-        for number, (name, size) in enumerate(kept["sizes"].items()):
-            joins = glob if glob and list(kept["sizes"]) == [file.stem] else name
+        for number, (name, size) in enumerate(result["sizes"].items()):
+            joins = glob if glob and list(result["sizes"]) == [file.stem] else name
             if (
                 is_level1
                 and not glob
                 and name in classes
-                and not (kept["is_open_data"] and name != file.stem)
+                and not (result["is_open_data"] and name != file.stem)
             ):
                 joins = f"{name} in {file}"
-            classes.setdefault(joins, []).append(_Piece(file, kept, number, name, slice(first, first + size)))
+            classes.setdefault(joins, []).append(
+                _Piece(file, result, number, name, slice(first, first + size))
+            )
             first += size
     return classes
 
 
-def _origin(files: Mapping[Path, Kept], classes: Mapping[str, Sequence[_Piece]]) -> str:
-    origins = list(dict.fromkeys(kept["origin"] for kept in files.values()))
+def _origin(files: Mapping[Path, FileResult], classes: Mapping[str, Sequence[_Piece]]) -> str:
+    origins = list(dict.fromkeys(result["origin"] for result in files.values()))
     are_names = origins == list(dict.fromkeys(file.name for file in files))
     said = (", " if are_names else "; ").join(origins)
     if len(origins) > MAX_FILES_NAMED:
@@ -221,14 +223,14 @@ def _origin(files: Mapping[Path, Kept], classes: Mapping[str, Sequence[_Piece]])
 
 def _decisions(name: str, pieces: Sequence[_Piece]) -> Level1Events:
     """A class's recorded bits, without its objects."""
-    facts = [piece.kept["level1"][piece.number] for piece in pieces]
+    facts = [piece.result["level1"][piece.number] for piece in pieces]
     kinds = [(each["numbered"], bool(each["menu"]), each["named"]) for each in facts]
     for piece in (piece for piece, kind in zip(pieces, kinds, strict=True) if kind != kinds[0]):
         raise InputError(
             f"{piece.file} and {pieces[0].file} record their bits differently. Audit them apart."
         )
     bits = {
-        bit: np.concatenate([piece.kept.pop(f"bit {piece.number} {n}") for piece in pieces])
+        bit: np.concatenate([piece.result.pop(f"bit {piece.number} {n}") for piece in pieces])
         for n, bit in enumerate(facts[0]["named"])
     }
     bx = _joined("bx", pieces)
@@ -246,13 +248,13 @@ def _decisions(name: str, pieces: Sequence[_Piece]) -> Level1Events:
 
 def _joined(array: str, pieces: Sequence[_Piece]) -> np.ndarray | None:
     """None unless every piece has it."""
-    parts = [piece.kept.pop(f"{array} {piece.number}", None) for piece in pieces]
+    parts = [piece.result.pop(f"{array} {piece.number}", None) for piece in pieces]
     return None if any(each is None for each in parts) else np.concatenate(parts) if parts[1:] else parts[0]
 
 
 def _seeds(pieces: Sequence[_Piece]) -> Seeds:
     """A seed is absent if any of the pieces lacks it."""
-    each = [Seeds(*piece.kept["level1"][piece.number]["seeds"]) for piece in pieces]
+    each = [Seeds(*piece.result["level1"][piece.number]["seeds"]) for piece in pieces]
     present = dict.fromkeys(name for x in each for name in x.present)
     absent = list(dict.fromkeys(name for x in each for name in x.absent))
     return Seeds([name for name in present if name not in absent], absent, any(x.by_index for x in each))

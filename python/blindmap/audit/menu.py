@@ -44,13 +44,13 @@ def menu_decisions(menu: Menu, columns: tuple[str, ...], events: AuditEvents) ->
     if not fired:
         has_bits = any(each.has_bits for each in events.level1.values())
         said = "The files do not say which seeds are prescaled, so there is no pure rate. Give --prescales."
-        return MenuDecisions({}, "", [said] * has_bits, None)
+        return MenuDecisions({}, "", ([said] if has_bits else []), None)
     source = (
         f"seeds with a prescale of 1 in column {menu.column} of {menu.table}"
         if menu.table
         else "recorded seeds, which are all unprescaled"
     )
-    parts = [f"the {source}"] * bool(events.seeds) + [listing(columns)] * bool(columns)
+    parts = ([f"the {source}"] if events.seeds else []) + ([listing(columns)] if columns else [])
     description = f"The menu is {joined(parts)}" + (
         f", less {listing(menu.replaces)}." if menu.replaces else "."
     )

@@ -27,7 +27,6 @@ def first_screen(
     maps: Mapping[str, BlindMap | None],
     events: AuditEvents,
     has_data: bool,
-    is_weighted: bool,
 ) -> list[Answer]:
     """`maps` has an entry for each version."""
     versions = rates.points if has_data else {}
@@ -38,8 +37,6 @@ def first_screen(
     )
     advice = "--bunches gives it in kHz." if events.level1 else "--input-rate gives it in kHz."
     change, doubt = _change(study) if study and has_data else ("", "")
-    if change and is_weighted:
-        change += " That comparison counts events, unweighted."
     adds = signal_answer(versions, rates.reference, change, doubt)
     if is_biased and adds.state is State.DOUBT:
         adds = replace(adds, remark="That rate is of a test vector, so repeat this on zero-bias events.")
@@ -91,14 +88,16 @@ def _blind_answer(maps: Mapping[str, BlindMap | None]) -> Answer:
         return Answer(BLIND, said, None, State.UNKNOWN, "no blind map was made")
     shown = newest.loss or (oldest and oldest.loss) or newest.leading
     curves = {each: (x.values, x.efficiency) for each, found in maps.items() for x in _same(found, shown)}
-    along = f"{'added ' * newest.is_level1}{shown.name}" + (f" [{shown.unit}]" if shown.unit else "")
-    plot = Plot("first-blind", efficiency_curves(curves, along), "The share of ordinary events that fire.")
+    along = f"{('added ' if newest.is_level1 else '')}{shown.name}" + (
+        f" [{shown.unit}]" if shown.unit else ""
+    )
+    plot = Plot("first-blind", efficiency_curves(curves, along), "The share of background events that fire.")
     said = f"{name} {newest.in_words()}."
     if oldest and oldest is not newest and (oldest.loss or newest.loss):
         said += f" {old} {oldest.in_words(briefly=True)}."
     reason = f"it {newest.in_words(briefly=True)}" if newest.loss else ""
-    has_mended = oldest and oldest.loss and not newest.loss
-    remark = f"It does close {old}'s blind spot." if has_mended else ""
+    has_recovered = oldest and oldest.loss and not newest.loss
+    remark = f"It does close {old}'s blind spot." if has_recovered else ""
     return Answer(BLIND, said, plot, State.DOUBT if reason else State.GOOD, reason, remark)
 
 

@@ -69,7 +69,7 @@ class AuditOptions:
         if self.goes_by_file and not self.data:
             raise InputError("--workers, --scheduler and --hls-events apply to files of events. Give --data.")
         if self.hls_events and max(self.rtl_events or 0, self.vendor_events or 0) > self.hls_events:
-            raise InputError("RTL is held to the C++, so it can run no more events than --hls-events.")
+            raise InputError("RTL is compared with the C++, so it can run no more events than --hls-events.")
         if self.stage and "vendor" not in self.stage and (any(self.each("vendor")) or self.vendor_events):
             raise InputError("--vendor and --vendor-events need the vendor stage. Add --stage vendor.")
         if (self.input_hz or self.prescales or self.replaces) and not self.data:

@@ -18,6 +18,7 @@ from blindmap.data.level1 import LEVEL1_INPUT_NAMES
 from blindmap.design import Design
 from blindmap.equivalence.result import Status
 from blindmap.errors import CheckFailed
+from blindmap.questions.rates import Questions
 from blindmap.report import Section, Table
 from blindmap.report.wording import joined
 
@@ -86,7 +87,7 @@ def design_parts(
 def map_of(
     design: Design, comparison: Comparison, events: AuditEvents, reference: str | None, threads: int
 ) -> BlindMap | None:
-    """`reference` is the ordinary class: empty if none stands out, and None with no --data."""
+    """`reference` is the background class: empty if none stands out, and None with no --data."""
     if "emulator" not in design.stages or not design.thresholds or comparison.failures:
         return None
     is_level1, base, into = (
@@ -110,16 +111,23 @@ def version_changes(
     events: AuditEvents,
     reference: str,
     menu: Mapping[str, np.ndarray],
-    is_weighted: bool,
+    questions: Questions,
 ) -> VersionChanges:
     versions = [Version(each.name, each.codes(scores[each.name]), each.thresholds) for each in designs]
     kinematics = {name: events.columns[name] for name in events.searched if events.level1}
     are_vectors = any(each.is_test_vector for each in events.level1.values())
-    part = compare_versions(
-        versions, events.labels, reference, kinematics, menu=menu, test_vectors=are_vectors
+    weights = events.columns[questions.weight] if questions.weight else None
+    alphas = questions.alphas if questions.alpha or questions.rate else ()
+    return compare_versions(
+        versions,
+        events.labels,
+        reference,
+        kinematics,
+        menu=menu,
+        test_vectors=are_vectors,
+        weights=weights,
+        alphas=alphas,
     )
-    said = "What is lost and gained counts events, unweighted. The rates and efficiencies are weighted."
-    return replace(part, notes=[said, *part.notes]) if is_weighted else part
 
 
 def _stages(design: Design, comparison: Comparison, events: int) -> AuditPart:
@@ -127,8 +135,8 @@ def _stages(design: Design, comparison: Comparison, events: int) -> AuditPart:
     table = stage_table(stages, comparison.against, f"Stages of {name}")
     blocks: list[str | Table] = [
         table,
-        f"This holds for the {counted(len(digests.files), 'file')} with digest {digests.digest}, and "
-        "lapses if one changes. summary.json has the SHA-256 of each.",
+        f"These results are for {counted(len(digests.files), 'file')} with the joint hash {digests.digest}. "
+        "summary.json has the SHA-256 of each.",
     ]
     if "rtl" in stages:
         blocks.append(RTL_CAVEAT)

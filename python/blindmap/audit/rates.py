@@ -44,7 +44,7 @@ def measure_rates(
     questions: Questions,
     input_hz: float | None,
 ) -> Rates:
-    """`reference` is empty if no class is known to be the ordinary one."""
+    """`reference` is empty if no class is known to be the background."""
     short, weights = short_names(events.sizes), events.columns.get(questions.weight or "")
     points, summaries = {}, {}
     for design in designs:
@@ -77,10 +77,10 @@ def measure_rates(
     method = METHOD.format(
         reference=called, scaled=f", times {input_hz:,.0f} crossings a second" if input_hz else ""
     )
-    blocks = [f"{method} {menu.description}"] * bool(called)
+    blocks = [f"{method} {menu.description}"] if called else []
     sections = [Section("Rates and efficiencies", [*blocks, *tables, *pileup_plots(points, input_hz)])]
     summary = {"menu": menu.summary, "input_rate_hz": input_hz}
-    part = AuditPart(summary, [], menu.notes * bool(tables), sections * bool(tables), tables)
+    part = AuditPart(summary, [], (menu.notes if tables else []), (sections if tables else []), tables)
     return Rates(points, summaries, called, input_hz, part)
 
 

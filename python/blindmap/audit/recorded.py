@@ -106,7 +106,7 @@ def compare_recorded(
         {"exact_readings": exact, "rows": [asdict(row) for row in rows]},
         [
             *(text for each in said for text in _findings(design, [r for r in shown if r.reading == each])),
-            *[KNOWN_FAULT] * bool(exact and "half" not in exact and exact[0] in READINGS),
+            *([KNOWN_FAULT] if exact and "half" not in exact and exact[0] in READINGS else []),
         ],
         [
             *short_names_note(short),

@@ -101,7 +101,7 @@ def write_audit(
         f"Audit of {joined(list(comparisons))}",
         f"{counted(len(events))}: "
         + (f"{joined(sizes)}." if len(sizes) <= MOST_CLASSES_SAID else f"{len(sizes)} samples.")
-        + " Some or all are simulated." * is_simulated,
+        + (" Some or all are simulated." if is_simulated else ""),
         [f"Data: {events.origin}.", *notes],
         findings,
         [section for part in ordered for section in part.sections],

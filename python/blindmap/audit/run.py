@@ -175,13 +175,13 @@ def _review(
         changes, answers = None, [rates.part]
         is_weighted = len(versions) > 1 and bool(questions.weight)
         if len(versions) > 1:
-            changes = version_changes(versions, scores, events, reference, menu.fired, is_weighted)
+            changes = version_changes(versions, scores, events, reference, menu.fired, questions)
         if (options.questions.are_asked or is_weighted) and len(events.sizes) > 1:
             answers.append(
                 answer(replace(questions, menu=menu.columns), versions, scores, events, reference, menu.fired)
             )
         opening = first_screen(
-            comparisons, rates, changes.studies[-1] if changes else None, maps, events, has_data, is_weighted
+            comparisons, rates, changes.studies[-1] if changes else None, maps, events, has_data
         )
         return write_audit(
             options.out,

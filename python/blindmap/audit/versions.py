@@ -42,11 +42,15 @@ def compare_versions(
     *,
     menu: Mapping[str, np.ndarray] | None = None,
     test_vectors: bool = False,
+    weights: np.ndarray | None = None,
+    alphas: Sequence[float] = (),
 ) -> VersionChanges:
     """Each later version against the first. Every array is (events,), over the same events.
 
     Thresholds pair up in order, and the sentences and maps describe the first pair. `menu` has the menu's
     decision on each event of some classes. With `test_vectors`, the notes say that shares are not rates.
+    With `weights`, shares and rates are of weight, and counts are still of events. Versions with no
+    thresholds are compared at the rates `alphas`.
     """
     labels, kinematics = Labels.of(classes), kinematics or {}
     if len(versions) < 2 or len({each.name for each in versions}) < len(versions):
@@ -63,7 +67,8 @@ def compare_versions(
     varying = {name: values for name, values in kinematics.items() if values.min() < values.max()}
     in_menu = {short[name]: fired for name, fired in (menu or {}).items()}
     studies = [
-        VersionStudy(versions[0], newer, rows, short[reference], varying, in_menu) for newer in versions[1:]
+        VersionStudy(versions[0], newer, rows, short[reference], varying, in_menu, weights, alphas)
+        for newer in versions[1:]
     ]
     notes = [
         *short_names_note(short),

@@ -1,17 +1,19 @@
 """What a newer version keeps, loses and gains against the baseline, on the same events."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from blindmap.metrics import Estimate, auc, binomial_interval, drift
+from blindmap.metrics import Estimate, auc, drift
 from blindmap.metrics.binning import Bin, make_bins
 from blindmap.metrics.estimate import SIGNED
-from blindmap.metrics.rates import FEW_TAIL_EVENTS, threshold
+from blindmap.metrics.rates import FEW_TAIL_EVENTS, shortfall, threshold
 from blindmap.metrics.resampling import draw_weights
 from blindmap.metrics.sample import ScoreSample
+from blindmap.metrics.working_points import Share
 
 OWN, EQUAL = "own_thresholds", "equal_rate"
 BASES = {OWN: "at each one's threshold", EQUAL: "at equal rate"}
@@ -32,11 +34,16 @@ class Version:
     """Its own, as codes."""
 
 
-def share(count: int, events: int) -> Estimate:
-    """`count` of `events`, with its Clopper-Pearson interval."""
-    estimate = Estimate(count / events)
-    estimate.ci = binomial_interval(count, events)
+def share(kept: np.ndarray, weights: np.ndarray | None) -> Estimate:
+    """Of (events,) of bool, with its interval."""
+    found = Share.of(kept, weights)
+    estimate = Estimate(found.value)
+    estimate.ci = found.low, found.high
     return estimate
+
+
+def _part(weights: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if weights is None else weights[rows]
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,7 @@ class Change:
     before: np.ndarray  # (rows,) of bool: the baseline's decisions.
     after: np.ndarray
     net: Estimate | None  # The share gained less the share lost. None where equal rate fixes it.
+    weights: np.ndarray | None = None  # (rows,)
 
     @property
     def outcomes(self) -> dict[str, np.ndarray]:
@@ -69,53 +77,79 @@ class Change:
     @cached_property
     def counts(self) -> dict[str, int]:
         """The events of each outcome, and those kept `before` and `after`."""
-        masks = {"before": self.before, "after": self.after, **self.outcomes}
-        return {name: int(mask.sum()) for name, mask in masks.items()}
+        return {name: int(mask.sum()) for name, mask in self._masks.items()}
+
+    @property
+    def _masks(self) -> dict[str, np.ndarray]:
+        return {"before": self.before, "after": self.after, **self.outcomes}
 
     def share(self, outcome: str) -> Estimate:
-        """One of `counts`, as a share of the class."""
-        return share(self.counts[outcome], len(self.rows))
+        """One of `counts`, as a share of the class's weight."""
+        return share(self._masks[outcome], self.weights)
 
 
-def working_points(baseline: Version, newer: Version, reference: np.ndarray) -> list[WorkingPoint]:
-    """The paired thresholds, then each at equal rate. `reference` holds that class's rows."""
+def working_points(
+    baseline: Version,
+    newer: Version,
+    reference: np.ndarray,
+    weights: np.ndarray | None,
+    alphas: Sequence[float],
+) -> list[WorkingPoint]:
+    """The paired thresholds, then each at equal rate; with none, `alphas`. `reference` is that class's rows."""
     paired = zip(baseline.thresholds, newer.thresholds, strict=False)
     points = [WorkingPoint(OWN, number, (int(a), int(b))) for number, (a, b) in enumerate(paired, start=1)]
-    samples = [ScoreSample.checked(each.codes[reference], None, "reference") for each in (baseline, newer)]
+    samples = [
+        ScoreSample.checked(each.codes[reference], _part(weights, reference), "background")
+        for each in (baseline, newer)
+    ]
     setter = baseline if len(baseline.thresholds) else newer
     events = len(reference)
     kept = {n: int((setter.codes[reference] >= t).sum()) for n, t in enumerate(setter.thresholds, start=1)}
     if not any(0 < count < events for count in kept.values()):
-        sound = [int(alpha * events) for alpha in DEFAULT_ALPHAS if alpha * events >= FEW_TAIL_EVENTS]
-        kept = dict(enumerate(sound or [int(DEFAULT_ALPHAS[0] * events)], start=len(kept) + 1))
-    for number, count in kept.items():
-        if 0 < count < events:
-            # Half an event more, so that rounding cannot take one away.
-            alpha = (count + 0.5) / events
+        sound = [alpha for alpha in DEFAULT_ALPHAS if alpha * events >= FEW_TAIL_EVENTS]
+        rates = dict(enumerate(alphas or sound or DEFAULT_ALPHAS[:1], start=len(kept) + 1))
+    elif weights is None:
+        # Half an event more, so that rounding cannot take one away.
+        rates = {number: (count + 0.5) / events for number, count in kept.items() if count}
+    else:
+        rates = {
+            number: float(np.average(setter.codes[reference] >= cut, weights=weights[reference]))
+            for number, cut in enumerate(setter.thresholds, start=1)
+        }
+    for number, alpha in rates.items():
+        if 0 < alpha < 1 and not shortfall(samples[0], alpha):
             a, b = (int(threshold(each, alpha)) + 1 for each in samples)
             points.append(WorkingPoint(EQUAL, number, (a, b), alpha))
     return points
 
 
 def measure_changes(
-    baseline: Version, newer: Version, classes: Mapping[str, np.ndarray], reference: str
+    baseline: Version,
+    newer: Version,
+    classes: Mapping[str, np.ndarray],
+    reference: str,
+    weights: np.ndarray | None,
+    alphas: Sequence[float],
 ) -> Iterator[Change]:
     """Each class, given as its rows, at each working point."""
     codes = {name: [each.codes[rows] for each in (baseline, newer)] for name, rows in classes.items()}
-    for point in working_points(baseline, newer, classes[reference]):
+    for point in working_points(baseline, newer, classes[reference], weights, alphas):
         for name, rows in classes.items():
             before, after = (each >= cut for each, cut in zip(codes[name], point.thresholds, strict=True))
-            net = None
+            net, own = None, _part(weights, rows)
             if point.alpha is None:
-                net = _net_at_fixed_thresholds(before, after)
+                net = _net_at_fixed_thresholds(before, after, own)
             elif name != reference:
-                loss = drift(codes[reference], codes[name], point.alpha).drift
+                setting = _part(weights, classes[reference])
+                loss = drift(
+                    codes[reference], codes[name], point.alpha, reference_weights=setting, partner_weights=own
+                ).drift
                 net = Estimate.from_draws(-loss, -loss.draws, SIGNED)
-            yield Change(point, name, rows, before, after, net)
+            yield Change(point, name, rows, before, after, net, own)
 
 
-def _net_at_fixed_thresholds(before: np.ndarray, after: np.ndarray) -> Estimate:
-    whole = ScoreSample(before)
+def _net_at_fixed_thresholds(before: np.ndarray, after: np.ndarray, own: np.ndarray | None) -> Estimate:
+    whole = ScoreSample(before, own)
     tallies = whole.tally(before + 2 * after, 4)[..., None]
     _, lost, gained, _ = weights = draw_weights(tallies, whole, np.random.default_rng(0))
     return Estimate.of((gained - lost) / weights.sum(axis=0), SIGNED)
@@ -133,6 +167,11 @@ class KinematicBin:
     after: int
     lost: int
     gained: int
+    shares: Mapping[str, Estimate] = field(repr=False)
+    """Each of those four counts, as a share of the bin's weight."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "shares"}
 
 
 def binned(change: Change, column: str, values: np.ndarray, kept: np.ndarray) -> list[KinematicBin]:
@@ -142,13 +181,19 @@ def binned(change: Change, column: str, values: np.ndarray, kept: np.ndarray) ->
     if any(each.low != each.high for each in bins) and len(np.unique(values[kept])) > 1:
         edges = [each.low for each in make_bins(column, values, kept, KINEMATIC_BINS)[1:]]
         bins = make_bins(column, values, everything, [edge for edge in edges if edge is not None] or 1)
-    masks = (everything, change.before, change.after, change.outcomes["lost"], change.outcomes["gained"])
+    masks = {"before": change.before, "after": change.after} | {
+        x: change.outcomes[x] for x in ("lost", "gained")
+    }
     return [
         KinematicBin(
             _label(each, values),
             _finite(each.low),
             _finite(each.high),
-            *(int(mask[each.rows].sum()) for mask in masks),
+            int(everything[each.rows].sum()),
+            **{name: int(mask[each.rows].sum()) for name, mask in masks.items()},
+            shares={
+                name: share(mask[each.rows], _part(change.weights, each.rows)) for name, mask in masks.items()
+            },
         )
         for each in bins
     ]

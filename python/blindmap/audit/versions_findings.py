@@ -43,6 +43,8 @@ def _opening(study: VersionStudy, change: Change) -> str:
         start = "At that equal rate,"
     else:
         start = f"Set to equal rate on {named(change.name)} (thresholds {a} and {b}),"
+        if change.weights is not None:
+            return f"{start} {old} keeps {before:.2%} of its weight and {new} keeps {after:.2%}."
         if counts["before"] == counts["after"]:
             return f"{start} {old} and {new} each keep {counted(counts['before'])}, or {before:.2%}."
         return (
@@ -114,14 +116,14 @@ def _cover(study: VersionStudy, change: Change) -> Iterator[str]:
 
 
 def sample_note(reference: str, events: int, test_vectors: bool) -> str:
-    """What so many reference events can and cannot show."""
+    """What so many background events can and cannot show."""
     bias = (
         "Test vectors are not an unbiased sample of known rate, so no share here is a trigger rate, and "
         "versions may rank differently at equal rate on zero-bias data. "
     )
     proviso = "A share of it is a trigger rate only if it is an unbiased sample. "
     return (
-        f"{bias if test_vectors else ''}The reference, {reference}, has {counted(events)}. "
+        f"{bias if test_vectors else ''}The background, {reference}, has {counted(events)}. "
         f"{'' if test_vectors else proviso}They can show shares down to about "
         f"{min(FEW_TAIL_EVENTS / events, 1):.1g}, and cannot rule out a change that touches fewer than "
         f"{binomial_interval(0, events)[1]:.1g} of such events. Brackets are 95% intervals."

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from blindmap.audit.versions_changes import BASES, OWN, Change, KinematicBin, share
+from blindmap.audit.versions_changes import BASES, OWN, Change, KinematicBin
 from blindmap.audit.versions_study import VersionStudy
-from blindmap.metrics.sample import COUNT, ScoreSample
+from blindmap.metrics.sample import WEIGHT, ScoreSample
 from blindmap.report.figures import drawing, new_figure, plain, version_colour
 from blindmap.report.plots import legend_above
 
@@ -80,10 +80,13 @@ def rate_curves(study: VersionStudy, names: Sequence[str]) -> Figure:
     for axes, name in zip(panels, names, strict=True):
         for version in (study.baseline, study.newer):
             colour = version_colour(version.name)
-            samples = [ScoreSample(version.codes[study.classes[each]]) for each in (study.reference, name)]
+            samples = [
+                ScoreSample(version.codes[rows], None if study.weights is None else study.weights[rows])
+                for rows in (study.classes[study.reference], study.classes[name])
+            ]
             ranks = np.unique(np.geomspace(1, samples[0].size, 400).astype(int))
             curve, marks = (
-                [100 * each.at_or_above(cuts)[COUNT] / each.size for each in samples]
+                [100 * each.at_or_above(cuts)[WEIGHT] / each.total[WEIGHT] for each in samples]
                 for cuts in (samples[0].ascending[-ranks], np.array(version.thresholds, int))
             )
             (handles[plain(version.name)],) = axes.plot(*curve, color=colour)
@@ -140,7 +143,7 @@ def _column_panels(columns: Sequence[str]) -> tuple[Figure, list[Axes]]:
 
 def _shares_by_bin(bins: Sequence[KinematicBin], count: str) -> tuple[np.ndarray, np.ndarray]:
     """Percentages, and their (2, bins) errors."""
-    shares = [share(getattr(each, count), each.events) for each in bins]
+    shares = [each.shares[count] for each in bins]
     return 100 * np.array(shares), 100 * np.array([(s - s.ci[0], s.ci[1] - s) for s in shares]).T
 
 

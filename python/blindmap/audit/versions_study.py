@@ -1,7 +1,7 @@
 """Everything that is measured for one newer version against the baseline, and its JSON."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -21,11 +21,17 @@ class VersionStudy:
     kinematics: Mapping[str, np.ndarray]
     menu: Mapping[str, np.ndarray]
     """The menu's decision on each of a class's own events, for the classes in which it is known."""
+    weights: np.ndarray | None = None
+    alphas: Sequence[float] = ()
 
     @cached_property
     def changes(self) -> list[Change]:
         """By basis, then working point, then class."""
-        return list(measure_changes(self.baseline, self.newer, self.classes, self.reference))
+        return list(
+            measure_changes(
+                self.baseline, self.newer, self.classes, self.reference, self.weights, self.alphas
+            )
+        )
 
     def select(self, basis: str, name: str) -> list[Change]:
         """One class at each working point of one basis."""
@@ -77,6 +83,6 @@ class VersionStudy:
         row["no_other_trigger"] = {"any": pure} if (pure := self.pure(change)) else None
         if change in self.bins:
             row["kinematics"] = {
-                column: list(map(asdict, bins)) for column, bins in self.bins[change].items()
+                column: [each.to_json() for each in bins] for column, bins in self.bins[change].items()
             }
         return row

@@ -35,7 +35,7 @@ class Training:
     """All that a family may learn from. Events are flat float32 rows, all from the training split."""
 
     reference: np.ndarray
-    """(events, features) of the ordinary class."""
+    """(events, features) of the background class."""
     seed: int = 0
     """For all of the family's random choices."""
     shape: tuple[int, ...] = ()

@@ -88,7 +88,7 @@ def _require_enough(each: EventClass, alpha: float) -> None:
     if have < need:
         raise InputError(
             f"Of the {len(each.events):,} events of {each.name!r}, {have:,} calibrate, and at "
-            f"alpha = {alpha:g} a reference needs {need:,}. Give more events, or a larger alpha."
+            f"a rate of {alpha:g} a background needs {need:,}. Give more events, or a higher rate."
         )
 
 

@@ -132,7 +132,7 @@ def _check_names(plan: BatteryPlan) -> None:
         if rule is None:
             continue
         if rule.alpha not in plan.alphas:
-            raise InputError(f"{label.upper()} is judged at alpha = {rule.alpha:g}, which alphas lacks.")
+            raise InputError(f"{label.upper()} is judged at a rate of {rule.alpha:g}, which alphas lacks.")
         for name in [*rule.families, *([rule.against] if hasattr(rule, "against") else [])]:
             find(name, run, f"grid family, as {label.upper()} needs, called")
 

@@ -8,6 +8,7 @@ import pkgutil
 import signal
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -37,6 +38,14 @@ class _Lines(logging.Handler):
         sys.stderr.write(f"{prefix}{record.getMessage()}\n")
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib import metadata
+
+        sys.stdout.write(f"blindmap {metadata.version('blindmap')}\n")
+        raise typer.Exit
+
+
 def build_app(only: str | None = None) -> typer.Typer:
     """With every command, or just the one that `only` names, which starts sooner."""
     app = typer.Typer(
@@ -44,8 +53,12 @@ def build_app(only: str | None = None) -> typer.Typer:
     )
 
     @app.callback()
-    def _root() -> None:
-        """Take a quantized network to simulated FPGA logic, and measure which events each stage keeps."""
+    def _root(
+        version: Annotated[
+            bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+        ] = False,
+    ) -> None:
+        """Take a neural network to simulated FPGA firmware, and measure which events each stage keeps."""
 
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
     for name in [only] if only in names else names:
@@ -64,7 +77,7 @@ def run(arguments: list[str]) -> int:
     except SystemExit as stop:
         if stop.code == INTERRUPTED:
             sys.stderr.write(
-                "Interrupted. Finished files are whole, and cached work is kept for the next run.\n"
+                "Interrupted. Finished files are complete, and cached work is kept for the next run.\n"
             )
         return int(stop.code or 0)
     except (BlindmapError, OSError, MemoryError, ModuleNotFoundError) as error:

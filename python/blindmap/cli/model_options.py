@@ -22,19 +22,31 @@ PrecisionOption = Annotated[
     list[str] | None,
     typer.Option(
         metavar="[NAME=]TYPE",
-        help="For all unquantized values, or for `input` or a layer; repeatable. Default: derived.",
+        help=(
+            "An ap_fixed type for all unquantized values, or for `input` or a layer. Repeatable. Default: "
+            "derived from the events."
+        ),
     ),
 ]
 ErrorBudgetOption = Annotated[
-    float | None, typer.Option(help="For derived precision: error over an output's spread. Default: 0.003.")
+    float | None,
+    typer.Option(
+        help=(
+            "The rounding error that a derived precision may cause, as a share of each output's spread. "
+            "Default: 0.003."
+        )
+    ),
 ]
 ApproximateOption = Annotated[
-    bool, typer.Option("--approximate", help="Round quantizer scales that are no powers of two.")
+    bool, typer.Option("--approximate", help="Round quantizer scales that are not powers of two.")
 ]
 ThreadsOption = Annotated[int, typer.Option(min=1, max=256, help="Cores to use.")]
 ConfigOption = Annotated[
     Path | None,
-    typer.Option(metavar="TOML", help="Its scaling, score and so on, in place of a blindmap.toml."),
+    typer.Option(
+        metavar="TOML",
+        help="A TOML file with its inputs, scaling, score and thresholds, in place of a blindmap.toml.",
+    ),
 ]
 RUNS_CODE = "A folder is compiled, so its code runs."
 

@@ -10,18 +10,33 @@ def option(metavar: str, text: str) -> Any:
 
 
 AlphaOption = Annotated[
-    list[float] | None, option("A", "Share of the reference kept; repeatable. [default: 0.01, 0.001]")
+    list[float] | None,
+    option("A", "A rate, as the share of background kept. Repeatable. [default: 0.01, 0.001]"),
 ]
-RateOption = Annotated[list[str] | None, option("HZ", "An operating point such as 1kHz; repeatable.")]
-InputRateOption = Annotated[str | None, option("HZ", "The rate of reference events, such as 40MHz.")]
+RateOption = Annotated[
+    list[str] | None, option("HZ", "A rate in hertz, such as 1kHz. It needs --input-rate. Repeatable.")
+]
+InputRateOption = Annotated[str | None, option("HZ", "The rate of background events, such as 40MHz.")]
 WeightOption = Annotated[
-    str | None, option("COLUMN", "Holds event weights, or none. [default: weight or genWeight, if present]")
+    str | None,
+    option(
+        "COLUMN",
+        "The column of event weights, or `none` to leave events unweighted. [default: weight or "
+        "genWeight, if present]",
+    ),
 ]
 ByOption = Annotated[
     list[str] | None,
-    option("COLUMN[:BINS]", "Map efficiency and rate: pt, pt:10 or pt:200,400,800; repeatable."),
+    option(
+        "COLUMN[:BINS]",
+        "Map efficiency and rate along a column: pt (8 equally filled bins), pt:20 or "
+        "pt:200,400,800. Repeatable.",
+    ),
 ]
-SearchOption = Annotated[list[str] | None, option("COLUMN", "Search it for blind spots; repeatable.")]
+SearchOption = Annotated[
+    list[str] | None, option("COLUMN", "Search this column for blind spots. Repeatable.")
+]
 MenuOption = Annotated[
-    list[str] | None, option("COLUMN", "True where an existing trigger keeps the event; repeatable.")
+    list[str] | None,
+    option("COLUMN", "A column that is true where an existing trigger keeps the event. Repeatable."),
 ]

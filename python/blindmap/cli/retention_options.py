@@ -45,7 +45,7 @@ def default_selectors(
     for name, reason in passed_over.items():
         if gated:
             raise InputError(
-                f"The gate would leave {name!r} unread, as {reason}. Mend that, or name the stages to check "
+                f"The gate would leave {name!r} unread, as {reason}. Fix that, or name the stages to check "
                 "with --score."
             )
         log.info("The column %r is %s, so it is not a selector.", name, reason)

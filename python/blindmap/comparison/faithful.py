@@ -75,12 +75,12 @@ def judge_faithfulness(
         points.append({"alpha": alpha, "threshold": cut, "changed": changed, "kept_by_either": kept})
         if changed >= FEWEST_CHANGED and changed > limits.max_changed * kept:
             failures.append(
-                f"At the {framework} model's threshold for alpha = {alpha:g}, the firmware changes "
+                f"At the {framework} model's threshold for a rate of {alpha:g}, the firmware changes "
                 f"{changed:,} of the {kept:,} decisions to keep an event, over {limits.max_changed:.0%} "
                 "(--max-changed)."
             )
     changes = "".join(
-        f", and changes {p['changed']:,} of {p['kept_by_either']:,} decisions at alpha = {p['alpha']:g}"
+        f", and changes {p['changed']:,} of {p['kept_by_either']:,} decisions at a rate of {p['alpha']:g}"
         for p in points[:1]
     )
     finding = f"The firmware follows the {framework} model with a rank correlation of {rank:.5f}{changes}."

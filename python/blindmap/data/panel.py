@@ -21,7 +21,7 @@ class Panel:
     scaling: Scaling | None
     """For a network that is trained on standardized features."""
     raw_training: np.ndarray
-    """Of the reference class only."""
+    """Of the background class only."""
     raw_rows: np.ndarray
     """The calibration and evaluation events of every class. The next three have an entry for each."""
     classes: np.ndarray

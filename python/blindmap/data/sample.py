@@ -38,7 +38,7 @@ class Sample:
         return self.kind is Kind.JETS
 
     def reference(self, wanted: str | None) -> str:
-        """The ordinary class: the one asked for, or the one with a usual name for it."""
+        """The background class: the one asked for, or the one with a usual name for it."""
         return reference_class(self.classes, wanted)
 
 
@@ -52,7 +52,7 @@ def reference_class(classes: Iterable[str], wanted: str | None) -> str:
             return matches[0]
         if matches:
             break
-    problem = f"There is no class {wanted!r}." if wanted else "Which class is the ordinary one?"
+    problem = f"There is no class {wanted!r}." if wanted else "Which class is the background?"
     raise InputError(f"{problem} Give --reference with one of: {', '.join(names)}.")
 
 

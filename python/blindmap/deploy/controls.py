@@ -58,7 +58,7 @@ def equal_rate_table(analysis: Analysis) -> Table:
         for alpha in analysis.alphas
         for partner in analysis.partners
     ]
-    return Table("Efficiency at equal rate", ("alpha", "signal", *analysis.selectors), rows)
+    return Table("Efficiency at equal rate", ("rate", "signal", *analysis.selectors), rows)
 
 
 def equal_rate_findings(analysis: Analysis) -> list[str]:
@@ -124,7 +124,8 @@ def repair_finding(cost: Mapping[str, Any], is_proved: bool) -> str:
     before, repaired, with_cuts = (next(iter(point[way].values())) for way in _WAYS)
     outcome = "Repair took" if is_proved else "Repair cannot meet the requirements. It stopped after"
     return (
-        f"{outcome} {cost['rounds']} round{'s' * (cost['rounds'] > 1)} and {cost['counterexamples']:,} "
+        f"{outcome} {cost['rounds']} round{('s' if cost['rounds'] > 1 else '')} and "
+        f"{cost['counterexamples']:,} "
         "counterexamples. At code "
         f"{point['threshold']} the rate goes from {before:.2%} to {repaired:.2%}. An OR with a cut, in its "
         f"place, gives {with_cuts:.2%}."

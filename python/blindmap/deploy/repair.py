@@ -9,7 +9,7 @@ import numpy as np
 from blindmap.design import Design
 from blindmap.files import cached_arrays, result_key
 from blindmap.networks.cached_training import weights_of
-from blindmap.networks.repair_training import Held, hold_scores
+from blindmap.networks.repair_training import TargetScores, hold_scores
 from blindmap.progress import hushed, log, step
 from blindmap.proof.decide import closest_events, decide
 from blindmap.proof.region import MOST_EVENTS, Region
@@ -103,7 +103,7 @@ def _rounds(
             raise KeyboardInterrupt
         if all(each.is_complete and each.event is None for each in decisions):
             return np.array([done, found])
-        is_held, groups, scale = np.ones(len(ordinary), bool), list[Held](), 0.0
+        is_held, groups, scale = np.ones(len(ordinary), bool), list[TargetScores](), 0.0
         for region, decision, pool in zip(regions, decisions, pools, strict=True):
             question, edge = region.question, region.threshold * design.score_step
             places, origins = closest_events(question, SEARCHES, rng)
@@ -124,10 +124,10 @@ def _rounds(
                 shaped(region.events(ends[origins], origins)) for ends in (question.low, question.high)
             )
             band, worse = ((edge + margin, _FAR), -1) if question.fires else ((-_FAR, edge - margin), 1)
-            groups.append(Held(shaped(events), np.tile(band, (len(events), 1)), (low, high), worse))
+            groups.append(TargetScores(shaped(events), np.tile(band, (len(events), 1)), (low, high), worse))
             is_held &= ~region.holds(ordinary) | ((usual >= edge) == question.fires)
         if is_held.any():
-            groups.append(Held(shaped(ordinary[is_held]), np.column_stack([usual, usual])[is_held]))
+            groups.append(TargetScores(shaped(ordinary[is_held]), np.column_stack([usual, usual])[is_held]))
         with step(f"Repairing, round {done + 1}, with {found:,} counterexamples so far"), quietly():
             hold_scores(model, score, groups, scale, rng)
         with hushed():

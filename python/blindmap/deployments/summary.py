@@ -1,4 +1,4 @@
-"""That stages agree is a claim about particular files. It carries their digest, and lapses if they change."""
+"""A comparison of stages records which files were tested, and is out of date once one of them changes."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,19 +28,26 @@ def publish(deployment: Path, summary: Mapping[str, Any], extra: Page | None = N
     """Write the summary, and put into the report what its claim now covers, and `extra`."""
     extra, lapse = extra or Page(""), summary.get("lapsed")
     write_json(deployment / "summary.json", summary)
-    notes = [] if lapse else [f"The stages were compared on the files with digest {summary.get('digest')}."]
+    notes = (
+        []
+        if lapse
+        else [f"The stages were compared on the files with the joint hash {summary.get('digest')}."]
+    )
     page = Page("", "", [*notes, *extra.notes], extra.findings, extra.sections)
     if (deployment / "report.html").exists():
-        amend_page(deployment / "report.html", page, lapse and (CLAIM_WORDS, _lapse_in_words(lapse, summary)))
+        amend_page(
+            deployment / "report.html", page, lapse and (CLAIM_WORDS, _outdated_in_words(lapse, summary))
+        )
 
 
-def _lapse_in_words(lapse: Mapping[str, Any], summary: Mapping[str, Any]) -> str:
+def _outdated_in_words(lapse: Mapping[str, Any], summary: Mapping[str, Any]) -> str:
     outcome = lapse["failure"] or f"Its stages agree, on {lapse['events']:,} events."
-    audited = f"The files as they are now, with digest {lapse['digest']}, were audited. {outcome}"
+    audited = f"The files as they are now, with the joint hash {lapse['digest']}, were audited. {outcome}"
     if not lapse["files"] and "hls" in summary.get("skipped", ()):
         return f"The deployment did not run its C++. {audited}"
     changed = f"{listing(lapse['files'])} changed since" if lapse["files"] else "it names no files"
     return (
-        f"The deployment's comparison of stages has lapsed: {changed}. The figures below are of the design "
+        f"The deployment's comparison of stages is out of date: {changed}. The figures below are "
+        "of the design "
         f"as it was then. {audited}"
     )

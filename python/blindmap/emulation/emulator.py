@@ -102,8 +102,8 @@ class Emulator:
     def _score_natively(self, rows: np.ndarray, result: np.ndarray, first_row: int) -> None:
         assert self.native
         # Any other array is copied, a part at a time.
-        as_it_lies = rows.flags.c_contiguous and rows.dtype in (np.float32, np.float64)
-        for block in [slice(0, len(rows))] if as_it_lies else self._program.blocks(len(rows)):
+        as_written = rows.flags.c_contiguous and rows.dtype in (np.float32, np.float64)
+        for block in [slice(0, len(rows))] if as_written else self._program.blocks(len(rows)):
             if not self.native.score(rows[block], result[block]):
                 require_numbers(rows[block], self.graph, first_row + block.start)
                 raise InputError("An event holds a number too large for float64, and its input wraps.")

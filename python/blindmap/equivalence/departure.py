@@ -48,7 +48,7 @@ def _other_mode(graph: Graph, nodes: list[Node], rows: np.ndarray, got: np.ndarr
             with suppress(InputError):
                 if np.array_equal(Emulator(Graph(tuple(changed), graph.output_names)).predict(rows), got):
                     text = f"the RTL's {where} has the {kind} mode AP_{mode} in place of AP_{was}"
-                    text += ", there or in later layers" * is_everywhere
+                    text += ", there or in later layers" if is_everywhere else ""
                     return Departure(layer=node.name, kind=kind, text=text)
     return None
 

@@ -41,7 +41,7 @@ def compare_weights(matching: Matching, unproved: Sequence[Node]) -> Departure |
     unlike = int((2 * (read != own).sum(axis=1) > np.count_nonzero(own, axis=1)).sum())
     if 2 * unlike > len(places) and len(operands) >= FEWEST_INPUTS:
         text = f"no sum of it has the weights of {unlike} of the {len(places)} outputs of {dense.name!r}"
-        text += f", and {scaling}" * (first is not dense)
+        text += f", and {scaling}" if first is not dense else ""
         return departure(Cause.ANOTHER_MODEL, f"the RTL is another model, such as another training: {text}")
     if first is not dense:
         return departure(Cause.INPUT_SCALE, scaling) if isinstance(first.op, ops.Dense | ops.Add) else None
@@ -51,7 +51,7 @@ def compare_weights(matching: Matching, unproved: Sequence[Node]) -> Departure |
     (output, at), step = wrong[0], 2.0**-op.weight_fraction
     text = f"the weight from input {operands[at]} to output {places[is_wrong][output]}"
     text += f" is {read[output, at] * step:g} in the RTL, and {own[output, at] * step:g} in the C++"
-    return departure(Cause.WEIGHT, text + f"; {len(wrong)} weights differ in all" * (len(wrong) > 1))
+    return departure(Cause.WEIGHT, text + (f"; {len(wrong)} weights differ in all" if len(wrong) > 1 else ""))
 
 
 def _moved_inputs(own: np.ndarray, read: np.ndarray, operands: np.ndarray) -> tuple[Cause, str] | None:
@@ -70,7 +70,7 @@ def _moved_inputs(own: np.ndarray, read: np.ndarray, operands: np.ndarray) -> tu
     if moved := [(operands[given], operands[meant]) for given, meant, _ in found if given != meant]:
         example = f"such as {moved[0][0]} for {moved[0][1]}"
         return Cause.INPUT_ORDER, f"the RTL reads {len(moved)} of its inputs in another order, {example}"
-    (given, _, scale), more = found[0], f", and {len(found) - 1} more differ" * (len(found) > 1)
+    (given, _, scale), more = found[0], (f", and {len(found) - 1} more differ" if len(found) > 1 else "")
     return Cause.INPUT_SCALE, f"input {operands[given]} counts {scale:g} times as much in the RTL{more}"
 
 

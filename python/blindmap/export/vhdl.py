@@ -35,7 +35,9 @@ def write(source: ExportSource, out: Path) -> dict[str, Any]:
         if source.takes_words and network.output_size == 1 and not source.trigger.gives_score
         else _numbered("data_out", network.outputs)
     )
-    outputs += [score] * source.trigger.gives_score + ["decisions"] * bool(source.trigger.thresholds)
+    outputs += ([score] if source.trigger.gives_score else []) + (
+        ["decisions"] if source.trigger.thresholds else []
+    )
     words = {
         port_name((kind, n)): (kind, n)
         for kind, count in COUNTS.items()

@@ -82,7 +82,7 @@ def from_hex(file: Path, ports: Sequence[Node]) -> np.ndarray:
 
 class _Exported:
     def write(self) -> None:
-        raise InputError("An export is simulated as it lies, and is not written again.")
+        raise InputError("An export's RTL is simulated as it is, and cannot be generated again.")
 
     def trace(self, codes: np.ndarray) -> Mapping[str, np.ndarray]:
         return {}

@@ -89,7 +89,7 @@ class HlsProject(CarriesFiles):
         with quietly(), _without_loading_keras(), source_registered(self.model):
             with atomic_folder(self.folder) as partial, self._writing_to(partial):
                 self.model.write()
-                _mend_include_guard(partial)
+                _fix_include_guard(partial)
             # The saved configuration records the folder, which has just got its final name.
             saved = Outputs(self.folder, ["hls4ml_config.yml", "keras_model.keras"])
             with self._writing_to(self.folder), saved.amending():
@@ -170,7 +170,7 @@ class HlsProject(CarriesFiles):
         return csim.build(key, events * self._operations, arguments, self.folder)
 
 
-def _mend_include_guard(project: Path) -> None:
+def _fix_include_guard(project: Path) -> None:
     """hls4ml 1.3.1 gives this header the guard of the 2-D one, so no model could have both."""
     header = project / "firmware" / "nnet_utils" / "nnet_sepconv1d_latency.h"
     header.write_text(header.read_text().replace("SEPARABLE_CONV2D_LATENCY", "SEPARABLE_CONV1D_LATENCY"))

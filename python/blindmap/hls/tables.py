@@ -70,7 +70,10 @@ def table(
         interpolates = is_smooth and approximation.bits > TABLE_BITS
     else:
         interpolates = is_smooth and (positive or index.step > _LONGEST_STEP or whole.fraction > TABLE_BITS)
-    net.depart(f"{name} is a table of {1 << bits:,} values" + ", with straight lines between" * interpolates)
+    net.depart(
+        f"{name} is a table of {1 << bits:,} values"
+        + (", with straight lines between" if interpolates else "")
+    )
     if not interpolates:
         return _rounded_table(net, x, index, values_of(index), name)
     index = index if positive else _table_input(values_of, whole.integer, bits, approximation.bits)

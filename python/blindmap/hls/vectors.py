@@ -33,6 +33,6 @@ def read_inputs(project: Path, size: int) -> np.ndarray | None:
         except ValueError as error:
             raise InputError(
                 f"{file}, line {number}: {len(words):,} words, where the model takes {size:,} numbers. "
-                "Mend it, or give --data."
+                "Fix it, or give --data."
             ) from error
     return np.stack(rows) if rows else None

@@ -155,8 +155,8 @@ def _checked_classes(classes: ArrayLike | Labels) -> Labels:
 def _checked_partners(labels: Labels, reference: str, wanted: Sequence[str]) -> list[str]:
     others = [name for name in labels.names if name != reference]
     if not others:
-        raise InputError(f"Every event is of the reference class {reference!r}; a second class is needed.")
-    return list(dict.fromkeys(find(name, others, "partner class") for name in wanted)) or others
+        raise InputError(f"Every event is of the background class {reference!r}; a second class is needed.")
+    return list(dict.fromkeys(find(name, others, "signal class") for name in wanted)) or others
 
 
 def _oriented_columns(
@@ -205,8 +205,8 @@ def _shortfall(runs: Sequence[Events], selector: str, reference: str, alpha: flo
     if (reason := next(filter(None, reasons), None)) is None:
         return None
     if not skip:
-        raise InputError(f"With {reference!r} as the reference, {reason} Use a larger alpha or more events.")
-    return f"With {reference!r} as the reference, {reason}"
+        raise InputError(f"With {reference!r} as the background, {reason} Use a higher rate or more events.")
+    return f"With {reference!r} as the background, {reason}"
 
 
 def _maps(

@@ -20,15 +20,15 @@ class Retention:
     """What one threshold keeps. Shares are 0 to 1."""
 
     alpha: float
-    """The share of the reference that may be kept."""
+    """The share of the background that may be kept."""
     threshold: Estimate
     """An event is kept if its score is strictly beyond this."""
     achieved_alpha: float
-    """The share of reference events kept; ties can hold it under alpha."""
+    """The share of background events kept; ties can hold it under alpha."""
     detection: Estimate
     """The share of partner events kept."""
     assimilation: Estimate
-    """The share that passes for ordinary."""
+    """The inefficiency: the share of the signal that is missed."""
     warnings: tuple[str, ...]
     """Of too few events, or of ties."""
 
@@ -62,9 +62,9 @@ def retention(
     partner_weights: ArrayLike | None = None,
     low_is_anomalous: bool = False,
 ) -> Retention:
-    """How much of the partner class a threshold keeps when it keeps a share `alpha` of the reference.
+    """How much of the signal class a threshold keeps when it keeps a share `alpha` of the reference.
 
-    The reference events must be held out from training. `seed` moves the intervals only.
+    The background events must be held out from training. `seed` moves the intervals only.
 
     >>> r = retention(range(1000), [500, 989, 990, 2000], alpha=0.01)
     >>> r.threshold, r.achieved_alpha, r.detection
@@ -105,21 +105,21 @@ def _warnings(reference: ScoreSample, alpha: float, threshold: float, achieved: 
             else "that is an effective number, from the weights"
         )
         found.append(
-            f"At alpha = {alpha:g} the threshold rests on only {events:.2g} of the reference events, "
+            f"At a rate of {alpha:g} the threshold rests on only {events:.2g} of the background events, "
             f"so even its interval is rough; {remedy}."
         )
     tied = int((tail - reference.above(threshold))[0])
     if tied > 1 and achieved < WELL_UNDER * alpha:
         cause = "saturate at the most anomalous score" if achieved == 0 else "tie at the threshold"
         found.append(
-            f"At alpha = {alpha:g} the achieved rate is only {achieved:.3g}, because {tied:,} reference "
+            f"At a rate of {alpha:g} the achieved rate is only {achieved:.3g}, because {tied:,} background "
             f"events {cause}. A score with more {'range' if achieved == 0 else 'bits'} would use the rate."
         )
     return tuple(found)
 
 
 def directional_gap(forward: Retention, reverse: Retention, seed: int = 0) -> Gap:
-    """Assimilation with P as the reference, less assimilation with the roles of P and Q exchanged."""
+    """Assimilation with P as the background, less assimilation with the roles of P and Q exchanged."""
     if forward.alpha != reverse.alpha:
         raise InputError(f"The two directions need one alpha, not {forward.alpha:g} and {reverse.alpha:g}.")
     return Gap(

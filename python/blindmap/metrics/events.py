@@ -97,11 +97,11 @@ class Events:
         return self._sample(selector, name, EVALUATION)
 
     def has_held_out(self, name: str) -> bool:
-        """Whether a reference class has events besides those that set its thresholds."""
+        """Whether a background class has events besides those that set its thresholds."""
         return self.is_split and bool(self.rows(name).any())
 
     def ranked(self, selector: str, name: str) -> ScoreSample:
-        """The reference events for an AUC, which needs no threshold and so can use either part."""
+        """The background events for an AUC, which needs no threshold and so can use either part."""
         return (
             self.evaluation(selector, name) if self.has_held_out(name) else self.calibration(selector, name)
         )

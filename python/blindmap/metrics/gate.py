@@ -27,7 +27,7 @@ class Breach:
     def __str__(self) -> str:
         return (
             f"{self.selector} loses {self.drift:.4g} [{self.drift_ci[0]:.4g}, {self.drift_ci[1]:.4g}] of "
-            f"{self.partner} at alpha = {self.alpha:g} ({self.reading} threshold)"
+            f"{self.partner} at a rate of {self.alpha:g} ({self.reading} threshold)"
         )
 
 
@@ -40,7 +40,7 @@ class RateBreach:
 
     def __str__(self) -> str:
         factor = self.fixed_alpha / self.alpha
-        rates = f"{self.alpha:g} to {self.fixed_alpha:.3g} of the reference"
+        rates = f"{self.alpha:g} to {self.fixed_alpha:.3g} of the background"
         rates = f"{self.rate_hz:,.0f} to {self.rate_hz * factor:,.0f} Hz" if self.rate_hz else rates
         return f"{self.selector}'s rate at the kept threshold rises {factor:,.1f}-fold, from {rates}"
 

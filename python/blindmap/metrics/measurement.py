@@ -19,7 +19,7 @@ from blindmap.metrics.resampling import draw_thresholds, share_above
 from blindmap.metrics.sample import WEIGHT, ScoreSample
 from blindmap.progress import track
 
-# A curve stops where fewer reference events would lie above the threshold, and its band would mislead.
+# A curve stops where fewer background events would lie above the threshold, and its band would mislead.
 CURVE_TAIL_EVENTS = 5
 
 

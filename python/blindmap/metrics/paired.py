@@ -32,7 +32,7 @@ class Drift:
     """Drift is the rise in assimilation, so a positive one is a loss. `fixed_` keeps the first threshold."""
 
     alpha: float
-    """The share of the reference that may be kept."""
+    """The share of the background that may be kept."""
     drift: Estimate
     """With each stage calibrated to alpha."""
     lost: int
@@ -50,7 +50,7 @@ class Drift:
     tail_survival: Estimate
     """Of the partner events that the first keeps, the share that the second keeps."""
     reference_tail_survival: Estimate
-    """The same for reference events: the first's top alpha."""
+    """The same for background events: the first's top alpha."""
     inherited_misses: Estimate
     """Of the partner events that the first misses, the share the second misses."""
 
@@ -60,7 +60,7 @@ class Overlap:
     """How far two selectors miss the same partner events."""
 
     alpha: float
-    """The share of the reference that each may keep."""
+    """The share of the background that each may keep."""
     q_a: Estimate
     """The share of partner events that the first selector misses."""
     q_b: Estimate
@@ -78,7 +78,7 @@ class SecondSelector:
     """The first selector at half of alpha, or the second with the rest of the rate."""
 
     alpha: float
-    """The share of the reference that they may keep together."""
+    """The share of the background that they may keep together."""
     first_threshold: float
     """At half of the rate."""
     second_threshold: float

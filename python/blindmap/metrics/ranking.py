@@ -21,7 +21,7 @@ class Auc(Estimate):
 
     @property
     def inverted(self) -> bool:
-        """Whether the whole interval says that the partner ranks as the more ordinary class."""
+        """Whether the whole interval says that the partner ranks below the background."""
         return self.ci[1] < 0.5
 
 
@@ -93,7 +93,7 @@ def measure_auc_change(reference: Pair, partner: Pair) -> Estimate:
         changes = _outscored_by(other[1], own[1].values) - _outscored_by(other[0], own[0].values)
         change = float(np.average(changes, weights=own[0].weights))
         variance += _squared_error(changes - change, own[0].weights, own[0])
-    # The last mean is over reference events, of the share of partner events above: the AUC itself.
+    # The last mean is over background events, of the share of partner events above: the AUC itself.
     return Estimate.from_draws(change, change + math.sqrt(variance) * normal_draws(), SIGNED)
 
 

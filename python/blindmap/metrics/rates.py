@@ -1,4 +1,4 @@
-"""Operating points: alpha from a trigger rate, and the reference events that an alpha needs."""
+"""Operating points: alpha from a trigger rate, and the background events that an alpha needs."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from fractions import Fraction
 from blindmap.errors import InputError
 from blindmap.metrics.sample import ScoreSample
 
-# With fewer reference events above a threshold, its interval is itself uncertain.
+# With fewer background events above a threshold, its interval is itself uncertain.
 FEW_TAIL_EVENTS = 10
 DEFAULT_ALPHAS = (1e-2, 1e-3)
 
@@ -25,7 +25,7 @@ def hertz(rate: str | float) -> Fraction:
 
 
 def alpha_for_rate(rate: str | float, input_rate: str | float) -> float:
-    """The share of reference events that a trigger may keep."""
+    """The share of background events that a trigger may keep."""
     alpha = hertz(rate) / hertz(input_rate)
     if alpha >= 1:
         raise InputError(f"The rate {rate} must be below the input rate {input_rate}.")
@@ -53,9 +53,11 @@ def shortfall(reference: ScoreSample, alpha: float) -> str | None:
     if reference.budget(alpha) >= (1 if weights is None else weights[weights > 0].min()):
         return None
     if weights is not None:
-        return f"alpha = {alpha:g} allows less weight above the threshold than any one reference event has."
+        return (
+            f"a rate of {alpha:g} allows less weight above the threshold than any one background event has."
+        )
     return (
-        f"alpha = {alpha:g} needs at least {events_needed(alpha, 1):,} reference events, and "
+        f"a rate of {alpha:g} needs at least {events_needed(alpha, 1):,} background events, and "
         f"{events_needed(alpha, FEW_TAIL_EVENTS):,} for a sound interval; there are {reference.size:,}."
     )
 
@@ -63,13 +65,13 @@ def shortfall(reference: ScoreSample, alpha: float) -> str | None:
 def threshold(reference: ScoreSample, alpha: float) -> float:
     """The smallest reference score with at most a share `alpha` of the events strictly above it."""
     if reason := shortfall(reference, alpha):
-        raise InputError(f"{reason} Use a larger alpha or more events.")
+        raise InputError(f"{reason} Use a higher rate or more events.")
     return reference.cut(reference.budget(alpha))
 
 
 def operating_alphas(alphas: Sequence[float], rates: Sequence[str], input_rate: str | None) -> list[float]:
     if input_rate is None:
         if rates:
-            raise InputError("--rate needs --input-rate, the rate of reference events, such as 40MHz.")
+            raise InputError("--rate needs --input-rate, the rate of background events, such as 40MHz.")
         return list(alphas or DEFAULT_ALPHAS)
     return [*alphas, *(alpha_for_rate(rate, input_rate) for rate in rates)] or list(DEFAULT_ALPHAS)

@@ -78,7 +78,7 @@ def candidates(reference: ScoreSample, observed: float) -> np.ndarray:
 
 
 class SharedReference:
-    """Resamples of reference events that several cuts share, so that their thresholds move together.
+    """Resamples of background events that several cuts share, so that their thresholds move together.
 
     A cut is a sample and its ascending candidate thresholds. Methods name a cut by its position.
     """

@@ -23,8 +23,8 @@ class Row(Retention):
     selector: str
     partner: str
     auc: Auc
-    evaluation_alpha: Estimate | None  # The rate on reference events that did not set the threshold.
-    pure_alpha: Estimate | None = None  # The share of the reference that this keeps and the menu does not.
+    evaluation_alpha: Estimate | None  # The rate on background events that did not set the threshold.
+    pure_alpha: Estimate | None = None  # The share of the background that this keeps and the menu does not.
     pure_detection: Estimate | None = None
 
     @property
@@ -44,7 +44,7 @@ class DriftRow(Drift):
     selector: str
     partner: str
     auc_change: Estimate
-    rank_correlation: Estimate  # On the partner class.
+    rank_correlation: Estimate  # On the signal class.
     reference_rank_correlation: Estimate
 
 
@@ -157,7 +157,7 @@ class Analysis:
     """Every statistic of one table. Over several seeds, each figure is the mean of theirs."""
 
     reference: str
-    """The ordinary class."""
+    """The background class."""
     partners: list[str]
     """The classes that are judged."""
     selectors: list[str]
@@ -205,7 +205,7 @@ class Analysis:
     turn_ons: list[TurnOn] = field(default_factory=list)
     """For the columns of `bins` along which efficiency rises."""
     rate_bins: list[BinRow] = field(default_factory=list)
-    """As `bins`, of the reference class."""
+    """As `bins`, of the background class."""
 
     @property
     def alphas(self) -> list[float]:

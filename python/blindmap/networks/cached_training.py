@@ -28,7 +28,7 @@ def recipe_code(*roots: Any) -> Code:
     return _RecipeCode(*roots)
 
 
-def _kept_weights(
+def _cached_weights(
     key: str, sources: list[Path], fit: Callable[[], Mapping[str, Any]]
 ) -> dict[str, np.ndarray]:
     """`fit()`'s arrays, from the cache unless a data file of the recipes in `sources` has changed."""
@@ -94,7 +94,7 @@ def trained(
 
     parts = recipe if isinstance(recipe, tuple | list) else [recipe]
     sources = [source for part in parts if isinstance(part, _RecipeCode) for source in part.sources]
-    saved = _kept_weights(result_key(recipe, x, seed, trained), sources, fit)
+    saved = _cached_weights(result_key(recipe, x, seed, trained), sources, fit)
     twin = kind.float_twin(model)
     for stage, network in (("quantized/", model), ("float/", twin)):
         kind.load(network, {n.removeprefix(stage): saved[n] for n in saved if n.startswith(stage)})

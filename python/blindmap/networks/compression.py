@@ -2,7 +2,7 @@
 
 `integer_bits` chooses a quantizer's range, and `Distillation` prunes the network while it learns the float
 model's outputs again. `keras_compression` and `brevitas_compression` hold what each framework adds.
-Only the float model and training events of the reference class are used, so no anomaly is learned.
+Only the float model and training events of the background class are used, so no anomaly is learned.
 """
 
 from collections.abc import Callable, Iterator, Sequence

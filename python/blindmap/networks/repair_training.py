@@ -15,7 +15,7 @@ RESTARTS, STRIDES = 0.02, (0.003, 0.3)
 
 
 @dataclass(frozen=True)
-class Held:
+class TargetScores:
     """Events, as the network takes them, and the (events, 2) bands for their scores."""
 
     events: np.ndarray
@@ -30,7 +30,7 @@ class _Drawn:
     """Batches of one group. With ranges, they chase the holes that each step of training opens."""
 
     def __init__(
-        self, held: Held, slopes: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator
+        self, held: TargetScores, slopes: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator
     ) -> None:
         self._held, self._slopes, self._rng = held, slopes, rng
         self._rows = rng.integers(len(held.events), size=BATCH_EVENTS)
@@ -52,7 +52,11 @@ class _Drawn:
 
 
 def hold_scores(
-    model: Any, score: Callable[[Any], Any], groups: list[Held], scale: float, rng: np.random.Generator
+    model: Any,
+    score: Callable[[Any], Any],
+    groups: list[TargetScores],
+    scale: float,
+    rng: np.random.Generator,
 ) -> None:
     """Train `model` in place, with as much of each group in a batch.
 

@@ -168,10 +168,10 @@ def threshold_table(points: Sequence[Mapping[str, Any]], title: str = "Threshold
         for p in points
     ]
     return Table(
-        title, ("alpha", "fires if", "achieved", "one code lower", "one code higher", "events kept"), rows
+        title, ("rate", "fires if", "achieved", "one code lower", "one code higher", "events kept"), rows
     )
 
 
 def require_classes(questions: Questions, classes: int) -> None:
     if questions.are_asked and classes < 2:
-        raise InputError("Rates, maps and searches need a reference class and another. The data hold one.")
+        raise InputError("Rates, maps and searches need a background class and another. The data hold one.")

@@ -17,7 +17,7 @@ def point_tables(versions: Versions, reference: str, input_hz: float | None) -> 
         pure = point.pure.get(name)
         return [
             rate_words(point.total[name], hz),
-            *([rate_words(pure, hz) if pure else "unknown"] * has_menu),
+            *([rate_words(pure, hz) if pure else "unknown"] if has_menu else []),
         ]
 
     rates = [(name, x.label, *cells(x, reference, input_hz)) for name, x in every if reference in x.total]
@@ -31,12 +31,12 @@ def point_tables(versions: Versions, reference: str, input_hz: float | None) -> 
     tables = [
         Table(
             f"Rate on {reference}",
-            ("design", "threshold", f"total {kind}", *[f"pure {kind}"] * has_menu),
+            ("design", "threshold", f"total {kind}", *([f"pure {kind}"] if has_menu else [])),
             rates,
         ),
         Table(
             "Efficiency",
-            ("class", "design", "threshold", "efficiency", *["added to the menu"] * has_menu),
+            ("class", "design", "threshold", "efficiency", *(["added to the menu"] if has_menu else [])),
             sorted(signals, key=lambda row: row[0]),
         ),
     ]

@@ -42,9 +42,11 @@ def rate_words(share: Share, input_hz: float | None, with_interval: bool = True)
     """In kHz, or with no input rate as a percentage. Where nothing fired it is an upper limit."""
     scale, unit = (input_hz / 1e3, " kHz") if input_hz else (100, "%")
     if share.upper_limit is not None:
-        return f"under {_digits(share.upper_limit * scale, 2)}{unit}" + " (95% limit)" * with_interval
+        return f"under {_digits(share.upper_limit * scale, 2)}{unit}" + (
+            " (95% limit)" if with_interval else ""
+        )
     value, low, high = (_digits(each * scale, 3) for each in share[:3])
-    return f"{value}{unit}" + f" [{low}, {high}]" * with_interval
+    return f"{value}{unit}" + (f" [{low}, {high}]" if with_interval else "")
 
 
 def _digits(value: float, digits: int) -> str:
@@ -59,7 +61,7 @@ def rate_answer(
 
     shown = {name: points for name, points in versions.items() if points and reference in points[0].total}
     if not shown:
-        said = "No rate was measured. That takes a threshold, and events of the ordinary class."
+        said = "No rate was measured. That takes a threshold, and background events."
         return Answer(RATE, said, None, State.UNKNOWN, "its rate was not measured")
     sentences: list[str] = []
     for name, (point, *_) in reversed(list(shown.items())[-2:]):

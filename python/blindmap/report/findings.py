@@ -12,9 +12,9 @@ POINTS = " points"
 
 
 def retention_findings(analysis: Analysis) -> list[str]:
-    """Sentences on each partner class at the tightest alpha; the tables hold the other alphas."""
+    """Sentences on each signal class at the tightest alpha; the tables hold the other alphas."""
     if not analysis.alphas:
-        return ["No retention was measured: there are too few reference events for any alpha asked for."]
+        return ["No retention was measured: there are too few background events for any rate asked for."]
     alpha = min(analysis.alphas)
     kinds = (_failures, _drift, _gaps, _shared_misses, _second_selector, _blind_spots)
     cases = [(shown(analysis, partner, alpha), partner) for partner in analysis.partners]
@@ -31,7 +31,7 @@ def retention_findings(analysis: Analysis) -> list[str]:
 
 def describe_sample(analysis: Analysis) -> str:
     judged = joined([f"{analysis.evaluation_events[name]:,} {named(name)}" for name in analysis.partners])
-    weighted = "weighted " * analysis.weighted
+    weighted = "weighted " if analysis.weighted else ""
     seeds = f" Each figure is the mean over {len(analysis.seeds)} seeds." if len(analysis.seeds) > 1 else ""
     return (
         f"Thresholds are set on {analysis.calibration_events:,} "
@@ -50,8 +50,8 @@ def sample_advice(analysis: Analysis) -> list[str]:
         return []
     error = (alpha * analysis.calibration_events) ** -0.5
     return [
-        f"At alpha = {alpha:.4g}, the true rate of a threshold is known to about {error:.0%} of itself; "
-        f"{events_needed(alpha):,} reference events would bring that to 10%."
+        f"At a rate of {alpha:.4g}, the true rate of a threshold is known to about {error:.0%} of itself; "
+        f"{events_needed(alpha):,} background events would bring that to 10%."
     ]
 
 
@@ -59,7 +59,7 @@ def _detection(analysis: Analysis, partner: str, alpha: float) -> Iterator[str]:
     rows = analysis.rows
     best, worst = max(rows, key=lambda row: row.detection), min(rows, key=lambda row: row.detection)
     text = (
-        f"At alpha = {operating_point(analysis, alpha)}, {best.selector} keeps {percent(best.detection)} "
+        f"At a rate of {operating_point(analysis, alpha)}, {best.selector} keeps {percent(best.detection)} "
         f"of {named(partner)} events"
     )
     if worst is not best:
@@ -76,12 +76,12 @@ def _failures(analysis: Analysis, partner: str, alpha: float) -> Iterator[str]:
         return joined(names) if names else ""
 
     if who := failing("directional inversion"):
-        yield f"Directional inversion: {signal} is ranked as more ordinary than {ordinary}, with {who}."
+        yield f"Directional inversion: {signal} scores lower than {ordinary}, with {who}."
     if who := failing("weak discrimination"):
         yield f"Weak discrimination: {signal} and {ordinary} overlap (AUC under {WEAK_AUC}), with {who}."
     if who := failing("rate-budget assimilation", lambda row: f"misses {percent(row.assimilation)}"):
         yield (
-            f"Most {signal} events fall under the threshold at alpha = {alpha:.4g} with {who}, though they "
+            f"Most {signal} events fall under the threshold at a rate of {alpha:.4g} with {who}, though they "
             f"rank above {ordinary} on the whole. The paper calls this rate-budget assimilation."
         )
 
@@ -112,7 +112,7 @@ def _gaps(analysis: Analysis, partner: str, alpha: float) -> Iterator[str]:
         if row.reverse_auc.inverted:
             yield (
                 f"Directional inversion: {named(analysis.reference)} is "
-                f"ranked as more ordinary than {named(partner)}, "
+                f"scored lower than {named(partner)}, "
                 f"with {row.reverse_selector} (AUC {number(row.reverse_auc)})."
             )
 

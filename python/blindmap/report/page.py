@@ -187,7 +187,7 @@ def amend_page(path: Path, extra: Page, retraction: tuple[str, str] | None = Non
     if retraction:
         document["findings"] = [retraction[1], *(x for x in document["findings"] if retraction[0] not in x)]
         for claim in (each for each in document.get("answers", ()) if retraction[0] in each["text"]):
-            claim |= {"text": "That comparison has lapsed.", "plot": None, "state": State.UNKNOWN}
+            claim |= {"text": "That comparison is out of date.", "plot": None, "state": State.UNKNOWN}
         if document.get("verdict"):
             document["verdict"] = {"text": retraction[1], "state": State.DOUBT}
     added = _document(extra, {})

@@ -9,7 +9,7 @@ from blindmap.report.retention_answers import retention_opening
 from blindmap.report.review import review_sections
 
 DETECTION = (
-    "Each threshold keeps at most a share alpha of the reference class. Efficiency is the share of another "
+    "A rate is the share of the background that a threshold keeps. Efficiency is the share of another "
     "class that it keeps, and the rest is missed. The paper and the JSON say detection and assimilation."
 )
 DRIFT = (
@@ -22,7 +22,7 @@ OVERLAP = (
     "misses: 1 if they are the same, 0 if independent. For a second selector, the first gives up half of "
     "its rate, and an event is kept if either keeps it."
 )
-GAP = "The same model is judged both ways: each class in turn is the reference, and sets its own threshold."
+GAP = "The same model is judged both ways: each class in turn is the background, and sets its own threshold."
 
 
 def retention_page(analysis: Analysis, title: str) -> Page:
@@ -41,7 +41,7 @@ def retention_sections(analysis: Analysis) -> list[Section]:
         caption = "Scores by class, with the thresholds. The outer bins also hold what lies beyond them."
         sections.append(Section("Scores", [Plot("scores", plots.score_distributions(analysis), caption)]))
     if analysis.rows:
-        caption = "Efficiency against alpha. Bands are 95% intervals at each alpha."
+        caption = "Efficiency against rate. Bands are 95% intervals at each rate."
         curves = [Plot("detection", plots.detection_curves(analysis), caption)] if analysis.curves else []
         sections.append(Section("Efficiency", [DETECTION, *curves, *tables.retention_tables(analysis)]))
     sections += review_sections(analysis)

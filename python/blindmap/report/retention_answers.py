@@ -39,7 +39,7 @@ def retention_opening(analysis: Analysis) -> tuple[Verdict, list[Answer]]:
         blind_answer(analysis, names[-1]),
     ]
     doubts = "; ".join(each.reason for each in answers if each.state is State.DOUBT)
-    at = f"At alpha = {operating_point(analysis, alpha)}"
+    at = f"At a rate of {operating_point(analysis, alpha)}"
     if analysis.baseline:
         said = (
             f"{at}, {doubts}."
@@ -47,7 +47,7 @@ def retention_opening(analysis: Analysis) -> tuple[Verdict, list[Answer]]:
             else f"{at}, no stage keeps measurably less than {analysis.baseline}."
         )
         return Verdict(said, State.DOUBT if doubts else State.GOOD), answers
-    best = "the most signal, " * (len(mean) > 1) + f"{mean[names[-1]]:.1%}"
+    best = ("the most signal, " if len(mean) > 1 else "") + f"{mean[names[-1]]:.1%}"
     best += " on average" if len(analysis.partners) > 1 else f" of {named(analysis.partners[0])}"
     said = f"{at}, {names[-1]} keeps {best}" + (f", but {doubts}." if doubts else ".")
     return Verdict(said, State.DOUBT if doubts else State.PLAIN), answers
@@ -67,7 +67,7 @@ def _working_points(analysis: Analysis, selector: str) -> list[WorkingPoint]:
         total |= {row.partner: Share.estimated(row.detection) for row in rows}
         pure = {analysis.reference: first.pure_alpha} | {row.partner: row.pure_detection for row in rows}
         known = {name: Share.estimated(each) for name, each in pure.items() if each is not None}
-        return WorkingPoint(f"alpha {alpha:.3g}", total, known)
+        return WorkingPoint(f"rate {alpha:.3g}", total, known)
 
     return [
         at(alpha, [row for row in analysis.rows if (row.selector, row.alpha) == (selector, alpha)])
@@ -82,7 +82,7 @@ def loss_from_baseline(analysis: Analysis, selectors: list[str]) -> str:
         return ""
     return (
         f"{worst.selector} keeps {100 * worst.drift:.2g} points less of {named(worst.partner)} than "
-        f"{worst.baseline} at alpha = {worst.alpha:.3g}"
+        f"{worst.baseline} at a rate of {worst.alpha:.3g}"
     )
 
 
@@ -102,7 +102,7 @@ def _stage_answer(analysis: Analysis, alpha: float) -> Answer:
         f"{named(worst.partner)}, with {worst.lost:,} events lost and {worst.gained:,} gained."
     )
     figure = plots.drift_by_stage(analysis, worst.partner, alpha)
-    loss = loss_from_baseline(shown(analysis, alpha=alpha), analysis.distinct).partition(" at alpha")[0]
+    loss = loss_from_baseline(shown(analysis, alpha=alpha), analysis.distinct).partition(" at a rate")[0]
     plot = Plot("first-stages", figure, "Efficiency lost from the baseline.")
     return Answer(EQUAL, " ".join(said), plot, State.DOUBT if loss else State.GOOD, loss)
 
@@ -118,11 +118,11 @@ def _choice_answer(analysis: Analysis, best: str, alpha: float) -> Answer:
     values = np.log10([each.alpha for each in curve]), np.array([each.detection for each in curve])
     plot = Plot(
         "first-curve",
-        efficiency_curves({best: values}, "log10 of alpha", partner),
-        "Efficiency against alpha.",
+        efficiency_curves({best: values}, "log10 of the rate", partner),
+        "Efficiency against rate.",
     )
     is_inverted = row.auc.inverted
-    reason = f"it ranks {named(partner)} as the more ordinary class"
+    reason = f"it ranks {named(partner)} below the background"
     return Answer(
         question, said, plot if curve else None, State.DOUBT if is_inverted else State.PLAIN, reason
     )
@@ -142,7 +142,7 @@ def blind_answer(analysis: Analysis, selector: str) -> Answer:
     worst = min(
         (x for x in analysis.rows if (x.selector, x.alpha) == (source, alpha)), key=lambda x: x.detection
     )
-    said = f"It misses {worst.assimilation:.1%} of {named(worst.partner)} at alpha = {alpha:.3g}."
+    said = f"It misses {worst.assimilation:.1%} of {named(worst.partner)} at a rate of {alpha:.3g}."
     has_scores = any(each.selector == source for each in analysis.distributions)
     figure = has_scores and plots.score_distributions(analysis, source, worst.partner)
     plot_of_scores = Plot("first-blind", figure, "Scores, and the thresholds.") if figure else None

@@ -30,7 +30,7 @@ def cuts_in_words(cuts: Sequence[Cut]) -> str:
 def spot_in_words(analysis: Analysis, spot: BlindSpot) -> str:
     events = f"the {named(spot.partner)} that {spot.baseline} keeps" if spot.baseline else named(spot.partner)
     return (
-        f"Blind spot at alpha = {operating_point(analysis, spot.alpha)}: where {cuts_in_words(spot.cuts)}, "
+        f"Blind spot at a rate of {operating_point(analysis, spot.alpha)}: where {cuts_in_words(spot.cuts)}, "
         f"which is {spot.share:.1%} of {events}, {spot.selector} keeps {percent(spot.detection)}, against "
         f"{percent(spot.elsewhere)} elsewhere."
     )
@@ -53,7 +53,8 @@ def review_findings(analysis: Analysis) -> Iterator[str]:
     for row in tightest.rows:
         if row.pure_detection is not None and row.pure_alpha is not None:
             yield (
-                f"With the menu held fixed, {row.selector} at alpha = {operating_point(analysis, row.alpha)} "
+                f"With the menu held fixed, {row.selector} at a rate of "
+                f"{operating_point(analysis, row.alpha)} "
                 f"adds {percent(row.pure_detection)} of {named(row.partner)}, "
                 f"for {_rate(analysis, row.pure_alpha)}."
             )
@@ -117,17 +118,17 @@ def review_tables(analysis: Analysis) -> list[Table]:
     tables = [
         Table(
             "Blind spots, and a decision tree's as the control",
-            ["selector", "class", "alpha", "by", "cuts", "share", "efficiency", "elsewhere"],
+            ["selector", "class", "rate", "by", "cuts", "share", "efficiency", "elsewhere"],
             spots,
         ),
         Table(
             f"Added to the menu ({', '.join(analysis.menu)})",
-            ["selector", "class", "alpha", "pure alpha", "efficiency", "pure efficiency"],
+            ["selector", "class", "rate", "pure rate", "efficiency", "pure efficiency"],
             pure,
         ),
         Table(
             f"Rate, as the share of {analysis.reference} kept",
-            ["selector", "alpha", "column", "bin", "events", "rate"],
+            ["selector", "overall rate", "column", "bin", "events", "rate"],
             rates,
         ),
     ]
@@ -156,7 +157,9 @@ def review_sections(analysis: Analysis) -> Iterator[Section]:
     ]
     if analysis.curves and analysis.alphas:
         curves.append(
-            Plot("rate", plots.rate_curves(analysis), "The share of the reference that each threshold keeps.")
+            Plot(
+                "rate", plots.rate_curves(analysis), "The share of the background that each threshold keeps."
+            )
         )
     if curves:
         yield Section("Turn-on and rate", [*curves, *filter(None, [tables.get("Rate")])])

@@ -27,7 +27,7 @@ def shown(analysis: Analysis, partner: str | None = None, alpha: float | None = 
 
 
 def retention_tables(analysis: Analysis) -> list[Table]:
-    header = ["selector", "alpha", "threshold", "achieved alpha", "efficiency", "missed", "AUC"]
+    header = ["selector", "rate", "threshold", "achieved rate", "efficiency", "missed", "AUC"]
     held_out = analysis.reference in analysis.evaluation_events
     tables = []
     for partner in analysis.partners:
@@ -40,23 +40,23 @@ def retention_tables(analysis: Analysis) -> list[Table]:
                 f"{row.achieved_alpha:.3g}",
                 percent(row.detection),
                 percent(row.assimilation).partition(" [")[0],
-                number(row.auc) + " inverted" * row.auc.inverted,
+                number(row.auc) + (" inverted" if row.auc.inverted else ""),
                 *([] if row.evaluation_alpha is None else [f"{row.evaluation_alpha:.3g}"]),
             ]
             for row in shown(analysis, partner).rows
         ]
-        title = f"Retention of {partner}, with {analysis.reference} as the reference"
-        tables.append(Table(title, header + ["held-out alpha"] * held_out, rows))
+        title = f"Retention of {partner}, with {analysis.reference} as the background"
+        tables.append(Table(title, header + (["held-out rate"] if held_out else []), rows))
     return _filled(tables)
 
 
 def drift_tables(analysis: Analysis) -> list[Table]:
     rows, baseline = shown(analysis).drift, analysis.baseline
-    names = ["stage", "class", "alpha"]
+    names = ["stage", "class", "rate"]
     cases = [([row.selector, row.partner, operating_point(analysis, row.alpha)], row) for row in rows]
     recalibrated = Table(
         f"Drift from {baseline}, each stage recalibrated (points of efficiency; positive is a loss)",
-        [*names, "drift", "events lost", "events gained", "tail kept", "reference tail kept"],
+        [*names, "drift", "events lost", "events gained", "tail kept", "background tail kept"],
         [
             [
                 *case,
@@ -97,7 +97,7 @@ def drift_tables(analysis: Analysis) -> list[Table]:
 def overlap_tables(analysis: Analysis) -> list[Table]:
     misses = Table(
         "Miss overlap (q is the share missed; excess is q_AB - q_A q_B)",
-        ["A", "B", "class", "alpha", "q_A", "q_B", "q_AB", "excess", "phi"],
+        ["A", "B", "class", "rate", "q_A", "q_B", "q_AB", "excess", "phi"],
         [
             [
                 *(row.a, row.b, row.partner, operating_point(analysis, row.alpha)),
@@ -110,7 +110,7 @@ def overlap_tables(analysis: Analysis) -> list[Table]:
     )
     seconds = Table(
         "A second selector at the same total rate (both thresholds are set again; --menu holds them)",
-        ["first", "second", "class", "alpha", "efficiency together", "gain (points)"],
+        ["first", "second", "class", "rate", "efficiency together", "gain (points)"],
         [
             [
                 *(row.first, row.second, row.partner, operating_point(analysis, row.alpha)),
@@ -130,11 +130,11 @@ def gap_tables(analysis: Analysis) -> list[Table]:
             percent(row.forward_assimilation),
             percent(row.reverse_assimilation),
             points(row.gap),
-            number(row.reverse_auc) + " inverted" * row.reverse_auc.inverted,
+            number(row.reverse_auc) + (" inverted" if row.reverse_auc.inverted else ""),
         ]
         for row in analysis.gaps
     ]
-    header = ["selector", "reversed", "class", "alpha", "missed", "reversed", "gap (points)", "reversed AUC"]
+    header = ["selector", "reversed", "class", "rate", "missed", "reversed", "gap (points)", "reversed AUC"]
     return _filled([Table("Directional gap", header, rows)])
 
 
@@ -145,7 +145,7 @@ def bin_tables(analysis: Analysis) -> list[Table]:
         lines.setdefault(row.label, [row.label, f"{row.events:,}"]).append(percent(row.detection))
     return [
         Table(
-            f"Efficiency for {partner} by {column}, at alpha = {operating_point(analysis, alpha)}",
+            f"Efficiency for {partner} by {column}, at a rate of {operating_point(analysis, alpha)}",
             [column, "events", *analysis.distinct],
             list(lines.values()),
         )

@@ -15,7 +15,7 @@ from blindmap.errors import InputError, ToolError
 from blindmap.files import result_key
 from blindmap.files.code import installed_code
 from blindmap.progress import hushed, log
-from blindmap.runner.runner import LoudestEvents, Runner
+from blindmap.runner.runner import HighestScoring, Runner
 from blindmap.stages.stage import Stage
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Scorer:
 
 
 def blocks(
-    file: EventFile, width: int, watch: LoudestEvents | None = None, values: int | None = None
+    file: EventFile, width: int, watch: HighestScoring | None = None, values: int | None = None
 ) -> Generator[tuple[int, Any], None, None]:
     """Each block's first row, and its (events, inputs) rows. `width` is the most numbers an event needs.
 

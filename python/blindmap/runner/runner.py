@@ -108,7 +108,7 @@ class Runner:
         rule = self.score or ScoreRule("output")
         return rule(self.network_rows(x) if rule.kind == "error" else outputs, outputs)
 
-    def clipping(self, watch: "LoudestEvents") -> list[str]:
+    def clipping(self, watch: "HighestScoring") -> list[str]:
         """A sentence for each input or derived format that the watched events pass, or fall between."""
         if not len(rows := np.array(watch.rows)):
             return []
@@ -130,9 +130,9 @@ class Runner:
             if port.name in self.derived and _is_coarse(rows[:, span], port.format.step)
         ]
 
-    def loudest(self, x: Any) -> "LoudestEvents":
+    def loudest(self, x: Any) -> "HighestScoring":
         events = self.as_events(x)
-        watch = LoudestEvents(self, len(events))
+        watch = HighestScoring(self, len(events))
         for part in self._chunks(len(events), False):
             watch.add(events[part])
         return watch
@@ -151,7 +151,7 @@ def _is_coarse(rows: np.ndarray, step: float) -> bool:
     return bool(np.abs(rows - np.rint(rows / step) * step).max() > _COARSE * np.median(spreads[spreads > 0]))
 
 
-class LoudestEvents:
+class HighestScoring:
     """Of `count` events that pass in parts: those with each input's extremes, and some from all over."""
 
     def __init__(self, runner: Runner, count: int) -> None:

@@ -54,7 +54,7 @@ class WholeTrigger:
         assert self.score
         scores = self.score(outputs, outputs)[:, None]
         decisions = scores >= np.multiply(self.thresholds, self.score.step(self.network))
-        return np.hstack([outputs, *[scores] * self.gives_score, decisions])
+        return np.hstack([outputs, *([scores] if self.gives_score else []), decisions])
 
     def input_nodes(self) -> list[Node]:
         """From the port to the network's inputs, which become casts. None if the port is the network's."""
@@ -106,4 +106,4 @@ class WholeTrigger:
             )
             operands = below.name, make.constant(1, 0, count).name
             nodes.append(Node(DECISIONS, ops.Add(), operands, (count,), Format(False, 1, 0)))
-        return [*[SCORE] * self.gives_score, *[DECISIONS] * bool(self.thresholds)]
+        return [*([SCORE] if self.gives_score else []), *([DECISIONS] if self.thresholds else [])]

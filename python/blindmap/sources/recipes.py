@@ -75,7 +75,7 @@ class Trigger(_Firmware):
     network: Callable[[int], Any]
     """Features an event -> a new QKeras or Brevitas model."""
     train: Callable[..., Any]
-    """(model, events of the reference class): fits it in place, and returns its float snapshot."""
+    """(model, events of the background class): fits it in place, and returns its float snapshot."""
     constituents: int = 19
     """How many of a jet's hardest constituents it reads. Plain features are all read."""
     jet_features: JetFeatures | None = None

@@ -66,7 +66,9 @@ def exported_stages(folder: Path, manifest: ExportManifest, design: Design, buil
         trigger = design.whole_trigger(manifest.takes_words)
         graph, whole, built = trigger.graph, trigger.results, replace(trigger, network=built).graph
     if manifest.kind == "vhdl":
-        names = (node.name for node in (*[*built.inputs] * (not manifest.takes_words), *built.outputs))
+        names = (
+            node.name for node in (*([*built.inputs] if not manifest.takes_words else []), *built.outputs)
+        )
         ports = dict(zip(names, manifest.ports, strict=False))
         settings = {"top": manifest.top, "latency": manifest.latency_cycles, "ports": ports}
         opened = partial(VendorRtl, folder / HDL_FOLDER, built.inputs, built.outputs, settings, manifest.top)

@@ -15,12 +15,12 @@ from blindmap.sweep.choice import Point, pareto_front
 from blindmap.sweep.outcome import SweepResult
 
 CHOOSING = (
-    "Designs are compared on the training share of every class, with thresholds from the reference events "
+    "Designs are compared on the training share of every class, with thresholds from the background events "
     "that they were trained on. Each loss is against the float model, for the class on which it is worst. "
     "Pareto marks the designs that no other beats in every column."
 )
 HELD_OUT = (
-    "These events played no part in the choice. Thresholds come from the reference class's calibration "
+    "These events played no part in the choice. Thresholds come from the background class's calibration "
     "share, and efficiencies from the other classes' evaluation share."
 )
 

@@ -1,4 +1,4 @@
-"""Holds the synthesised cells to the deployment's RTL."""
+"""Compares the synthesised cells with the deployment's RTL."""
 
 from typing import Any
 

@@ -123,7 +123,7 @@ class Synthesis:
         ]
         if self.board:
             findings.append(
-                f"The bitstream for a ULX3S is {self.board['bitstream']}. It has not met a board."
+                f"The bitstream for a ULX3S is {self.board['bitstream']}. It has not been tested on a board."
             )
         if (outputs := self._report("cosim_outputs")) and outputs.mismatches == 0:
             findings.append(f"Vitis's co-simulation gave the expected bits on all {outputs.events:,} events.")

@@ -49,7 +49,7 @@ def cut_clock_mhz(design: Deployed, misses: Sequence[Routed]) -> float:
 
 
 def retarget(design: Deployed, folder: Path, clock_mhz: float) -> None:
-    """Write the RTL to `folder`, and hold it to the deployment's own."""
+    """Write the RTL to `folder`, and compare it with the deployment's own."""
     graph, original = design.graph, design.folder / "rtl"
     assert graph
     if design.is_unrolled:

@@ -56,7 +56,9 @@ def run_tasks(
     distinct = {task.key: task for task in tasks}
     missing = {key: task for key, task in distinct.items() if key not in store}
     if len(missing) < len(distinct):
-        log.info("Kept from an earlier run: %s of %s %s.", len(distinct) - len(missing), len(distinct), doing)
+        log.info(
+            "Reused from an earlier run: %s of %s %s.", len(distinct) - len(missing), len(distinct), doing
+        )
     failures: dict[str, str] = {}
     if not missing:
         return failures

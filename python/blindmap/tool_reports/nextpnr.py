@@ -28,6 +28,6 @@ def read_nextpnr(text: str) -> Report:
         clock_ns=round(1000 / wanted, 3),
         fmax_mhz=int(achieved * 100) / 100,
         wns_ns=slack,
-        failures=(missed,) * (achieved < wanted),
+        failures=((missed,) if achieved < wanted else ()),
         **used,  # type: ignore[arg-type]
     )

@@ -137,7 +137,7 @@ def field(syntax: Syntax, name: str) -> Syntax:
 
 def excerpt(syntax: Syntax) -> str:
     words = " ".join(text_of(syntax).split())
-    return f"`{words[:70]}{'...' * (len(words) > 70)}`"
+    return f"`{words[:70]}{('...' if len(words) > 70 else '')}`"
 
 
 def descendants(syntax: Syntax, kind: str) -> Iterator[Syntax]:

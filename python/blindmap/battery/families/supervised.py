@@ -13,7 +13,7 @@ from blindmap.battery.families.dense import GradientFamily
 from blindmap.battery.family import Training
 from blindmap.networks.torch_training import draw, minimise
 
-# From logits whose first column is the reference class's.
+# From logits whose first column is the background class's.
 OPEN_SET_SCORES = {
     "margin": lambda logits: logits[:, 1:].amax(dim=1) - logits[:, 0],
     "confidence": lambda logits: logits[:, 1:].logsumexp(dim=1) - logits[:, 0],

@@ -24,10 +24,10 @@ def findings(summary: Record) -> list[str]:
         labels.setdefault(judged["verdict"], []).append(label)
     found = [
         " ".join(f"{verdict.capitalize()}: {', '.join(each)}." for verdict, each in labels.items()),
-        f"{len(inverted)} of {len(cells)} selectors and directions are inverted: they rank the partner as "
-        "more ordinary than their own reference.",
+        f"{len(inverted)} of {len(cells)} selectors and directions are inverted: they rank the signal as "
+        "less anomalous than their own background.",
         f"On its own class, the AUC's interval covers 0.5 for {null['auc']} of {null['selectors']} "
-        f"selectors, and the rate's covers alpha = {alpha:g} for {null['rate']}. About 95% should, "
+        f"selectors, and the rate's covers {alpha:g} for {null['rate']}. About 95% should, "
         "though selectors of one reference share events and so miss together.",
     ]
     counts = []
@@ -76,7 +76,7 @@ def notes(summary: Record) -> list[str]:
     fewest = min(each["calibration"] for each in summary["data"] if "calibration" in each)
     if (tail := int(fewest * min(summary["alphas"]))) < FEW_TAIL_EVENTS:
         found.append(
-            f"At alpha = {min(summary['alphas']):g}, some thresholds rest on only {tail} of the events."
+            f"At a rate of {min(summary['alphas']):g}, some thresholds rest on only {tail} of the events."
         )
     if where(summary["agreement"], stage="rtl"):
         found.append("The RTL is built from hls4ml's graph with open tools, not by Vitis.")

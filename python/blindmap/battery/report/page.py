@@ -30,7 +30,7 @@ def battery_page(results: BatteryResults) -> Page:
         _section("Distillation", tables.distillation(summary)),
         _section("Convergence", tables.convergence(summary)),
         _section(
-            "Null control", tables.packets(where(floats, partner="null"), "On the reference's own class")
+            "Null control", tables.packets(where(floats, partner="null"), "On the background's own class")
         ),
         _section("Every selector", tables.packets(real(floats), "At the float stage")),
         _section("Data", tables.data(summary)),

@@ -63,7 +63,7 @@ def retention_map(summary: Record, alpha: float, with_auc: bool) -> Plot:
         for c in cells
     }
     panels = [
-        ("detection", f"Partner kept at alpha = {alpha:g} (%)", "Blues", PowerNorm(0.5, 0, 1), 100, ".1f"),
+        ("detection", f"Signal kept at a rate of {alpha:g} (%)", "Blues", PowerNorm(0.5, 0, 1), 100, ".1f"),
         ("auc", "AUC (red is inverted)", "RdBu", Normalize(0, 1), 1, ".2f"),
     ][: 1 + with_auc]
     width = min(0.42 * len(families) + 2.2 / len(panels) + 0.4, 20)
@@ -80,7 +80,7 @@ def retention_map(summary: Record, alpha: float, with_auc: bool) -> Plot:
             axes.axhline(row - 0.5, color="black", linewidth=1.2 if rows[row][0] != rows[row - 1][0] else 0.3)
         axes.set_title(title)
     caption = (
-        f"Reference {ARROW} partner, at the float stage, as the mean over seeds. A pair's two directions are "
+        f"Background {ARROW} signal, at the float stage, as the mean over seeds. A pair's two directions are "
         f"adjacent. Blank: not run. {UNCONVERGED}: some seeds did not converge."
     )
     return Plot(f"retention-map-{alpha:g}", figure, caption)
@@ -109,10 +109,10 @@ def complexity_plot(summary: Record, alpha: float) -> Plot | None:
                 "vmax": 1,
             }
             dots = axes.scatter([ratio] * len(found), [cell[name] for cell in found], s=14, **colours)
-    for axes, label in ((left, "AUC"), (right, f"Assimilation at alpha = {alpha:g}")):
+    for axes, label in ((left, "AUC"), (right, f"Inefficiency at a rate of {alpha:g}")):
         axes.axvline(1, color="grey", linewidth=0.8)
         axes.set(
-            xlabel=f"Partner's {axis.replace('_', ' ')} over the reference's",
+            xlabel=f"The signal's {axis.replace('_', ' ')} over the background's",
             ylabel=label,
             ylim=(-0.03, 1.03),
         )
@@ -138,10 +138,10 @@ def drift_plot(summary: Record) -> Plot | None:
             }
             axes.errorbar(change, drift, errors, fmt="o", label=f"{bits} bits, {pruning:.0%} pruned", **style)
         axes.axhline(0, color="grey", linewidth=0.8)
-        axes.set(xlabel="Change in AUC", ylabel="Rise in assimilation", title=f"alpha = {alpha:g}")
+        axes.set(xlabel="Change in AUC", ylabel="Efficiency lost", title=f"Rate of {alpha:g}")
     all_axes[0].legend()
     return Plot(
-        "drift", figure, "From float to the emulator, each recalibrated to alpha. Above zero is a loss."
+        "drift", figure, "From float to the emulator, each recalibrated to the rate. Above zero is a loss."
     )
 
 
@@ -161,7 +161,7 @@ def overlap_plot(summary: Record, alpha: float) -> Plot | None:
     figure, (axes,) = new_figure(width=size, height=size - 0.5)
     texts = {spot: f"{phi:.2f}" for spot, phi in np.ndenumerate(values)}
     _grid(axes, values, list(map(plain, families)), families, "RdBu_r", Normalize(-1, 1), texts)
-    axes.set_title(f"Correlation of misses (phi) at alpha = {alpha:g}")
+    axes.set_title(f"Correlation of misses (phi) at a rate of {alpha:g}")
     caption = "The mean over all that two families were both judged on. The diagonal compares seeds."
     return Plot("overlap", figure, caption)
 

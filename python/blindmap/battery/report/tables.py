@@ -53,7 +53,7 @@ def packets(cells: list[Record], title: str) -> Table:
         "direction": direction,
         "representation": "representation",
         "family": _family,
-        "alpha": "alpha",
+        "alpha": "rate",
         "AUC": "auc",
         "detection": lambda cell: interval(cell, "detection", ".4f"),
         "gap": "gap",
@@ -68,7 +68,7 @@ def deployment(summary: Record) -> Table:
         "family": _family,
         "bits": "bits",
         "pruned": "pruning",
-        "alpha": "alpha",
+        "alpha": "rate",
         "achieved": "achieved_alpha",
         "AUC change": lambda cell: number(cell["auc_change"], "+.3f"),
         "drift": "drift",
@@ -104,13 +104,13 @@ def distillation(summary: Record) -> Table:
         "student": lambda each: marked(each["b"], each),
         "AUCs": lambda each: f"{each['teacher_auc']:.2f}, {each['student_auc']:.2f}",
         "Spearman": lambda each: number(each["rank_correlation"], ".2f"),
-        "change in assimilation": "assimilation_change",
+        "change in inefficiency": "assimilation_change",
         "joint miss": "joint_miss",
         "excess": lambda each: number(each["excess"], ".4f"),
     }
     alpha = max(summary["alphas"])
     return _table(
-        f"Teachers and students at alpha = {alpha:g}", where(summary["distillation"], alpha=alpha), columns
+        f"Teachers and students at a rate of {alpha:g}", where(summary["distillation"], alpha=alpha), columns
     )
 
 

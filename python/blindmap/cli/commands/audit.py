@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from blindmap.cli.help import grouped
 from blindmap.cli.model_options import RtlStyle, ScoreOption, ThreadsOption
 from blindmap.cli.output import ForceOption, JsonOption, conclude, print_blocks, print_json
 from blindmap.cli.question_options import (
@@ -48,13 +49,22 @@ def audit(
     vendor: Annotated[
         list[str] | None, _for_each("FOLDER", "RTL from Vitis. Default: the project's.")
     ] = None,
-    threshold: Annotated[list[str] | None, _for_each("CODES", "Score codes that fire: 2010,2375.")] = None,
-    recorded: Annotated[
-        list[str] | None, _for_each("BITS", "Each threshold's bit: 421-422, or names.")
+    threshold: Annotated[
+        list[str] | None, _for_each("CODES", "Score codes at or above which the trigger fires: 2010,2375.")
     ] = None,
-    config: Annotated[list[str] | None, _for_each("TOML", "In place of the folder's blindmap.toml.")] = None,
-    menu_names: Annotated[Path | None, typer.Option(metavar="CSV", help="Names for the bits.")] = None,
-    reference: Annotated[str | None, typer.Option(help="The ordinary class, whose rate counts.")] = None,
+    recorded: Annotated[
+        list[str] | None, _for_each("BITS", "The recorded trigger bit of each threshold: 421-422, or names.")
+    ] = None,
+    config: Annotated[
+        list[str] | None, _for_each("TOML", "Settings, in place of the folder's blindmap.toml.")
+    ] = None,
+    menu_names: Annotated[
+        Path | None,
+        typer.Option(metavar="CSV", help="Names for the recorded bits: a CSV with columns `bit` and `name`."),
+    ] = None,
+    reference: Annotated[
+        str | None, typer.Option(help="The background class, whose rate is measured.")
+    ] = None,
     score: ScoreOption = None,
     stage: Annotated[
         list[AuditedStage] | None, typer.Option(help="Compare only this stage with hls. Repeat it.")
@@ -65,7 +75,9 @@ def audit(
     vendor_events: Annotated[
         int | None, typer.Option(min=1, help="Events for the vendor's RTL. Default: 200,000 cycles' worth.")
     ] = None,
-    rtl: Annotated[RtlStyle | None, typer.Option(help="The style of our RTL. Default: by size.")] = None,
+    rtl: Annotated[
+        RtlStyle | None, typer.Option(help="The style of blindmap's RTL. Default: by size.")
+    ] = None,
     out: Annotated[Path, typer.Option(help="Where to write.")] = Path("build/audit"),
     threads: ThreadsOption = DEFAULT_THREADS,
     json: JsonOption = False,
@@ -79,10 +91,10 @@ def audit(
     weight: WeightOption = None,
     prescales: Annotated[
         Path | None,
-        typer.Option(metavar="CSV", help="The menu's table. Its seeds with a prescale of 1 are the menu."),
+        typer.Option(metavar="CSV", help="A prescale table. Its seeds with a prescale of 1 are the menu."),
     ] = None,
     prescale_column: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Its column, such as 2p0E34.")
+        str | None, typer.Option(metavar="NAME", help="The prescale table's column, such as 2p0E34.")
     ] = None,
     replaces: Annotated[
         list[str] | None,
@@ -92,22 +104,33 @@ def audit(
         int | None, typer.Option(help="Colliding bunches, which turn shares into kHz.")
     ] = None,
     rtl_events: Annotated[
-        int | None, typer.Option(min=2, help="The most events that our RTL runs. Default: all that hls does.")
+        int | None,
+        typer.Option(min=2, help="The most events that blindmap's RTL runs. Default: all that hls does."),
     ] = None,
     hls_events: Annotated[
         int | None,
-        typer.Option(min=1, help="The slow stages' share. Default: all; with a glob or workers, 100,000."),
+        typer.Option(
+            min=1, help="The most events that the C++ runs. Default: all; with a glob or workers, 100,000."
+        ),
     ] = None,
     workers: Annotated[int | None, typer.Option(min=1, max=256, help="Processes, for several files.")] = None,
     prove: Annotated[
-        bool, typer.Option("--prove", help="Decide whether pipelined RTL equals the graph for every input.")
+        bool,
+        typer.Option(
+            "--prove",
+            help=(
+                "Prove that pipelined RTL equals the C++'s graph for every input, or find an event "
+                "where it differs."
+            ),
+        ),
     ] = False,
     time_limit: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="For each proof's search. Default: 120.")
+        float | None,
+        typer.Option(metavar="SECONDS", help="Seconds that each proof may search. Default: 120."),
     ] = None,
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler, in place of --workers.")] = None,
 ) -> None:
-    """Check written C++, firmware and recorded decisions against each other, and versions for what changed.
+    """Compare a trigger's C++, RTL and recorded decisions, measure its rates, and compare its versions.
 
     The folder's C++ and RTL are compiled and run, so audit only code that you trust.
     """
@@ -165,4 +188,16 @@ def audit(
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(audit)
+    app.command(
+        cls=grouped(
+            "audit my_project --data zerobias.root ttbar.root --threshold 2010 --prove",
+            {
+                "Design": "config score threshold vendor rtl",
+                "Events": "data background events weight menu-names recorded",
+                "Stages and proof": "stage prove time-limit hls-events rtl-events vendor-events",
+                "Rates and blind spots": "alpha rate input-rate bunches by search",
+                "Menu": "menu prescales prescale-column replaces",
+                "Many files": "workers scheduler",
+            },
+        )
+    )(audit)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from blindmap.cli.help import grouped
 from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json, print_line
 from blindmap.errors import CheckFailed
 
@@ -69,4 +70,9 @@ def _describe(path: Path, workers: int, registered: str | None, json: bool) -> N
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(battery)
+    app.command(
+        cls=grouped(
+            "battery quick --out build/battery",
+            {"Registration": "dry-run registered amend", "Workers": "workers scheduler"},
+        )
+    )(battery)

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from blindmap.cli.help import grouped
 from blindmap.cli.model_options import (
     RUNS_CODE,
     ApproximateOption,
@@ -38,7 +39,9 @@ def deploy(
     data: Annotated[
         list[Path] | None, typer.Option(metavar="FILE...", help="Your own events, in place of the recipe's.")
     ] = None,
-    reference: Annotated[str | None, typer.Option(help="The ordinary class, which sets thresholds.")] = None,
+    reference: Annotated[
+        str | None, typer.Option(help="The background class, which sets thresholds.")
+    ] = None,
     score: ScoreOption = None,
     precision: PrecisionOption = None,
     approximate: ApproximateOption = False,
@@ -52,11 +55,21 @@ def deploy(
     error_budget: ErrorBudgetOption = None,
     min_rank_correlation: Annotated[
         float | None,
-        typer.Option(help="The least at which firmware is faithful to its model. Default: 0.99."),
+        typer.Option(
+            help=(
+                "The lowest rank correlation allowed between the firmware's score and the model's. "
+                "Default: 0.99."
+            )
+        ),
     ] = None,
     max_changed: Annotated[
         float | None,
-        typer.Option(help="The most of the kept events whose decision may change. Default: 0.1."),
+        typer.Option(
+            help=(
+                "The largest share of triggered events whose decision may differ from the model's. "
+                "Default: 0.1."
+            )
+        ),
     ] = None,
     alpha: AlphaOption = None,
     rate: RateOption = None,
@@ -66,7 +79,7 @@ def deploy(
     menu: MenuOption = None,
     weight: WeightOption = None,
     threshold: Annotated[
-        list[int] | None, option("CODE", "Fire at or above this score code; repeatable.")
+        list[int] | None, option("CODE", "Fire at or above this score code. Repeatable.")
     ] = None,
     target: Annotated[
         str | None, typer.Option(help="The part and clock, from hls/targets.toml. Default: the recipe's.")
@@ -82,7 +95,7 @@ def deploy(
         int | None, typer.Option(min=2, help="The most events that the RTL runs. Default: all.")
     ] = None,
 ) -> None:
-    """Take a model through every stage, prove that they agree, and measure what it keeps."""
+    """Take a model through every stage, check that they agree, and measure what it keeps."""
     from blindmap.deploy.run import deploy_model
 
     deployment = deploy_model(
@@ -123,4 +136,16 @@ def deploy(
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(deploy)
+    app.command(
+        cls=grouped(
+            "deploy model.keras --data background.npy signal.npy --score squares",
+            {
+                "Design": "config score threshold",
+                "Events": "data reference weight",
+                "Precision": "precision error-budget approximate min-rank-correlation max-changed",
+                "Firmware": "target rtl register-inputs",
+                "Stages": "stages rtl-events waves",
+                "Rates and blind spots": "alpha rate input-rate by search menu",
+            },
+        )
+    )(deploy)

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from blindmap.cli.help import grouped
 from blindmap.cli.output import JsonOption, print_json, print_table
 from blindmap.errors import CheckFailed
 
@@ -35,4 +36,4 @@ def doctor(
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(doctor)
+    app.command(cls=grouped("doctor --fetch"))(doctor)

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from blindmap.cli.help import grouped
 from blindmap.cli.output import JsonOption, print_json, print_line
 from blindmap.errors import InputError
 
@@ -43,4 +44,4 @@ def events(
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(events)
+    app.command(cls=grouped("events TestVector_000.txt --menu-names bits.csv --out orbit.parquet"))(events)

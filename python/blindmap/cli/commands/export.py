@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from blindmap.cli.help import grouped
 from blindmap.cli.model_options import RUNS_CODE
 from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json
 
@@ -39,4 +40,4 @@ def export(
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(export)
+    app.command(cls=grouped("export build/l1_q8 --to vhdl"))(export)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from blindmap.cli.help import grouped
 from blindmap.cli.output import print_line
 
 
@@ -27,4 +28,4 @@ def generate(
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(generate)
+    app.command(cls=grouped("generate qcd top --jets 5000 --out jets.npz"))(generate)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from blindmap.cli.help import grouped
 from blindmap.cli.model_options import (
     RUNS_CODE,
     ApproximateOption,
@@ -122,4 +123,15 @@ def predict(
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(predict)
+    app.command(
+        cls=grouped(
+            "predict build/model events.npy --score design --out scores.npy",
+            {
+                "Design": "config score vendor rtl",
+                "Events": "column",
+                "Stage": "stage port",
+                "Precision": "precision error-budget approximate",
+                "Many files": "workers scheduler",
+            },
+        )
+    )(predict)

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from blindmap.cli.help import grouped
 from blindmap.cli.model_options import (
     RUNS_CODE,
     ApproximateOption,
@@ -24,7 +25,11 @@ def prove(
         list[Path] | None, typer.Option(metavar="FILE...", help='The events of others = "data".')
     ] = None,
     lowest: Annotated[
-        str | None, typer.Option(metavar="INPUT", help="Also find the value of this from which each holds.")
+        str | None,
+        typer.Option(
+            metavar="INPUT",
+            help="Also find the lowest value of this input from which each requirement holds.",
+        ),
     ] = None,
     time_limit: Annotated[float, typer.Option(metavar="S", help="Seconds for each requirement.")] = 240,
     out: Annotated[Path, typer.Option(help="The folder for the report.")] = Path("build/prove"),
@@ -35,7 +40,7 @@ def prove(
     json: JsonOption = False,
     force: ForceOption = False,
 ) -> None:
-    """Prove that every event in a region fires, or that none does; or find one that breaks that."""
+    """Prove that every event in a region fires, or that none does, or find a counterexample."""
     from blindmap.prove.run import prove_requirements
 
     proof = prove_requirements(
@@ -61,4 +66,9 @@ def prove(
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(prove)
+    app.command(
+        cls=grouped(
+            "prove build/l1_q8 needs.toml --lowest jet0_pt",
+            {"Proof": "data lowest time-limit", "Design": "config score precision approximate"},
+        )
+    )(prove)

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from blindmap.cli.help import grouped
 from blindmap.cli.output import JsonOption, conclude, print_blocks, print_json
 
 
@@ -25,4 +26,4 @@ def reports(
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(reports)
+    app.command(cls=grouped("reports my_project"))(reports)

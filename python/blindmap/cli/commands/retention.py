@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from blindmap.cli.help import grouped
 from blindmap.cli.output import ForceOption, JsonOption, conclude, print_json, print_line
 from blindmap.cli.question_options import (
     AlphaOption,
@@ -21,22 +22,35 @@ from blindmap.progress import log, step
 
 def retention(
     table: Annotated[Path, typer.Argument(help="A row per event: CSV, TSV, Parquet, npz, HDF5 or ROOT.")],
-    reference: Annotated[str, option("CLASS", "The ordinary class, on which thresholds are set.")],
+    reference: Annotated[str, option("CLASS", "The background class, which sets thresholds.")],
     alpha: AlphaOption = None,
     rate: RateOption = None,
     input_rate: InputRateOption = None,
     score: Annotated[
-        list[str] | None, option("COLUMN", "A selector; repeatable. [default: all numeric columns]")
+        list[str] | None,
+        option("COLUMN", "Use only this column as a selector. Repeatable. [default: all numeric columns]"),
     ] = None,
-    low: Annotated[list[str] | None, option("COLUMN", "Its low scores are anomalous; repeatable.")] = None,
-    partner: Annotated[list[str] | None, option("CLASS", "Judge only this class; repeatable.")] = None,
-    class_column: Annotated[str, option("COLUMN", "Holds each event's class.")] = "class",
+    low: Annotated[
+        list[str] | None, option("COLUMN", "A selector whose low scores are the anomalous ones. Repeatable.")
+    ] = None,
+    partner: Annotated[
+        list[str] | None, option("CLASS", "Use only this class as a signal. Repeatable.")
+    ] = None,
+    class_column: Annotated[str, option("COLUMN", "The column with each event's class.")] = "class",
     weight: WeightOption = None,
     split: Annotated[
-        str | None, option("COLUMN", "Marks calibration and evaluation events. [default: split, if present]")
+        str | None,
+        option(
+            "COLUMN", "The column that marks calibration and evaluation events. [default: split, if present]"
+        ),
     ] = None,
     seed_column: Annotated[
-        str | None, option("COLUMN", "Holds the training seed of each row; none pools them.")
+        str | None,
+        option(
+            "COLUMN",
+            "For a table that repeats its events for each training seed: that column, or `none` to "
+            "pool the rows.",
+        ),
     ] = None,
     tree: Annotated[str | None, option("NAME", "The ROOT tree or HDF5 group, if there are several.")] = None,
     by: ByOption = None,
@@ -54,10 +68,15 @@ def retention(
         float | None, option("SHARE", "Exit 1 if a stage loses more of a class than this, such as 0.02.")
     ] = None,
     gate_on: Annotated[
-        Literal["recalibrated", "fixed", "both"], typer.Option(help="The drift that --max-drift limits.")
+        Literal["recalibrated", "fixed", "both"],
+        typer.Option(
+            help="Judge --max-drift with each stage's threshold set again, with the baseline's, or both ways."
+        ),
     ] = "recalibrated",
     report: Annotated[Path | None, option("FILE.html", "Write a report, with PDF and PNG figures.")] = None,
-    seed: Annotated[int, typer.Option(min=0, help="Seeds the resampling; moves the intervals only.")] = 0,
+    seed: Annotated[
+        int, typer.Option(min=0, help="The seed of the resampling. It moves only the intervals.")
+    ] = 0,
     json: JsonOption = False,
     force: ForceOption = False,
     max_rate_rise: Annotated[
@@ -167,4 +186,15 @@ def retention(
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(retention)
+    app.command(
+        cls=grouped(
+            "retention scores.csv --reference qcd --alpha 0.01 --report report.html",
+            {
+                "Table": "reference partner score low class-column weight split seed-column tree",
+                "Rates and blind spots": "alpha rate input-rate by search menu",
+                "Comparisons": "baseline first reverse seed",
+                "Release gate": "max-drift gate-on max-rate-rise",
+                "Output": "report out json force",
+            },
+        )
+    )(retention)

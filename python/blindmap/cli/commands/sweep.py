@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from blindmap.cli.help import grouped
 from blindmap.cli.output import (
     ForceOption,
     JsonOption,
@@ -37,18 +38,24 @@ def sweep(
     max_drift: Annotated[float, typer.Option(help="The efficiency that any class may lose.")] = 0.01,
     max_auc_loss: Annotated[float, typer.Option(help="The AUC that may be lost.")] = 0.01,
     min_correlation: Annotated[float, typer.Option(help="The least rank correlation with float.")] = 0.95,
-    max_latency: Annotated[int | None, typer.Option(min=1, help="In cycles.")] = None,
+    max_latency: Annotated[
+        int | None, typer.Option(min=1, help="The longest latency allowed, in cycles.")
+    ] = None,
     max_lut: Annotated[int | None, typer.Option(min=1, help="Fail if Yosys maps the choice to more.")] = None,
     data: Annotated[list[Path] | None, typer.Option(metavar="FILE...", help="Your own events.")] = None,
-    reference: Annotated[str | None, typer.Option(help="The ordinary class, which sets thresholds.")] = None,
+    reference: Annotated[
+        str | None, typer.Option(help="The background class, which sets thresholds.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="Where to write. Default: build/MODEL_sweep.")] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="For the fine-tuning.")] = 0,
-    workers: Annotated[int, typer.Option(min=1, max=256, help="Processes.")] = min(os.cpu_count() or 1, 8),
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The seed of the fine-tuning.")] = 0,
+    workers: Annotated[int, typer.Option(min=1, max=256, help="Processes to run at once.")] = min(
+        os.cpu_count() or 1, 8
+    ),
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler, in place of --workers.")] = None,
     json: JsonOption = False,
     force: ForceOption = False,
     weight: Annotated[
-        Literal["none"] | None, typer.Option(help="Count events alike, though their files have weights.")
+        Literal["none"] | None, typer.Option(help="Leave events unweighted, though their files have weights.")
     ] = None,
 ) -> None:
     """Narrow and prune a trigger, and name the cheapest design that keeps what its float model keeps."""
@@ -91,4 +98,14 @@ def sweep(
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(sweep)
+    app.command(
+        cls=grouped(
+            "sweep vae_q8 --max-latency 8 --max-lut 10000",
+            {
+                "Grid": "weight-bits activation-bits sparsity seed",
+                "Limits": "alpha max-drift max-auc-loss min-correlation max-latency max-lut",
+                "Events": "data reference weight",
+                "Workers": "workers scheduler",
+            },
+        )
+    )(sweep)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from blindmap.cli.help import grouped
 from blindmap.cli.output import (
     JsonOption,
     conclude,
@@ -39,13 +40,17 @@ def synth(
     timeout: Annotated[float, typer.Option(help="Seconds after which a tool is stopped.")] = 24 * 3600,
     json: JsonOption = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Replace outputs that were edited, and start HLS over its budget.")
+        bool,
+        typer.Option(
+            "--force",
+            help="Replace outputs that were edited, and start HLS even if the project is over budget.",
+        ),
     ] = False,
     board: Annotated[
         BoardName | None, typer.Option(help="Also build this board's bitstream. The target is then ecp5_85.")
     ] = None,
     seed: Annotated[
-        int | None, typer.Option(min=1, max=2**31 - 1, help="Of nextpnr's placement. Default: 1.")
+        int | None, typer.Option(min=1, max=2**31 - 1, help="The seed of nextpnr's placement. Default: 1.")
     ] = None,
 ) -> None:
     """Map a design with Yosys, route it on an ECP5, and run Vitis HLS and Vivado if they are on PATH."""
@@ -76,4 +81,8 @@ def synth(
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(synth)
+    app.command(
+        cls=grouped(
+            "synth build/model --target ecp5_85", {"Part": "target board seed", "Steps": "only timeout"}
+        )
+    )(synth)

@@ -46,7 +46,7 @@ def with_object(rows: np.ndarray, kind: Injected, gev: float, eta: np.ndarray, p
     The object takes its place by pT, and the softest of a full collection drops out.
     """
     rows, slots = rows.copy(), INPUT_SLOTS.get(kind.prefix, 1)
-    first = LEVEL1_INPUT_NAMES.index(f"{kind.prefix}{'0' * (slots > 1)}_pt")
+    first = LEVEL1_INPUT_NAMES.index(f"{kind.prefix}{('0' if slots > 1 else '')}_pt")
     new = np.stack(np.broadcast_arrays(gev, eta, phi), axis=1)[:, None]
     objects = np.hstack([new, rows[:, first : first + 3 * slots].reshape(-1, slots, 3)])
     order = (

@@ -50,7 +50,9 @@ def read_ntuple(path: Path, file: Any) -> Level1Events:
             return of[branch].array(entry_start=rows.start, entry_stop=rows.stop)
 
         for kind, name in _COLLECTIONS.items():
-            at_vertex = {field: "AtVtx" * (kind == "mu" and field != "pt") for field in WORDS[kind].fields}
+            at_vertex = {
+                field: ("AtVtx" if kind == "mu" and field != "pt" else "") for field in WORDS[kind].fields
+            }
             values = {field: read(name + _BRANCHES[field] + at) for field, at in at_vertex.items()}
             types = read("sumType") if kind == "sums" else None
             raw[kind][rows] = in_words(WORDS[kind], values, read(f"{name}Bx"), types)
@@ -66,7 +68,7 @@ def read_ntuple(path: Path, file: Any) -> Level1Events:
     read_out = Level1Events(
         raw,
         np.full(events, NO_CROSSING, np.int32) if bx is None else crossings(bx),
-        f"{path.name}: the {'emulated ' * ('Emu' in objects)}Level-1 objects of an L1Ntuple",
+        f"{path.name}: the {('emulated ' if 'Emu' in objects else '')}Level-1 objects of an L1Ntuple",
         path.name,
         {f"bit_{n}": each for n, each in enumerate(fired) if each.any() or n in menu.values()},
         numbered=decisions in file,

@@ -50,7 +50,7 @@ class OpenData:
         self._about = Level1Events(
             {},
             np.broadcast_to(np.int32(NO_CROSSING), self._count),
-            f"{files.called}: CMS's open Level-1 data{', simulated' * files.is_simulated}",
+            f"{files.called}: CMS's open Level-1 data{(', simulated' if files.is_simulated else '')}",
             files.called,
             menu=dict.fromkeys(self._seeds),
             missing=tuple(folder for folder in needed if folder not in self._tables),

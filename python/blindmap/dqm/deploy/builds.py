@@ -76,7 +76,7 @@ def build(sample: MapSample, scaling: Scaling, recipe: DepthVitSettings, name: s
 
 
 def _trained(sample: MapSample, scaling: Scaling, recipe: DepthVitSettings) -> training.TrainedWeights:
-    """Kept until the data, the settings or the code that trains change."""
+    """Cached until the data, the settings or the code that trains change."""
     inputs = sample.training, sample.detector, scaling, recipe.sizes, recipe.schedule, recipe.seed
     stages = ("floating", "quantized")
 

@@ -20,7 +20,7 @@ TIMEOUT_SECONDS = 60
 _FILES_REMEMBERED = 100
 
 
-class _Told(BaseModel):
+class _Announced(BaseModel):
     format: Literal[1] = 1
     lasting: list[str] = []
     """The alarms that were still on at the end of the last file."""
@@ -83,5 +83,5 @@ class AlarmCommand:
             log.info("%s", process.tail(said))
         return True
 
-    def _told(self) -> _Told:
-        return read_stored(self._path, _Told, "Delete it.") if self._path.exists() else _Told()
+    def _told(self) -> _Announced:
+        return read_stored(self._path, _Announced, "Delete it.") if self._path.exists() else _Announced()

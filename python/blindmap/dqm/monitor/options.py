@@ -43,13 +43,13 @@ class ReadOptions:
     all_cells: bool = False
     """Take every cell of the map as a channel."""
     histograms: Sequence[str] = ()
-    """The histogram of each depth, in order; or names and patterns of histograms to watch apart."""
+    """The histogram of each depth, in order; or names and patterns of histograms to watch separately."""
     run: int | None = None
     """The run to take from a file that holds several."""
     detector: SubdetectorName | None = None
     """The part of HCAL, if not HE: "HB", "HO" or "HF"; or "HE17" or "HB17" for the detector of 2017."""
     signed: bool = False
-    """The values are measurements such as pedestals or times, and no counts."""
+    """The values are measurements such as pedestals or times, and not counts."""
     exposure: str | Path | None = None
     """A CSV of each lumisection's events, luminosity or beam state. None takes NAME.exposure.csv, if any."""
     repeats: Repeats = "refuse"

@@ -35,7 +35,7 @@ class LeftOut:
     others: Sequence[Run]
     reference: Reference
     masked: np.ndarray
-    """(channels,): known faults, and channels that have died or been mended. Neither is a false alarm."""
+    """(channels,): known faults, and channels that have died or been repaired. Neither is a false alarm."""
     members: Sequence[Member] = ()
     corrections: Corrections | None = None
 

@@ -29,7 +29,7 @@ class Layout:
     all_cells: bool = False
     """With no detector, take every cell of the map as a channel."""
     signed: bool | None = None
-    """Whether the values are measurements that may be negative, and no counts. None leaves it to the file."""
+    """Whether the values may be negative, unlike counts. None leaves it to the file."""
 
     def cells_of(self, shape: tuple[int, ...]) -> tuple[Detector, np.ndarray, np.ndarray]:
         """The detector in a file's maps of this shape, its cells there, and those where no counts belong.

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from blindmap.cli.commands.dqm.learn import DetectorOption, HistogramOption
+from blindmap.cli.help import grouped
 from blindmap.cli.output import JsonOption, print_json, print_line
 
 
@@ -44,4 +45,12 @@ def fetch(
 
 
 def register(group: typer.Typer) -> None:
-    group.command()(fetch)
+    group.command(
+        cls=grouped(
+            "dqm fetch 380360 --out 380360.parquet",
+            {
+                "Histograms": "detector histogram dataset workspace",
+                "Another server": "url login-url login-client audience",
+            },
+        )
+    )(fetch)

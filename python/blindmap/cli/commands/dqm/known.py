@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 from blindmap.cli.commands.dqm.store import StoreOption
+from blindmap.cli.help import grouped
 from blindmap.cli.output import JsonOption, print_json, print_line
 
 WhereArgument = Annotated[
@@ -61,12 +62,14 @@ def unmask(where: WhereArgument, store: StoreOption, as_json: JsonOption = False
 def register(group: typer.Typer) -> None:
     group.command(
         "acknowledge",
+        cls=grouped('dqm acknowledge HEM15 --store store --reason "Power supply" --until 2030-06-30'),
         help="Raise no alarm for a known fault until its end. Scans still say when it is seen.",
         context_settings=_NEGATIVE_NUMBERS,
     )(_adding("acknowledged"))
     group.command(
         "mask",
+        cls=grouped('dqm mask 20,5,3 --store store --reason "Noisy SiPM" --until-run 325175'),
         help="Leave channels or boxes out of every scan until an end.",
         context_settings=_NEGATIVE_NUMBERS,
     )(_adding("masked"))
-    group.command(context_settings=_NEGATIVE_NUMBERS)(unmask)
+    group.command(cls=grouped("dqm unmask 20,5,3 --store store"), context_settings=_NEGATIVE_NUMBERS)(unmask)

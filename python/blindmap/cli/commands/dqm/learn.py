@@ -5,6 +5,7 @@ import typer
 
 import blindmap
 from blindmap.cli.commands.dqm.store import StoreOption, if_stopped
+from blindmap.cli.help import grouped
 from blindmap.cli.output import JsonOption, print_blocks, print_json
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ ExposureOption = Annotated[
 ]
 KeepOption = Annotated[
     int | None,
-    typer.Option(min=1, max=16, help="Good runs that the reference keeps (as before; at first 4)."),
+    typer.Option(min=1, max=16, help="How many good runs the reference uses. Default: as last time, or 4."),
 ]
 MaskOption = Annotated[
     Path | None,
@@ -38,7 +39,7 @@ AllCellsOption = Annotated[bool, typer.Option("--all-cells", help="Take every ce
 HistogramOption = Annotated[
     list[str] | None,
     typer.Option(
-        help="The histogram of each depth, in order; or names and patterns of histograms to watch apart."
+        help="The histogram of each depth, in order; or names and patterns of histograms to watch separately."
     ),
 ]
 RunOption = Annotated[int | None, typer.Option(help="The run to take from a file that holds several.")]
@@ -47,7 +48,8 @@ RunsOption = Annotated[
     typer.Option("--run", help="A run to take from a file that holds several. May be repeated."),
 ]
 RepeatsOption = Annotated[
-    Literal["refuse", "first", "last", "sum"], typer.Option(help="For copies of a lumisection that differ.")
+    Literal["refuse", "first", "last", "sum"],
+    typer.Option(help="What to do with copies of a lumisection that differ."),
 ]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="The same seed gives the same result.")]
 GoldenOption = Annotated[
@@ -65,7 +67,7 @@ def learn(
     mask: MaskOption = None,
     all_cells: AllCellsOption = False,
     signed: Annotated[
-        bool, typer.Option("--signed", help="The values are pedestals, times or the like, and no counts.")
+        bool, typer.Option("--signed", help="The values are pedestals, times or the like, and not counts.")
     ] = False,
     histogram: HistogramOption = None,
     runs: RunsOption = None,
@@ -74,10 +76,13 @@ def learn(
     keep: KeepOption = None,
     members: Annotated[
         Literal["pairs", "none"] | None,
-        typer.Option(help="A pair of networks for each run, or none (as before; at first pairs)."),
+        typer.Option(help="Train a pair of networks on each run, or none. Default: as last time, or pairs."),
     ] = None,
     pairs: Annotated[
-        int | None, typer.Option(min=1, max=16, help="Pairs to keep (4); older ones retire.")
+        int | None,
+        typer.Option(
+            min=1, max=16, help="How many pairs of networks to store. Older ones are dropped. Default: 4."
+        ),
     ] = None,
     size: Annotated[
         Size | None,
@@ -153,6 +158,21 @@ def _print(status: "MonitorStatus", done: str, store: Path, as_json: bool) -> No
 
 
 def register(group: typer.Typer) -> None:
-    group.command()(learn)
-    group.command()(refresh)
-    group.command()(forget)
+    group.command(
+        cls=grouped(
+            "dqm learn run1.npz run2.npz --store store --members none",
+            {
+                "Store": "store keep force",
+                "Detector": "detector mask all-cells signed",
+                "Reading the runs": "histogram run repeats exposure golden",
+                "Networks": "members pairs size seed",
+            },
+        )
+    )(learn)
+    group.command(
+        cls=grouped(
+            "dqm refresh run4.npz --store store",
+            {"Store": "store keep force seed", "Reading the runs": "histogram run repeats exposure golden"},
+        )
+    )(refresh)
+    group.command(cls=grouped("dqm forget 380360 --store store"))(forget)

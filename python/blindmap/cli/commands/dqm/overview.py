@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from blindmap.cli.commands.dqm.scan import FAULTS_PRINTED, GoodListOption
+from blindmap.cli.help import grouped
 from blindmap.cli.output import JsonOption, print_blocks, print_json
 from blindmap.errors import InputError
 
@@ -40,4 +41,4 @@ def overview(
 
 
 def register(group: typer.Typer) -> None:
-    group.command()(overview)
+    group.command(cls=grouped("dqm overview build/scan"))(overview)

@@ -7,6 +7,7 @@ import typer
 
 from blindmap.cli.commands.dqm.learn import ExposureOption, HistogramOption, RepeatsOption, RunOption
 from blindmap.cli.commands.dqm.store import StoreOption, WindowOption, if_stopped
+from blindmap.cli.help import grouped
 from blindmap.cli.output import ForceOption, JsonOption, conclude, print_blocks, print_json, print_line
 from blindmap.progress import log
 from blindmap.toolchain.process import cores
@@ -63,7 +64,7 @@ def scan(
     as_json: JsonOption = False,
     force: ForceOption = False,
 ) -> None:
-    """Judge each window of a run, and name its faults. Only with --fail-on do they set the exit status."""
+    """Judge each window of a run, and name its faults. Faults set the exit status only with --fail-on."""
     from blindmap.dqm.monitor import follow as following
     from blindmap.dqm.monitor.alarms import AlarmCommand
     from blindmap.dqm.monitor.certification import fails
@@ -155,4 +156,14 @@ def _print(document: dict[str, Any], written: Path | None) -> None:
 
 
 def register(group: typer.Typer) -> None:
-    group.command()(scan)
+    group.command(
+        cls=grouped(
+            "dqm scan run3.npz --store store",
+            {
+                "Store and rule": "store window rule false-alarm-rate gap",
+                "Reading the run": "histogram run repeats exposure",
+                "Following a folder": "follow idle poll on-alarm",
+                "Output": "out json force threads page good-list fail-on",
+            },
+        )
+    )(scan)

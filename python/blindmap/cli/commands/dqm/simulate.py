@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from blindmap.cli.help import grouped
 from blindmap.cli.output import JsonOption, print_json, print_line
 from blindmap.errors import InputError
 
@@ -71,4 +72,4 @@ def simulate(
 
 
 def register(group: typer.Typer) -> None:
-    group.command()(simulate)
+    group.command(cls=grouped("dqm simulate --run 3 --fault 20,5,3=0@401-600 --out run3.npz"))(simulate)

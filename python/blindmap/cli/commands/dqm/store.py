@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 import blindmap
+from blindmap.cli.help import grouped
 from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json, print_line
 from blindmap.progress import log
 
-StoreOption = Annotated[Path, typer.Option(help="The folder that holds the members and their statistics.")]
+StoreOption = Annotated[Path, typer.Option(help="The monitor's folder, which holds what it has learned.")]
 WindowOption = Annotated[int, typer.Option("--window", "-T", min=1, help="Lumisections in a window.")]
 
 
@@ -59,7 +60,7 @@ def instruct(
     histogram: Annotated[str, typer.Option(help="The histogram's name, or a pattern.")] = "*",
     as_json: JsonOption = False,
 ) -> None:
-    """Keep an instruction for the crew. Scans show that of their worst histogram."""
+    """Store an instruction for the shift crew. A scan shows the one for its worst histogram."""
     from blindmap.dqm.monitor.store import MonitorStore
 
     opened = MonitorStore(store)
@@ -68,7 +69,7 @@ def instruct(
     if as_json:
         print_json({"format": 1, "instructions": opened.instructions.read()})
     else:
-        print_line(f"{'Kept' if text.strip() else 'Removed'} the instruction for {histogram}.")
+        print_line(f"{'Stored' if text.strip() else 'Removed'} the instruction for {histogram}.")
 
 
 def export(
@@ -94,5 +95,7 @@ def export(
 
 
 def register(group: typer.Typer) -> None:
-    for command in (status, rollback, instruct, export):
-        group.command()(command)
+    group.command(cls=grouped("dqm status --store store"))(status)
+    group.command(cls=grouped("dqm rollback --store store"))(rollback)
+    group.command(cls=grouped('dqm instruct "Call the HCAL on-call." --store store'))(instruct)
+    group.command(cls=grouped("dqm export --store store"))(export)

@@ -12,6 +12,7 @@ from blindmap.cli.commands.dqm.learn import (
     Size,
 )
 from blindmap.cli.commands.dqm.store import if_stopped
+from blindmap.cli.help import grouped
 from blindmap.cli.output import ForceOption, JsonOption, print_blocks, print_json
 
 
@@ -63,4 +64,9 @@ def study(
 
 
 def register(group: typer.Typer) -> None:
-    group.command()(study)
+    group.command(
+        cls=grouped(
+            "dqm study --quick",
+            {"Networks": "quick size seed", "Your own runs": "mask all-cells histogram repeats"},
+        )
+    )(study)
