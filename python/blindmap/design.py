@@ -190,9 +190,9 @@ class Design:
         """What an export holds. With `takes_words`, its inputs are those of the Global Trigger."""
         if not isinstance(self.scaling, FixedScaling | None):
             raise InputError(
-                f"The scaling of {self.name} would need too many bits in fixed point. Give the "
-                "network's input "
-                "at most 20 bits, or make the scaling a layer of the model."
+                f"The scaling of {self.name} cannot be put into fixed point. That needs a network input of "
+                "at most 20 bits, and raw inputs that fit one type of 48 bits. Bring their units closer "
+                "together, or make the scaling a layer of the model."
             )
         port = LEVEL1_PORT if takes_words else None
         return WholeTrigger(self.graph, self.scaling, self.score, self.thresholds, port, takes_words)

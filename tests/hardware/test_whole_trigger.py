@@ -169,6 +169,22 @@ def test_level1_vhdl_takes_the_global_triggers_words(level1, tmp_path, monkeypat
         blindmap.convert(out).predict(rows + 0.25, "vendor")
 
 
+def test_cmssw_takes_scores_past_the_range_of_its_signed_result(level1, tmp_path):
+    (squares := shutil.copytree(level1, tmp_path / "squares") / "blindmap.toml").write_text(
+        'score = "squares"\n[inputs]\nkind = "Level-1 events"'
+    )
+    blindmap.export_design(squares.parent, "cmssw", out := tmp_path / "out")
+    rows, source, exported = (
+        random_level1(200).rows(),
+        blindmap.convert(squares.parent),
+        blindmap.convert(out),
+    )
+    codes = source.codes(source.scores(rows))
+    assert codes.max() > 2**18 and np.array_equal(
+        exported.codes(exported.scores(rows)), codes.clip(0, 2**18 - 1)
+    )
+
+
 def test_cmssw_builds_as_cmsdist_does_and_passes_the_types_of_the_condition(level1, tmp_path):
     exported = blindmap.export_design(level1, "cmssw", out := tmp_path / "out")
     assert (

@@ -15,6 +15,7 @@ import numpy as np
 
 from blindmap.emulation import Emulator
 from blindmap.equivalence.decide import decide
+from blindmap.equivalence.result import Proof, Status
 from blindmap.errors import BlindmapError
 from blindmap.firmware.pipeline_ports import stream_ports
 from blindmap.firmware.unrolled import UnrolledRtl
@@ -96,9 +97,13 @@ def judged(seed, folder):
     mutate(folder, random.Random(seed))
     try:
         got = graph.decode(rtl.run(EVERY_EVENT))
-        return not np.array_equal(got, Emulator(graph).predict(EVERY_EVENT * INPUT.step)), proof_of(rtl)
     except BlindmapError:
         return None
+    is_changed = not np.array_equal(got, Emulator(graph).predict(EVERY_EVENT * INPUT.step))
+    try:
+        return is_changed, proof_of(rtl)
+    except BlindmapError as error:
+        return is_changed, Proof(status=Status.UNDECIDED, reason=str(error).splitlines()[0])
 
 
 if __name__ == "__main__":

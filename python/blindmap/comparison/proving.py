@@ -52,10 +52,12 @@ def _prove(design: Design, name: str, result: StageResult, rows: np.ndarray, sec
         return decide(graph, ports, lambda x: stage.run_words(x.rows, x.words), seconds, differing, as_users)
 
 
-def _users_rows(design: Design, rows: np.ndarray) -> np.ndarray:
-    """Events that the scaling takes to these codes. An input that is truncated must lie above its code."""
+def _users_rows(design: Design, rows: np.ndarray) -> np.ndarray | None:
+    """Events that the scaling takes to these codes, if any. A truncated input must lie above its code."""
     if not design.scaling:
         return rows
     steps = np.concatenate([np.full(port.size, port.format.step) for port in design.graph.inputs])
     at, above = (design.runner.users_rows(rows + part * steps) for part in (0, 0.25))
-    return np.where(design.encode(at) == design.emulator.encode(rows), at, above)
+    codes = design.emulator.encode(rows)
+    found = np.where(design.encode(at) == codes, at, above)
+    return found if np.array_equal(design.encode(found), codes) else None

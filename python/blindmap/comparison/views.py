@@ -78,7 +78,9 @@ def proof_blocks(comparison: Comparison) -> list[str | Table]:
             blocks.append(f"What the proof of {called} assumes: {' '.join(proof.assumptions)}")
             if example := proof.counterexample:
                 rows = [
-                    (n, repr(x), example.codes[n]) for n, x in enumerate(example.inputs) if example.codes[n]
+                    (n, repr(example.inputs[n]) if example.inputs else "unknown", code)
+                    for n, code in enumerate(example.codes)
+                    if code
                 ]
                 title = f"An event on which {called} differs (other inputs have the code 0)"
                 blocks.append(Table(title, ("input", "value", "code"), rows))

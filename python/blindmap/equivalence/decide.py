@@ -25,7 +25,7 @@ def decide(
     simulate: Simulation,
     seconds: float,
     differing: PortEvents | None = None,
-    as_users: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    as_users: Callable[[np.ndarray], np.ndarray | None] = np.asarray,
 ) -> Proof:
     """`differing` has events among which the RTL was seen to differ. `seconds` limits the search for one.
 
@@ -48,8 +48,9 @@ def decide(
         if not (wrong := differing_events(expected, got)).size:
             return None
         event = events[wrong[:1]]
+        raw = as_users(event.rows)
         example = Counterexample(
-            inputs=as_users(event.rows)[0].tolist(),
+            inputs=None if raw is None else raw[0].tolist(),
             codes=event.codes[0].tolist(),
             words={port: f"{word[0]:x}" for port, word in event.words.items()} or None,
             expected=expected[wrong[0]].tolist(),
@@ -70,8 +71,8 @@ def decide(
         if isinstance(found, dict):
             return refuted(completed(matching, [found])) or with_layers(
                 Status.UNDECIDED,
-                reason="The result can depend on other events, on what registers held before, or on an "
-                "undefined bit. One event alone does not show that in simulation.",
+                reason="The result can depend on other events, on what registers held before, on padding, or "
+                "on an undefined bit. One event alone does not show that in simulation.",
             )
         answer = found
     if answer is NoAssignment.GAVE_UP:

@@ -69,7 +69,10 @@ class Matching:
                 return ports.reset_level ^ 1
             if cycle or not is_offered or port == ports.clock:
                 return gates.variable()
-            return self.event.setdefault((port, place), gates.variable() if port in ports.words else FALSE)
+            if port in ports.words:
+                return self.event.setdefault((port, place), gates.variable())
+            # Padding may hold anything.
+            return self.event[port, place] if (port, place) in self.event else gates.variable()
 
         return Unrolling(self.circuit, self._netlist, ports.clock, drive, -EARLIER_CYCLES, self._steady)
 

@@ -24,8 +24,8 @@ class Cause(StrEnum):
 class Counterexample(pydantic.BaseModel):
     """An event on which the RTL's simulation differs from the graph."""
 
-    inputs: list[float]
-    """In the units that `predict` takes."""
+    inputs: list[float] | None
+    """In the units that `predict` takes. Null if the design's scaling never gives these codes."""
     codes: list[int]
     """The same event as the RTL's port takes it."""
     words: dict[str, str] | None = None
@@ -40,7 +40,7 @@ class Departure(pydantic.BaseModel):
     """Where RTL that differs leaves the graph."""
 
     layer: str
-    """The first that has no twin in the RTL."""
+    """The first that the RTL does not compute."""
     source: str | None = None
     """Its file and line in the C++."""
     kind: Cause

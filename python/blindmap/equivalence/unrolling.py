@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from blindmap.equivalence.circuit import Bit, Circuit, constant_bits, digits, extended, inverse
 from blindmap.equivalence.gates import FALSE, TRUE
-from blindmap.equivalence.netlist import GATE_CELLS, REGISTER, WORD_CELLS, Cell, Net, Netlist
+from blindmap.equivalence.netlist import GATE_CELLS, REGISTER, SHIFT_CELLS, WORD_CELLS, Cell, Net, Netlist
 from blindmap.errors import InputError
 
 Drive = Callable[[str, int, int], Bit]
@@ -66,7 +66,7 @@ class Unrolling:
             self._bits[net, cycle] = self._read(cell.pins["D"][0], cycle - 1)
         elif cell.kind == "$_MUX_":
             yield from self._multiplex(cell, cycle)
-        elif cell.kind in GATE_CELLS + WORD_CELLS:
+        elif cell.kind in GATE_CELLS + WORD_CELLS + SHIFT_CELLS:
             nets = [cell.pins[pin] for pin in "AB" if pin in cell.pins]
             yield from ((each, cycle) for pin in nets for each in pin)
             made = self._cell(cell, [[self._read(each, cycle) for each in pin] for pin in nets])
@@ -92,6 +92,8 @@ class Unrolling:
     def _cell(self, cell: Cell, operands: list[list[Bit]]) -> list[Bit]:
         circuit, width = self._circuit, len(cell.pins["Y"])
         match cell.kind, operands:
+            case kind, [a, b] if kind in SHIFT_CELLS:
+                return self._shifted(cell, a, b, width)
             case "$_BUF_" | "$_NOT_", [[a]]:
                 return [inverse(a, cell.kind == "$_NOT_")]
             case "$_AND_", [[a], [b]]:
@@ -113,6 +115,30 @@ class Unrolling:
         number = circuit.multiply(a, b) if cell.kind == "$mul" else circuit.add(a, b, cell.kind != "$add")
         circuit.sums.append(number)
         return digits(number, width)
+
+    def _shifted(self, cell: Cell, bits: list[Bit], by: list[Bit], width: int) -> list[Bit]:
+        """A barrel shifter. `$shiftx` is a part-select, which is undefined outside its vector."""
+        circuit, is_left = self._circuit, cell.kind in ("$shl", "$sshl")
+        if cell.kind != "$shiftx":
+            bits = extended(bits, max(len(bits), width), cell.signed["A"])
+        sign = bits[-1] if cell.kind == "$sshr" and cell.signed["A"] else FALSE
+
+        def filling(count: int) -> list[Bit]:
+            return [circuit.gates.variable() if cell.kind == "$shiftx" else sign for _ in range(count)]
+
+        if cell.kind in ("$shift", "$shiftx") and cell.signed["B"]:
+            # Up to `width` to the left is a shift to the right of more bits. Any further is out of range.
+            size = max(len(by), (len(bits) + width).bit_length()) + 2
+            by = digits(circuit.add(extended(by, size), constant_bits(width, size)), size)
+            bits = filling(width) + bits
+        bits = bits[::-1] if is_left else bits
+        for place, select in reversed(list(enumerate(by))):
+            moved = bits[1 << place :] if place < len(bits).bit_length() else []
+            # The lower places can move no more than this into the result.
+            kept = bits if is_left else bits[: width + (1 << place) - 1 if place < 32 else None]
+            moved += filling(len(kept) - len(moved))
+            bits = [circuit.choose(select, a, b) for a, b in zip(moved, kept, strict=False)]
+        return (bits[::-1] if is_left else bits + filling(width - len(bits)))[:width]
 
 
 def steady_registers(netlist: Netlist, clock: str | None, ties: Mapping[str, int]) -> dict[Net, int]:

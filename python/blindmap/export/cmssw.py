@@ -117,7 +117,9 @@ def _require_equal(source: ExportSource, exported: WrittenProject, wrapping: dic
     if wrapping["score"]:
         scores = design.runner.scores(rows, expected)[:, None]
         if is_level1:
-            expected = scores = design.codes(scores).clip(0, LOSS.max_code) * LOSS.step
+            scores = design.codes(scores).clip(0, LOSS.max_code) * LOSS.step
+            # The first of the pair is signed, so it has half of the range.
+            expected = scores.clip(max=LOSS.max_code // 2 * LOSS.step)
         elif design.thresholds:
             expected = design.codes(scores) >= design.thresholds
         expected = np.hstack([expected, scores])

@@ -35,9 +35,10 @@ def write(source: ExportSource, out: Path) -> dict[str, Any]:
         if source.takes_words and network.output_size == 1 and not source.trigger.gives_score
         else _numbered("data_out", network.outputs)
     )
-    outputs += ([score] if source.trigger.gives_score else []) + (
-        ["decisions"] if source.trigger.thresholds else []
-    )
+    if source.trigger.gives_score:
+        outputs.append(score)
+    if source.trigger.thresholds:
+        outputs.append("decisions")
     words = {
         port_name((kind, n)): (kind, n)
         for kind, count in COUNTS.items()

@@ -1,12 +1,12 @@
 """VHDL under GHDL: simulated with cocotb, or converted to Verilog. Only someone else's VHDL needs it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from blindmap.errors import MissingToolError, ToolError
 from blindmap.toolchain import programs
+from blindmap.toolchain.ghdl_verilog import corrected
 
 REMEDY = "install it (Debian and Ubuntu: apt install ghdl; Fedora: dnf install ghdl)"
 TIMEOUT_SECONDS = 1800
@@ -36,9 +36,7 @@ class Library:
         # The Verilog comes on standard output, which has to be kept apart from the warnings.
         arguments = ["--synth", *self.flags, "--out=verilog", self.top]
         self.program.run(arguments, "Converting the VHDL", self.folder, TIMEOUT_SECONDS, stdout=file)
-        # GHDL 2.0 writes some wide constants as VHDL does, which Verilog would read as ASCII.
-        text = re.sub(r'"([01XZ]+)"', lambda bits: f"{len(bits[1])}'b{bits[1]}", file.read_text("latin-1"))
-        file.write_text(text, "latin-1")
+        file.write_text(corrected(file.read_text("latin-1"), self.folder), "latin-1")
 
 
 def require() -> programs.Program:

@@ -27,16 +27,26 @@ def require_plain(*words: object) -> None:
             raise InputError(f"The name {word!r} may have only letters, digits, dots and underscores.")
 
 
-def reading(hdl: Hdl) -> str:
-    """The commands that read and elaborate the sources."""
+def _sources(hdl: Hdl) -> str:
     sources = [file.name for file in hdl.files if file.suffix in (".v", ".sv")]
     require_plain(hdl.top, *sources, *hdl.parameters, *hdl.parameters.values())
+    return " ".join(sources)
+
+
+def slang_reading(hdl: Hdl) -> str:
+    """By the standard: an index out of range is undefined, and no macro names the tool."""
+    parameters = "".join(f" -G {name}={value}" for name, value in hdl.parameters.items())
+    options = "-j 1 --ignore-timing --ignore-assertions --single-unit -Wno-range-oob -Wno-index-oob"
+    return f"read_slang {options} --top {hdl.top}{parameters} {_sources(hdl)}\n"
+
+
+def reading(hdl: Hdl) -> str:
+    """The commands that read and elaborate the sources."""
     # Yosys's own reader is the quicker, but cannot parse the folded engine's packages.
     if any(re.search(rb"^package ", file.read_bytes(), re.MULTILINE) for file in hdl.files):
-        parameters = "".join(f" -G {name}={value}" for name, value in hdl.parameters.items())
-        return f"read_slang -j 1 --top {hdl.top}{parameters} {' '.join(sources)}\n"
+        return slang_reading(hdl)
     parameters = "".join(f" -chparam {name} {value}" for name, value in hdl.parameters.items())
-    return f"read_verilog -sv -defer {' '.join(sources)}\nhierarchy -top {hdl.top}{parameters}\n"
+    return f"read_verilog -sv -defer {_sources(hdl)}\nhierarchy -top {hdl.top}{parameters}\n"
 
 
 def mapped(hdl: Hdl, fabric: str, timeout: float | None = None) -> Path:
