@@ -76,7 +76,8 @@ formal: setup ## Prove the handshakes and the requantiser of the hand-written RT
 records: setup ## Write firmware/folded.sv again from the engine's records
 	$(BIN)/python -m blindmap.firmware.folded.package
 
-docs: setup ## Build the manual and the API reference into build/docs; any warning fails
+docs: setup ## Generate the reference pages, and build the manual into build/docs
+	$(BIN)/python .ci/reference.py
 	$(BIN)/mkdocs build
 
 fuzz: setup ## Compare random networks with their frameworks for MINUTES, and shrink a failure

@@ -3,6 +3,14 @@ site_dir: build/docs
 strict: true
 # So that the pages open straight from the disk.
 use_directory_urls: false
+nav:
+  - index.md
+  - Tutorials: [tutorials/firmware.md, tutorials/audit.md, tutorials/selectors.md, tutorials/monitor.md]
+  - Guides:
+      [install.md, deploy.md, models.md, audit.md, review.md, prove.md, synthesis.md, export.md, battery.md, monitor.md, depthvit.md]
+  - Reference:
+      [commands.md, json.md, api.md, settings.md, formats.md, firmware.md, statistics.md, papers.md, internals.md]
+  - Project: [results.md, CHANGELOG.md, CONTRIBUTING.md]
 theme:
   name: readthedocs
   highlightjs: false

@@ -1,19 +1,34 @@
-"""For MkDocs: the README is the front page, linked sources are copied in, and api.md is filled in."""
+"""For MkDocs: the pages at the top and the notebooks join the manual, and linked sources are copied in."""
 
+import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).resolve().parents[1]
+TOP_PAGES = {"README.md": "index.md", "CHANGELOG.md": "CHANGELOG.md", "CONTRIBUTING.md": "CONTRIBUTING.md"}
 # The manual is also read in the repository, where its links may leave docs/.
-OUTSIDE = re.compile(r"\]\(\.\./([^)#]+)\)")
+SOURCE = re.compile(r"\]\(\.\./((?:models|hls|firmware|python|examples)/[^)#]+)\)")
+
+
+def _notebook(file: Path) -> Iterator[str]:
+    for cell in json.loads(file.read_text("utf-8"))["cells"]:
+        text = "".join(cell["source"])
+        yield f"```python\n{text}\n```" if cell["cell_type"] == "code" else text
+        for output in cell.get("outputs", ()):
+            data = output.get("data", {"text/plain": output.get("text")})
+            if "image/png" in data:
+                yield f"![](data:image/png;base64,{data['image/png'].strip()})"
+            else:
+                yield f"```text\n{''.join(data['text/plain'])}\n```"
 
 
 def on_files(files: Files, config: Any) -> Files:
     pages = (page.content_string for page in files.documentation_pages())
-    for name in sorted({name for page in pages for name in OUTSIDE.findall(page)}):
+    for name in sorted({name for page in pages for name in SOURCE.findall(page)}):
         source = ROOT / name
         if source.is_dir():
             text = "\n".join(
@@ -22,17 +37,15 @@ def on_files(files: Files, config: Any) -> Files:
         else:
             text = source.read_text("utf-8")
         files.append(File.generated(config, f"source/{name}.txt", content=text))
-    readme = (ROOT / "README.md").read_text("utf-8").replace("](docs/", "](")
-    changelog = (ROOT / "CHANGELOG.md").read_text("utf-8").replace("](docs/", "](")
-    files.append(File.generated(config, "CHANGELOG.md", content=changelog))
-    files.append(File.generated(config, "index.md", content=readme))
+    for name, page in TOP_PAGES.items():
+        text = (ROOT / name).read_text("utf-8").replace("](docs/", "](")
+        files.append(File.generated(config, page, content=text))
+    for notebook in (ROOT / "docs").rglob("*.ipynb"):
+        page = notebook.relative_to(ROOT / "docs").with_suffix(".md").as_posix()
+        files.append(File.generated(config, page, content="\n\n".join(_notebook(notebook))))
     return files
 
 
-def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
-    if page.file.src_uri == "api.md":
-        files = (file for pattern in ("*.py", "*.pyi") for file in (ROOT / "python").rglob(pattern))
-        public = (file for file in files if re.search(r"^__all__ =", file.read_text("utf-8"), re.MULTILINE))
-        names = (".".join(file.relative_to(ROOT / "python").with_suffix("").parts) for file in public)
-        markdown += "".join(f"\n::: {name}\n" for name in sorted(n.removesuffix(".__init__") for n in names))
-    return OUTSIDE.sub(r"](source/\1.txt)", markdown)
+def on_page_markdown(markdown: str, **_: Any) -> str:
+    markdown = markdown.replace(".ipynb)", ".md)").replace("](../CONTRIBUTING.md)", "](CONTRIBUTING.md)")
+    return SOURCE.sub(r"](source/\1.txt)", markdown)

@@ -2,7 +2,8 @@
 
 python bench/_monitor_real.py FOLDER
 
-docs/monitor-study.md says which public files FOLDER must hold.
+FOLDER has the public files that docs/results.md names: cms_pixel_2017B.csv, HCAL_digi+rechit_occ.hdf5, and
+km3net_pmt_counts.npz, whose `counts` are of 18 x 31 photomultipliers in 990 slices, decoded from their rates.
 """
 
 import logging

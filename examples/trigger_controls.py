@@ -1,8 +1,8 @@
 """Set a deployed jet trigger beside plain cuts at the same rate, and show how each sculpts the jet mass.
 
-    python examples/trigger_controls.py build/trigger_q8 sculpting.png
-
-The folder is one that `blindmap deploy` wrote for jets, with `qcd` as the reference.
+blindmap generate w z quark gluon --jets 8000 --out panel.npz
+blindmap deploy trigger_q8 --data python/blindmap/data/samples/*.npz panel.npz --alpha 0.01 --out panel
+python examples/trigger_controls.py panel sculpting.png
 """
 
 import sys

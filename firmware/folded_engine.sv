@@ -1,7 +1,7 @@
 `default_nettype none
 
 // The folded engine: runs a fixed-point network that is loaded at run time, and can judge its residuals.
-// The defaults hold DepthViT, and fit a Zynq-7020. Ports and image format: docs/folded-engine.md.
+// The defaults hold DepthViT, and fit a Zynq-7020. Ports and image format: docs/firmware.md.
 module folded_engine #(
     parameter int LANES         = 12,     // events computed side by side; even
     parameter int COLUMNS       = 8,      // multipliers in a lane: 2 to 8

@@ -1,7 +1,7 @@
 """An anomaly trigger on the 57 Level-1 inputs, trained on background events only, with proved requirements.
 
 An 8-bit student learns an autoencoder's error. Its later weights are never negative, so its score is convex
-until it saturates: it cannot rise with an object's energy and then fall again. docs/prove.md has its figures.
+until it saturates: it cannot rise with an object's energy and then fall again. docs/results.md has figures.
 """
 
 from functools import partial

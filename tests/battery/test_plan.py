@@ -113,7 +113,7 @@ def test_the_shipped_plans_cover_the_battery_and_the_registered_one_is_the_docum
     for plan in (quick, registered):
         assert {recipe.use for recipe in plan.recipes.values()} == set(BUILT_IN)
     assert {name for grid in registered.plan.grid for name in grid.representations} == set(REPRESENTATIONS)
-    assert registered.hash in (Path(__file__).parents[2] / "docs" / "battery-results.md").read_text()
+    assert registered.hash in (Path(__file__).parents[2] / "docs" / "results.md").read_text()
 
 
 def test_the_command_checks_without_writing(write, tmp_path, capsys):

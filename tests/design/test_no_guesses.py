@@ -260,7 +260,7 @@ def test_a_command_that_cannot_weight_events_refuses_weights(refused):
     np.savez("jets.npz", **angles, label=np.arange(20) % 2, weight=np.arange(20.0))
     Path("recipe.py").write_text(JET_RECIPE)
     refused("sweep recipe.py --data jets.npz", "give --weight none")
-    refused("sweep recipe.py --data jets.npz --weight none", "alpha")
+    refused("sweep recipe.py --data jets.npz --weight none", "a rate of")
 
 
 def test_synth_sees_that_a_recipes_data_file_has_changed(monkeypatch):

@@ -75,7 +75,7 @@ def test_retention(classes, alpha):
     reference, partner = classes
     arguments, weights = (reference.a, partner.a, float(alpha)), weights_of(*classes)
     if reference.too_small_for(Fraction(alpha)):
-        with pytest.raises(InputError, match="alpha"):
+        with pytest.raises(InputError, match="a rate of"):
             metrics.retention(*arguments, **weights)
         return
     tau, _ = reference.thresholds(Fraction(alpha))

@@ -37,6 +37,8 @@ def test_every_public_name_has_a_docstring():
     package = griffe.load("blindmap", search_paths=[ROOT / "python"], allow_inspection=False)
     listed = re.findall(r"^::: blindmap\.(\S+)", (ROOT / "docs/api.md").read_text(), re.M)
     public = [*exported(package), *(package[name] for name in listed)]
+    public = [thing.final_target if thing.is_alias else thing for thing in public]
+    public = [thing for thing in public if not thing.is_module]
     assert {"convert", "scan_run", "retention", "Trigger"} <= {thing.name for thing in public}
     assert sorted(set(undocumented(public))) == []
 

@@ -174,7 +174,7 @@ def test_a_brevitas_model_is_compressed_too():
         (("--weight-bits", "4;6"), "a list such as 4,6,8"),
         (("--activation-bits", "1"), "2 to 16 bits"),
         (("--max-drift", "nan"), "--max-drift is from 0"),
-        (("--alpha", "1e-4"), "alpha"),
+        (("--alpha", "1e-4"), "a rate of"),
         (("--out", "."), "did not make it"),
     ],
 )

@@ -114,6 +114,7 @@ def blind_map(design: Design, base: np.ndarray, into: str, is_level1: bool, thre
     summary = {
         "threshold": mapper.threshold,
         "events": into,
+        #: The layers that range analysis cannot show to be free of wraps.
         "may_wrap": wrapping,
         "sweeps": list(map(_json, sweeps)),
     }

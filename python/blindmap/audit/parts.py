@@ -146,8 +146,11 @@ def _stages(design: Design, comparison: Comparison, events: int) -> AuditPart:
     summary = {
         "name": name,
         "agree": comparison.agree,
+        #: By name.
         "stages": comparison.stages_json(),
+        #: Each difference, in a sentence.
         "failures": comparison.failures,
+        #: Why the C++ could not be read into a graph, if it could not.
         "unread": design.hls.unread,
         "score": design.score and str(design.score),
         **digests.to_json(),

@@ -79,7 +79,12 @@ def measure_rates(
     )
     blocks = [f"{method} {menu.description}"] if called else []
     sections = [Section("Rates and efficiencies", [*blocks, *tables, *pileup_plots(points, input_hz)])]
-    summary = {"menu": menu.summary, "input_rate_hz": input_hz}
+    summary = {
+        #: The seeds and columns that pure rates are measured against.
+        "menu": menu.summary,
+        #: What turns shares into rates.
+        "input_rate_hz": input_hz,
+    }
     part = AuditPart(summary, [], (menu.notes if tables else []), (sections if tables else []), tables)
     return Rates(points, summaries, called, input_hz, part)
 

@@ -61,7 +61,9 @@ class BitComparison:
     only_own: int
     only_recorded: int
     fitting_thresholds: Bracket | None
+    """The lowest and highest that would reproduce the bit, each null where open. Null if none would."""
     differing: list[DifferingEvent]
+    """Each with its `event`, its `place` in the file, its `code` and the `recorded` bit."""
 
 
 def as_read(rows: np.ndarray, reading: str, station_phi: np.ndarray | None) -> np.ndarray:
@@ -103,7 +105,12 @@ def compare_recorded(
     shown = [replace(row, sample=short[row.sample]) for row in rows]
     counts = _counts_table(design, shown)
     return AuditPart(
-        {"exact_readings": exact, "rows": [asdict(row) for row in rows]},
+        {
+            #: The readings under which no event differs.
+            "exact_readings": exact,
+            #: One for each reading, class and bit.
+            "rows": [asdict(row) for row in rows],
+        },
         [
             *(text for each in said for text in _findings(design, [r for r in shown if r.reading == each])),
             *([KNOWN_FAULT] if exact and "half" not in exact and exact[0] in READINGS else []),

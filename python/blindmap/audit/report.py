@@ -110,10 +110,15 @@ def write_audit(
     )
     summary = {
         "format": AUDIT_FORMAT,
+        #: Whether all stages of all designs are equal. Null if nothing could be compared.
         "agree": False if False in verdicts else None if None in verdicts else True,
+        #: The words of the report's first screen.
         "verdict": page.opening_json(),
         "data": {"origin": events.origin, "classes": events.sizes},
+        #: One for each folder. Each also has `hls_budget` and `overflows`, as for `deploy`, and its
+        #: `ignored_inputs` and `clipped_inputs`.
         "designs": of_designs,
+        #: With several folders, their `comparisons`.
         "changes": changes and changes.summary,
         **{key: value for part in answers for key, value in part.summary.items()},
         "warnings": notes,

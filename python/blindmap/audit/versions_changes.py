@@ -95,7 +95,7 @@ def working_points(
     weights: np.ndarray | None,
     alphas: Sequence[float],
 ) -> list[WorkingPoint]:
-    """The paired thresholds, then each at equal rate; with none, `alphas`. `reference` is that class's rows."""
+    """The paired thresholds, then each at equal rate, or else `alphas`. `reference` is rows of events."""
     paired = zip(baseline.thresholds, newer.thresholds, strict=False)
     points = [WorkingPoint(OWN, number, (int(a), int(b))) for number, (a, b) in enumerate(paired, start=1)]
     samples = [

@@ -153,7 +153,7 @@ def version_notes(study: VersionStudy) -> Iterator[str]:
         if min(each.counts["before"], each.counts["after"]) < FEW_TAIL_EVENTS
     ]:
         yield (
-            f"At working point {joined(few)}, equal rate rests on fewer than {FEW_TAIL_EVENTS} reference "
+            f"At working point {joined(few)}, equal rate rests on fewer than {FEW_TAIL_EVENTS} background "
             "events, so even the intervals are rough."
         )
     if len(study.classes) == 1:

@@ -70,6 +70,8 @@ class VersionStudy:
 
     def _row(self, change: Change, name: str) -> dict[str, Any]:
         row: dict[str, Any] = {
+            #: `own_thresholds` or `equal_rate`. `before`, `after`, `both`, `lost`, `gained` and `net` follow,
+            #: with `kinematics`, and `no_other_trigger` for the events that the menu does not keep.
             "basis": change.point.basis,
             "working_point": change.point.number,
             "thresholds": list(change.point.thresholds),

@@ -40,6 +40,7 @@ def gather(outcome: FinishedCells, registration: Registration, frozen: Frozen) -
         "registered": frozen.hash == registration.registered.hash,
         "registered_hash": registration.registered.hash,
         "plan_hash": frozen.plan_hash,
+        #: Each one's verdict and parts.
         "hypotheses": judge(evidence, plan.hypotheses),
         "seeds": plan.seeds,
         "alphas": plan.alphas,
@@ -54,6 +55,7 @@ def gather(outcome: FinishedCells, registration: Registration, frozen: Frozen) -
             | {split: len(rows) for split, rows in each.rows.items()}
             for name, each in layout.classes.items()
         ],
+        #: The stages' mismatches.
         "agreement": [
             {**setting._asdict(), "seed": seed, "stage": stage, **counts}
             for (setting, seed), stages in outcome.agreement.items()
@@ -69,6 +71,7 @@ def gather(outcome: FinishedCells, registration: Registration, frozen: Frozen) -
             | {"of_reference": _plain(found.reference), "of_partner": _plain(found.partner)}
             for names, found in outcome.descriptions.items()
         ],
+        #: Pooled over seeds.
         "cells": cells,
         "distillation": _pooled(evidence.distillations),
         "overlap": _pooled(evidence.overlaps),

@@ -91,18 +91,24 @@ class HlsBudget:
         """`hls_budget` of a summary."""
         timing = {"latency_cycles": self.latency_cycles, "interval_cycles": self.interval_cycles}
         return {
+            #: False with any excess. Null if the part is unknown or a layer is uncounted.
             "fits": self.fits,
             "basis": CAVEAT,
             "tool": self.tool,
             "part": self.part,
             **{name: self.total(name) for name in ("multipliers", "ram_bits")},
             **{name: self._largest(name) for name in ("largest_partition", "largest_unrolled_loop")},
+            #: In bits.
             "widest_port": self.widest_port,
+            #: Null if the FIFOs were not simulated.
             "deadlocks": self.deadlocks,
+            #: Of `dsp`, `bram_18k`, `lut`, `latency_cycles` and `interval_cycles`.
             "estimate": {name: self.total(name) for name in RESOURCES} | timing,
             "available": dict(self.available),
+            #: Each limit that is passed, with its `layer`, `reason` and `remedy`.
             "excesses": list(map(asdict, self.excesses)),
             "cautions": list(self.cautions),
+            #: Recurrent layers, and those whose C++ is not hls4ml's.
             "uncounted": list(self.uncounted),
             "layers": list(map(asdict, self.layers)),
         }

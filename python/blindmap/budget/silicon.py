@@ -1,6 +1,6 @@
 """What HLS makes of products, memories and roundings. Everything here is an estimate of its report.
 
-The constants come from public projects with their reports. docs/budget.md has the error on others.
+The constants come from public projects with their reports. docs/results.md has the error on others.
 """
 
 from dataclasses import dataclass

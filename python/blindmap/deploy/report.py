@@ -123,11 +123,15 @@ def report_trigger(
         "format": SUMMARY_FORMAT,
         "model": design.name,
         "verdict": page.opening_json(),
+        #: Whether the stages are equal. Null if nothing was compared.
         "agree": comparison.agree,
+        #: The stages that did not run.
         "skipped": list(skipped),
+        #: Whether the firmware's score follows the model's. Null if the model did not run.
         "faithful": faith.holds,
         "operating_points": points,
         "faithfulness": faith.facts,
+        #: The formats that were derived.
         "precision": design.precision and vars(design.precision) | {"formats": _formats(design)},
         "data": {
             "origin": origin,
@@ -136,13 +140,19 @@ def report_trigger(
         },
         "target": {"part": design.target.part, "clock_mhz": design.target.clock_mhz},
         "score": design.score and str(design.score),
+        #: Where the firmware cannot equal the framework.
         "departures": [asdict(departure) for departure in design.departures],
         "stages": comparison.stages_json(),
+        #: As for `prove`.
         "requirements": [each.to_json() for each in outcomes],
+        #: What training for the requirements cost.
         "repair": cost,
+        #: Efficiencies beside those of plain cuts.
         "at_equal_rate": beside and beside.to_json()["rows"],
         "hls_budget": budget and budget.to_json(),
+        #: Each layer's `saturations` and `wraps`.
         "overflows": overflows.to_json(),
+        #: As for `retention`, with a selector for each stage.
         "retention": analysis.to_json() if analysis else None,
         "warnings": warnings,
         "versions": {name: metadata.version(name) for name in TOOLS},

@@ -24,7 +24,12 @@ class Digests:
         return content_key(json.dumps(self.files))
 
     def to_json(self) -> dict[str, object]:
-        return {"digest": self.digest, "files": self.files}
+        return {
+            #: The joint hash of the files that were tested.
+            "digest": self.digest,
+            #: The SHA-256 of each.
+            "files": self.files,
+        }
 
     def changed(self, folder: Path) -> list[str]:
         """Those that are now different in `folder`, or gone."""

@@ -10,7 +10,7 @@
 | Do two selectors miss the same events?             | `overlap`                        |
 | Is a second selector worth half of the rate?       | `second_selector`                |
 | What holds over several trainings?                 | `across_seeds`                   |
-| How many background events does an alpha need?      | `events_needed`                  |
+| How many background events does a rate need?       | `events_needed`                  |
 | All of these, for a table of scores                | `analyse`                        |
 
 A measured quantity is an `Estimate`: a float that carries its interval as `.ci`.

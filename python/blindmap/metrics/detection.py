@@ -26,7 +26,7 @@ class Retention:
     achieved_alpha: float
     """The share of background events kept; ties can hold it under alpha."""
     detection: Estimate
-    """The share of partner events kept."""
+    """The share of signal events kept."""
     assimilation: Estimate
     """The inefficiency: the share of the signal that is missed."""
     warnings: tuple[str, ...]
@@ -43,9 +43,9 @@ class Gap:
     """The shares missed in the two directions of a pair of classes."""
 
     alpha: float
-    """The share of each reference that is kept."""
+    """The share of each background that is kept."""
     forward_assimilation: Estimate
-    """The share of the partner that is missed."""
+    """The share of the signal that is missed."""
     reverse_assimilation: Estimate
     """The same, with the classes exchanged."""
     gap: Estimate

@@ -34,11 +34,11 @@ class Drift:
     alpha: float
     """The share of the background that may be kept."""
     drift: Estimate
-    """With each stage calibrated to alpha."""
+    """With each stage calibrated to the rate."""
     lost: int
-    """Partner events that only the first stage keeps."""
+    """Signal events that only the first stage keeps."""
     gained: int
-    """Partner events that only the second stage keeps."""
+    """Signal events that only the second stage keeps."""
     fixed_drift: Estimate
     """With the first stage's threshold for both."""
     fixed_lost: int
@@ -48,11 +48,11 @@ class Drift:
     fixed_alpha: Estimate
     """The rate to which the second stage then moves."""
     tail_survival: Estimate
-    """Of the partner events that the first keeps, the share that the second keeps."""
+    """Of the signal events that the first keeps, the share that the second keeps."""
     reference_tail_survival: Estimate
-    """The same for background events: the first's top alpha."""
+    """The same for background events."""
     inherited_misses: Estimate
-    """Of the partner events that the first misses, the share the second misses."""
+    """Of the signal events that the first misses, the share the second misses."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +62,7 @@ class Overlap:
     alpha: float
     """The share of the background that each may keep."""
     q_a: Estimate
-    """The share of partner events that the first selector misses."""
+    """The share of signal events that the first selector misses."""
     q_b: Estimate
     """The share that the second misses."""
     q_ab: Estimate
@@ -86,9 +86,9 @@ class SecondSelector:
     achieved_alpha: float
     """The share that they do keep."""
     detection: Estimate
-    """The share of the partner that either keeps."""
+    """The share of the signal that either keeps."""
     gain: Estimate
-    """Over the first selector alone at the whole of alpha."""
+    """Over the first selector alone at the whole rate."""
 
 
 def checked_pair(scores: Sequence[ArrayLike], weights: ArrayLike | None, role: str) -> Pair:

@@ -173,17 +173,17 @@ class Analysis:
     weighted: bool
     """Whether events have weights."""
     calibration_events: int
-    """Reference events that set the thresholds."""
+    """Background events that set the thresholds."""
     evaluation_events: dict[str, int]
     """How many were judged, by class."""
     operating_points: list[OperatingPoint]
-    """Each alpha that was asked for."""
+    """Each rate that was asked for."""
     rows: list[Row] = field(default_factory=list)
-    """For each selector, class and alpha."""
+    """For each selector, class and rate."""
     drift: list[DriftRow] = field(default_factory=list)
-    """From the baseline, for each other selector, class and alpha."""
+    """From the baseline, for each other selector, class and rate."""
     overlap: list[OverlapRow] = field(default_factory=list)
-    """For each pair of selectors, class and alpha."""
+    """For each pair of selectors, class and rate."""
     second_selectors: list[SecondRow] = field(default_factory=list)
     """What each adds to the first, at the same total rate."""
     gaps: list[GapRow] = field(default_factory=list)
@@ -193,7 +193,7 @@ class Analysis:
     warnings: list[str] = field(default_factory=list)
     """Sentences on what the figures cannot show."""
     curves: list[CurvePoint] = field(default_factory=list)
-    """Efficiency and threshold against alpha."""
+    """Efficiency and threshold against rate."""
     distributions: list[Distribution] = field(default_factory=list)
     """Histograms of the scores, by class."""
     menu: list[str] = field(default_factory=list)
@@ -201,7 +201,7 @@ class Analysis:
     blind_spots: list[BlindSpot] = field(default_factory=list)
     """The confirmed ones, strongest first."""
     searches: list[SpotSearch] = field(default_factory=list)
-    """One for each selector, class and alpha that was searched."""
+    """One for each selector, class and rate that was searched."""
     turn_ons: list[TurnOn] = field(default_factory=list)
     """For the columns of `bins` along which efficiency rises."""
     rate_bins: list[BinRow] = field(default_factory=list)

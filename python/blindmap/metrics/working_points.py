@@ -84,7 +84,10 @@ class WorkingPoint:
 
     def to_json(self, reference: str, input_hz: float | None) -> dict[str, Any]:
         return {
+            #: `share`, `rate_hz`, `pure_share`, `pure_rate_hz`: Of the background. Each has a `_ci`, and an
+            #: `_upper_limit` if nothing fired.
             **_shares(self.total.get(reference), self.pure.get(reference), "share", input_hz, True),
+            #: The same rates in up to 8 bins of `nPV_True`, from `low` to `high`.
             "pileup": [
                 {
                     "low": x.low,
@@ -94,6 +97,7 @@ class WorkingPoint:
                 }
                 for x in self.pileup
             ],
+            #: Each other `class`, with its `efficiency` and `pure_efficiency`.
             "signals": [
                 {"class": name, **_shares(share, self.pure.get(name), "efficiency", None, False)}
                 for name, share in self.total.items()

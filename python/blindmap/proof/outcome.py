@@ -70,6 +70,7 @@ class Outcome:
         region, is_open = self.region, self.status == UNDECIDED
         return {
             "name": self.name,
+            #: `proved`, `violated` or `undecided`.
             "status": self.status,
             "threshold": region.threshold,
             "fires": region.requirement.fires,
@@ -77,7 +78,9 @@ class Outcome:
             "others": region.others,
             "counterexample": self.counterexample and asdict(self.counterexample),
             "lowest": self.lowest and asdict(self.lowest),
+            #: The share of the region that is proved.
             "settled": None if self.status == VIOLATED else self.settled,
+            #: If undecided: no score lies beyond `proved`, and `reached` is the worst that was found.
             "bounds": {"proved": self.bound, "reached": self.closest} if is_open else None,
             "methods": list(self.methods),
             "seconds": round(self.seconds, 1),

@@ -128,13 +128,16 @@ def operating_points(
         found.append(
             {
                 "alpha": achieved if alpha is None else alpha,
+                #: The integer to load. The firmware fires if its score's code is at least this.
                 "threshold_code": step and code,
                 "comparison": ">=" if step else ">",
                 "threshold": code * (step or 1),
+                #: The share of the background that fires.
                 "achieved_alpha": achieved,
                 "alpha_one_code_lower": step and looser,
                 "alpha_one_code_higher": step and tighter,
                 "rate_hz": input_rate and achieved * float(hertz(input_rate)),
+                #: Unweighted counts of the signal events that fire.
                 "kept": {
                     name: {
                         "events": k,

@@ -170,8 +170,10 @@ class SweepResult:
             "target": {"part": self.target.part, "clock_mhz": self.target.clock_mhz},
             "alpha": self.options.alpha,
             "budget": asdict(self.options.budget),
+            #: Every design.
             "points": list(map(described, self.points)),
             "failed_points": dict(self.failed),
+            #: With `yosys`, `held_out` and `within_float_interval`.
             "chosen": chosen,
             "failures": self.failures,
             "warnings": self.warnings,

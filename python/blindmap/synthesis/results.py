@@ -64,16 +64,19 @@ class Synthesis:
             "format": SYNTHESIS_FORMAT,
             "target": {"part": self.target.part, "clock_mhz": self.target.clock_mhz},
             "passed": all(step.status in ("passed", "skipped") for step in self.steps.values()),
+            #: Yosys's.
             "estimate": self._estimate_json(),
             "hls_budget": self.budget and self.budget.to_json(),
             "netlist": self.netlist,
             "routed": self.routed and asdict(self.routed),
+            #: Earlier pipelines that were routed and missed the clock.
             "missed_cuts": [
                 {"latency_cycles": m.latency_cycles, "fmax_mhz": m.fmax_mhz} for m in self.misses
             ],
             "board": self.board,
             "failures": self.failures,
             "warnings": self.warnings,
+            #: Each with its `status` and `reports`.
             "steps": {name: asdict(step) for name, step in self.steps.items()},
         }
 

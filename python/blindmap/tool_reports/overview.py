@@ -43,11 +43,15 @@ def overview(reports: Sequence[Report]) -> dict[str, Any]:
         )
     return {
         "format": REPORTS_FORMAT,
+        #: `lut`, `ff`, `dsp`, `bram_18k`, `uram`, `latency_cycles`, `interval_cycles`, `wns_ns`: The worst
+        #: case, or null where no report gives it. A 36 kb block is two of `bram_18k`.
         **figures,
+        #: The file that gave each figure.
         "sources": sources,
         "passed": not failures,
         "failures": failures,
         "warnings": warnings,
+        #: Each file's own figures.
         "reports": [asdict(report) for report in reports],
     }
 

@@ -193,7 +193,7 @@ def register(app: typer.Typer) -> None:
             "audit my_project --data zerobias.root ttbar.root --threshold 2010 --prove",
             {
                 "Design": "config score threshold vendor rtl",
-                "Events": "data background events weight menu-names recorded",
+                "Events": "data reference events weight menu-names recorded",
                 "Stages and proof": "stage prove time-limit hls-events rtl-events vendor-events",
                 "Rates and blind spots": "alpha rate input-rate bunches by search",
                 "Menu": "menu prescales prescale-column replaces",

@@ -194,7 +194,7 @@ def register(app: typer.Typer) -> None:
                 "Rates and blind spots": "alpha rate input-rate by search menu",
                 "Comparisons": "baseline first reverse seed",
                 "Release gate": "max-drift gate-on max-rate-rise",
-                "Output": "report out json force",
+                "Output": "report json force",
             },
         )
     )(retention)

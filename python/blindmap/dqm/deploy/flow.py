@@ -93,8 +93,11 @@ def run_flow(
         "stages": measures.stage_facts(comparisons, monitors, outcomes, recipe),
         "hls_budget": budget
         and budget.to_json() | {"lumisection_cycles": budget.cycles_for(len(members[0].patches))},
+        #: The firmware's verdicts.
         "monitor": measures.monitor_rows(monitors, sample),
+        #: Precision, recall and false-positive rate, by stage, scaling and factor.
         "detection": measures.detection_rows(outcomes),
+        #: The same for faults of whole boxes.
         "boxes": box_rows,
         "drift": measures.drift_rows(outcomes),
         "overflows": {

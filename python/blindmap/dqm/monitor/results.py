@@ -126,8 +126,10 @@ def describe(
         "file": recording.name,
         "run": recording.number or None,
         "identity": identity(recording),
+        #: `good`, `warning`, `bad` or `unknown`.
         "verdict": verdict,
         "reason": reason,
+        #: The share that a typical channel must have lost to be named in three windows of four.
         "smallest_fault": None if None in smallest else max(smallest),
         "simulated": recording.simulated,
         "signed": first.scale is not None,
@@ -145,13 +147,19 @@ def describe(
         "stale": is_stale(windows),
         "stale_windows": sum(window["stale"] for window in windows),
         "shape_limit": None if limit is None or histograms else round(float(limit), 3),
+        #: The share of the counts that lie where the detector has no channel.
         "outside_mask": round(recording.outside_share, 4),
+        #: Each separate histogram's verdict, worst first.
         "histograms": histograms,
+        #: Spans in which the whole detector had an `outage`, `changed` or was at another `level`.
         "conditions": [
             words[name].condition(*each) for name, s in scans.items() for each in s.conditions.items()
         ],
+        #: As `faults`, with neighbouring channels joined into a `region`.
         "findings": findings,
+        #: Each faulty channel or box once, with its `severity`, `spans` of lumisections and `factor`.
         "faults": faults,
+        #: Those that apply to this run, with the `spans` in which they were seen.
         "known_faults": [
             known_fault(each) | {"spans": seen.get(each.where, [])}
             for each in known
@@ -159,12 +167,14 @@ def describe(
         ],
         "ended_known_faults": [known_fault(each) for each in known if not each.holds_for(recording.number)],
         "known_dead_channels": sum(int((~scan.baseline.live).sum()) for scan in scans.values()),
+        #: Known-dead channels that count again.
         "revived": [
             words[name].channel(at) | {"spans": back.spans}
             for name, scan in scans.items()
             for at, back in sorted(scan.revived.items())
         ],
         # As in CMS's lists, a run with none is left out.
+        #: In CMS's form. A run with no number has none.
         "good_lumisections": {str(recording.number): spans_of(certified)}
         if certified and recording.number
         else {},
@@ -240,19 +250,24 @@ def _window(words: Sequence[_Words], parts: Sequence[ScannedWindow]) -> Document
         "last_ls": numbers[-1],
         "lumisections": len(numbers),
         "anomalous": severity != "ok",
+        #: `ok`, `warning` or `alarm`.
         "severity": severity,
+        #: For ranking windows. Under 1, nothing passes a limit.
         "strangeness": round(strangest.strangeness, 4),
         "score": round(strangest.score, 4),
         "threshold": round(strangest.threshold, 4),
         "outage": any(each.silent for each in parts),
         "changed": any(each.changed for each in verdicts),
+        #: The shape's distance from the good runs, over the furthest that those were.
         "change": round(max(each.change for each in verdicts), 3),
         "stale": any(each.stale for each in verdicts),
+        #: The scatter of the healthy channels, over that expected.
         "misfit": round(max(each.misfit for each in verdicts), 3),
         "smallest_fault": smallest and round(smallest, 3),
         "faulty_channels": sum(each.faulty_channels for each in parts),
         "revived_channels": sum(each.revived_channels for each in parts),
         "boxes": [own.box_fault(box.name, box.z, box.factor) for box in strangest.boxes],
+        #: The worst 1,000, with coordinates, `box`, `z`, `kind` and `factor` (seen over expected).
         "channels": _Channels([each for each in ranked if len(each[1].channels)]),
     }
 

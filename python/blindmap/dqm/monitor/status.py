@@ -62,11 +62,14 @@ class MonitorStatus:
             "unwatched": ensemble.unwatched,
             "instructions": store.instructions.read(),
             "window": WINDOW,
+            #: The rate aimed at.
             "false_alarm_rate": rule.rate,
+            #: The measured one. Its `rate` is null with under 200 independent windows.
             "false_alarms": facts["false_alarms"],
             "threshold": round(
                 max(each.threshold(WINDOW) for each in rules.values() if isinstance(each, LikeConditions)), 4
             ),
+            #: The monitor beside other methods, on held-out data.
             "ranking": facts["ranking"],
             "members": members,
             "members_used": bool(rule.newest.members),

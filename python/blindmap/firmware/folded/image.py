@@ -1,4 +1,4 @@
-"""The load image: all that the engine needs for one model. docs/folded-engine.md gives the format."""
+"""The load image: all that the engine needs for one model. docs/firmware.md gives the format."""
 
 import zlib
 from dataclasses import replace
