@@ -16,7 +16,7 @@ from blindmap.audit import events as audit_events
 from blindmap.data.level1 import LEVEL1_INPUT_NAMES, open_data
 from blindmap.questions.overflows import Overflows
 from support.open_data import simulate, write_mirror, write_record
-from support.projects import dense, port, write_project
+from support.projects import dense, integer_project, port, write_project
 
 SEEDS = ["L1_Mu", "L1_Jet", "L1_Soft", "L1_AXO_Loose"]
 TABLE = "Index,Name,Low,High\n0,L1_Mu,1,1\n1,L1_Jet,0,1\n2,L1_Soft,1,80\n3,L1_AXO_Loose,1,1\n4,L1_Gone,0,1\n"
@@ -212,3 +212,14 @@ def test_a_replaced_column_leaves_the_menu_of_every_table(tmp_path, undrawn):
     (point,), (row,) = summary["designs"][0]["working_points"], summary["retention"]["rows"]
     fires = 2 * x[:, LEVEL1_INPUT_NAMES.index("jet0_pt")] >= point["threshold"]
     assert row["pure_detection"] == point["signals"][0]["pure_efficiency"] == (fires & (x[:, 0] == 0)).mean()
+
+
+def test_a_blind_spot_that_a_search_confirms_sets_the_verdict(tmp_path):
+    rng = np.random.default_rng(0)
+    background, signal = rng.integers(-20, 20, (2, 3000, 2))
+    signal[:, 0] += np.where(signal[:, 1] < 10, 60, 0)
+    np.savez(tmp_path / "events.npz", background=background, signal=signal)
+    project = integer_project(tmp_path / "project", np.array([[1], [0]]))
+    options = {"data": tmp_path / "events.npz", "alpha": 0.05, "search": "x1", "stage": "emulator"}
+    verdict = blindmap.audit_folders(project, tmp_path / "out", **options).summary["verdict"]["text"]
+    assert verdict == "Do not deploy project yet: it has a blind spot in signal."

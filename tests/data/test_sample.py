@@ -105,7 +105,7 @@ def test_cut_repeated_and_oversized_files_are_refused(tmp_path, monkeypatch):
     path = saved(tmp_path, p4=P4)
     for size in (0, 200):
         (tmp_path / "cut.npz").write_bytes(path.read_bytes()[:size])
-        with pytest.raises(InputError, match="not a whole NumPy file"):
+        with pytest.raises(InputError, match="not a complete NumPy file"):
             load_sample([tmp_path / "cut.npz"])
     with pytest.raises(InputError, match="given twice"):
         load_sample([path, path])

@@ -160,6 +160,7 @@ def test_a_fault_on_one_input_in_2_to_the_64_passes_sampling_and_is_found(tmp_pa
 def test_rtl_that_fails_only_in_time_is_not_called_equal(tmp_path, capsys, old, new, reason):
     status, vendor = vendor_audit(tmp_path, capsys, old, new)
     assert (status, vendor["proof"]["status"]) == (0, "undecided") and reason in vendor["proof"]["reason"]
+    assert "but the proof of its RTL is undecided" in (tmp_path / "out/report.html").read_text()
 
 
 @needs_ghdl

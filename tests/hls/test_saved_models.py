@@ -74,7 +74,7 @@ def test_files_that_are_no_whole_model_are_named(files):
         "cut.h5": "Keras cannot load",
         "empty.json": "Keras cannot load",
         "empty.keras": "truncated",
-        "empty.onnx": "is not a whole ONNX file",
+        "empty.onnx": "is not a complete ONNX file",
         "model.pt": "can run code as they load",
     }.items():
         with pytest.raises(InputError, match=message):

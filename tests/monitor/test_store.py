@@ -106,7 +106,7 @@ def test_a_stopped_learn_says_so_and_loses_nothing(store, trainings, monkeypatch
     monkeypatch.setattr(Ensemble, "save", Mock(side_effect=stop))
     before = contents(store)
     assert dqm("learn", run_file(2), "--store", store) == status
-    assert "keeps its last whole state" in capsys.readouterr().err
+    assert "is in its last complete state" in capsys.readouterr().err
     assert contents(store).items() >= before.items()
     assert trained_on(capsys, store) == ["run1.npy"]
 

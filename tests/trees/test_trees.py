@@ -75,7 +75,7 @@ def test_what_is_no_sum_of_trees_and_any_pickle_are_refused(tmp_path):
     (tmp_path / "m.pkl").write_bytes(pickle.dumps(RandomForestClassifier()))
     with pytest.raises(InputError, match="Pickles"):
         blindmap.convert(tmp_path / "m.pkl")
-    with pytest.raises(InputError, match="not a whole, trained tree model"):
+    with pytest.raises(InputError, match="not a complete, trained tree model"):
         blindmap.convert(RandomForestClassifier())
 
 

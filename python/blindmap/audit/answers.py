@@ -12,7 +12,9 @@ from blindmap.design import Design
 from blindmap.questions.rates import Questions, operating_points, threshold_table
 from blindmap.report import Section, tables
 from blindmap.report.findings import retention_findings, sample_advice
+from blindmap.report.page import Answer, State
 from blindmap.report.retention import retention_sections
+from blindmap.report.retention_answers import blind_answer
 from blindmap.report.review import review_tables
 
 
@@ -23,8 +25,8 @@ def answer(
     events: AuditEvents,
     reference: str,
     menu: Mapping[str, np.ndarray],
-) -> AuditPart:
-    """Thresholds are set on all of the reference's events, since an audit trains nothing."""
+) -> tuple[AuditPart, Answer | None]:
+    """Also the last design's blind spot, if one is confirmed. All of the background sets the thresholds."""
     scores = {name: each.astype(float, copy=False) for name, each in scores.items()}
     columns = dict(events.columns)
     if events.seeds:
@@ -46,7 +48,7 @@ def answer(
             questions.input_rate,
         )
     loads = [threshold_table(each, f"Thresholds to load in {name}") for name, each in points.items() if each]
-    return AuditPart(
+    part = AuditPart(
         {
             "retention": analysis.to_json(),
             "operating_points": [{"design": name, **p} for name in points for p in points[name]],
@@ -56,3 +58,5 @@ def answer(
         [*retention_sections(analysis), Section("Thresholds to load", loads)],
         [*tables.retention_tables(analysis), *review_tables(analysis), *loads],
     )
+    blind = blind_answer(analysis, designs[-1].name) if analysis.blind_spots else None
+    return part, blind if blind and blind.state is State.DOUBT else None

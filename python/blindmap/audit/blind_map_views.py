@@ -187,9 +187,7 @@ def _fall_sentence(name: str, threshold: int, sweep: Sweep, is_object: bool, int
     assert fall
     what = _an(sweep.name) if is_object else sweep.name
     cause = (
-        f" One such event meets a {fall.example.cause} in {fall.example.layer!r}."
-        if fall.example.cause
-        else ""
+        f" One such event has a {fall.example.cause} in {fall.example.layer!r}." if fall.example.cause else ""
     )
     return (
         f"{name} keeps less as {what}{fall.where and ' at '}{fall.where} rises: {fall.efficiencies[0]:.0%} "

@@ -17,7 +17,7 @@ from blindmap.report.answers import BLIND, rate_answer, signal_answer
 from blindmap.report.page import Answer, State
 from blindmap.report.wording import joined, named, points
 
-NOT_ZERO_BIAS = "Test vectors are no unbiased sample, so these are not true rates."
+NOT_ZERO_BIAS = "Test vectors are not an unbiased sample, so these are not true rates."
 
 
 def first_screen(
@@ -25,10 +25,11 @@ def first_screen(
     rates: Rates,
     study: VersionStudy | None,
     maps: Mapping[str, BlindMap | None],
+    spot: Answer | None,
     events: AuditEvents,
     has_data: bool,
 ) -> list[Answer]:
-    """`maps` has an entry for each version."""
+    """`maps` has an entry for each version. `spot` is a blind spot that a search confirmed."""
     versions = rates.points if has_data else {}
     is_biased = any(
         x.is_test_vector
@@ -40,11 +41,12 @@ def first_screen(
     adds = signal_answer(versions, rates.reference, change, doubt)
     if is_biased and adds.state is State.DOUBT:
         adds = replace(adds, remark="That rate is of a test vector, so repeat this on zero-bias events.")
+    blind = _blind_answer(maps)
     return [
         firmware_answer(comparisons, len(events), "" if has_data else "made-up "),
         rate_answer(versions, rates.reference, rates.input_hz, NOT_ZERO_BIAS * is_biased, advice),
         adds,
-        _blind_answer(maps),
+        spot if spot and blind.state is not State.DOUBT else blind,
     ]
 
 

@@ -42,7 +42,7 @@ def over_all_events(comparison: Comparison, events: AuditEvents, scored: FileSco
         scores[events.held], comparison.scores[stage].values
     ):
         raise CheckFailed(
-            f"The {stage} scores that were kept of the files are not those that it gives here. Give every "
+            f"The {stage} scores that were stored for the files are not those that it gives here. Give every "
             "worker the same blindmap and project, and choose another --out."
         )
     if len(events.held) < len(events):

@@ -172,16 +172,16 @@ def _review(
         for design, own in zip(designs, parts, strict=True):
             own.append(AuditPart(rates.summaries.get(design.name, {"working_points": []}), [], [], [], []))
             own += [found.part] if (found := maps.get(design.name)) else []
-        changes, answers = None, [rates.part]
+        changes, spot, answers = None, None, [rates.part]
         is_weighted = len(versions) > 1 and bool(questions.weight)
         if len(versions) > 1:
             changes = version_changes(versions, scores, events, reference, menu.fired, questions)
         if (options.questions.are_asked or is_weighted) and len(events.sizes) > 1:
-            answers.append(
-                answer(replace(questions, menu=menu.columns), versions, scores, events, reference, menu.fired)
-            )
+            asked = replace(questions, menu=menu.columns)
+            part, spot = answer(asked, versions, scores, events, reference, menu.fired)
+            answers.append(part)
         opening = first_screen(
-            comparisons, rates, changes.studies[-1] if changes else None, maps, events, has_data
+            comparisons, rates, changes.studies[-1] if changes else None, maps, spot, events, has_data
         )
         return write_audit(
             options.out,

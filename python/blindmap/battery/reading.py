@@ -114,7 +114,7 @@ def _check_names(plan: BatteryPlan) -> None:
     for first, second in plan.pairs:
         if first == second or NULL in (first, second):
             raise InputError(
-                f"{[first, second]} is no pair. Every reference gets its {NULL!r} control anyway."
+                f"{[first, second]} is not a pair. Every background gets its {NULL!r} control anyway."
             )
     find(plan.complexity_axis, MEASURES, "complexity_axis")
     for grid in plan.grid:

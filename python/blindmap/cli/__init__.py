@@ -77,7 +77,7 @@ def run(arguments: list[str]) -> int:
     except SystemExit as stop:
         if stop.code == INTERRUPTED:
             sys.stderr.write(
-                "Interrupted. Finished files are complete, and cached work is kept for the next run.\n"
+                "Interrupted. Finished files are complete, and the next run reuses cached work.\n"
             )
         return int(stop.code or 0)
     except (BlindmapError, OSError, MemoryError, ModuleNotFoundError) as error:
@@ -97,7 +97,7 @@ def _explained(error: Exception) -> str:
         return "Out of memory. Give fewer events, or use a larger machine."
     if isinstance(error, OSError) and " requested and " in str(error):
         # NumPy reports a short write so, with no error number.
-        return f"A file could not be written whole, so the disk is probably full. {_REMEDIES[errno.ENOSPC]}"
+        return f"A file could not be written in full, so the disk is probably full. {_REMEDIES[errno.ENOSPC]}"
     if isinstance(error, OSError) and (remedy := _REMEDIES.get(error.errno or 0)):
         return f"{error.strerror}{f': {error.filename}' if error.filename else ''}. {remedy}"
     return str(error)

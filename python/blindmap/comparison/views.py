@@ -132,4 +132,6 @@ def firmware_answer(comparisons: Mapping[str, Comparison], events: int, kind: st
         return Answer(EQUAL, f"{said} No RTL was run.", plot, State.UNKNOWN, "no RTL was run")
     for each in (*proof_sentences(comparison, Status.EQUAL), *proof_sentences(comparison, Status.UNDECIDED)):
         said += f" T{each[1:].partition('. ')[0].rstrip('.')}."
+    if proof_sentences(comparison, Status.UNDECIDED):
+        return Answer(EQUAL, said, plot, State.UNKNOWN, "the proof of its RTL is undecided")
     return Answer(EQUAL, f"Yes. {said}", plot, State.GOOD)

@@ -82,7 +82,7 @@ def _opened(path: Path) -> Iterator[NumpyFile]:
         raise
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
-            f"{path} is not a whole NumPy file of plain arrays. It may be cut short, of another kind, or "
+            f"{path} is not a complete NumPy file of plain arrays. It may be cut short, of another kind, or "
             "hold Python objects, which are never loaded because they can run code."
         ) from error
 

@@ -104,7 +104,7 @@ def report_trigger(
         with coloured(analysis.distinct):
             sections = [*retention_sections(analysis), *sections]
     else:
-        warnings.append("The data hold one class, so no retention was measured. Add a second.")
+        warnings.append("The data hold one class, so no efficiency was measured. Add a second.")
     for warning in warnings:
         log.warning("%s", warning)
     warnings += design.notes

@@ -103,7 +103,7 @@ def _assumptions(ports: PipelinePorts) -> list[str]:
         said.append(f"These rise and fall together: {', '.join(ports.offered)}.")
     if ports.ties:
         said.append(
-            f"These are held: {', '.join(f'{port} = {value}' for port, value in ports.ties.items())}."
+            f"These are tied: {', '.join(f'{port} = {value}' for port, value in ports.ties.items())}."
         )
     reader = "GHDL and Yosys read the VHDL" if ports.is_converted else "Yosys reads the Verilog"
     return [*said, f"{reader} as synthesis would. The graph was compared with the C++ by simulation only."]

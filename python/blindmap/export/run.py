@@ -45,7 +45,7 @@ def export_design(
     stem = identifier(folder.resolve().name) or "design"
     out = Path(out or Path("build") / f"{stem}-{to}")
     if out.resolve().is_relative_to(folder.resolve()) or folder.resolve().is_relative_to(out.resolve()):
-        raise InputError(f"The export and {folder} would lie one in the other. Choose another --out.")
+        raise InputError(f"The export and {folder} would be inside one another. Choose another --out.")
     if (folder / EXPORT_NAME).is_file():
         raise InputError(f"{folder} is an export. Name the deployment or project that it came from.")
     with forcing(force):

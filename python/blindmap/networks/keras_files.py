@@ -83,7 +83,8 @@ def _from_archive(path: Path) -> tuple[bytes, str | None, Any]:
             return part("config.json", MAX_JSON_BYTES), version, weights
     except (zipfile.BadZipFile, KeyError) as error:
         raise InputError(
-            f"{path} is not a whole .keras file. It is truncated or of another kind: copy or save it again."
+            f"{path} is not a complete .keras file. It is truncated or of another kind: copy or "
+            "save it again."
         ) from error
 
 

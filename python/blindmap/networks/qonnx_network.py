@@ -88,9 +88,9 @@ class QonnxNetwork:
         try:
             proto = onnx.load(path, load_external_data=False)
         except Exception as error:  # protobuf's errors differ between its back ends
-            raise InputError(f"{path} is not a whole ONNX file ({error}).") from error
+            raise InputError(f"{path} is not a complete ONNX file ({error}).") from error
         if not proto.graph.node:
-            raise InputError(f"{path} is not a whole ONNX file: it holds no layers.")
+            raise InputError(f"{path} is not a complete ONNX file: it holds no layers.")
         if any(tensor.data_location == onnx.TensorProto.EXTERNAL for tensor in proto.graph.initializer):
             raise InputError(
                 f"{path} keeps its weights in another file. Save it with them inside (torch: "

@@ -32,9 +32,7 @@ def _judged(name: str, answers: Sequence[Answer], objections: Sequence[str]) -> 
     if doubts:
         return Verdict(f"Do not deploy {name} yet: {'; '.join(doubts)}.", State.DOUBT)
     if unknown:
-        return Verdict(
-            f"Nothing found speaks against deploying {name}, but {joined(unknown)}.", State.UNKNOWN
-        )
+        return Verdict(f"No problem was found in {name}, but {joined(unknown)}.", State.UNKNOWN)
     return Verdict(f"{name} can be deployed, as far as these events show.", State.GOOD)
 
 

@@ -14,7 +14,7 @@ POINTS = " points"
 def retention_findings(analysis: Analysis) -> list[str]:
     """Sentences on each signal class at the tightest alpha; the tables hold the other alphas."""
     if not analysis.alphas:
-        return ["No retention was measured: there are too few background events for any rate asked for."]
+        return ["No efficiency was measured: there are too few background events for any rate asked for."]
     alpha = min(analysis.alphas)
     kinds = (_failures, _drift, _gaps, _shared_misses, _second_selector, _blind_spots)
     cases = [(shown(analysis, partner, alpha), partner) for partner in analysis.partners]

@@ -109,7 +109,7 @@ def overlap_tables(analysis: Analysis) -> list[Table]:
         ],
     )
     seconds = Table(
-        "A second selector at the same total rate (both thresholds are set again; --menu holds them)",
+        "A second selector at the same total rate (both thresholds are set again; --menu leaves them fixed)",
         ["first", "second", "class", "rate", "efficiency together", "gain (points)"],
         [
             [

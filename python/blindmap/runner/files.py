@@ -107,7 +107,7 @@ def score_files(
     refused = {file: each["refused"] for file, each in facts.items() if "refused" in each}
     for file in refused:
         store.path(tasks[file].key).unlink()
-    said = f"{len(refused) + len(failures):,} of {len(tasks):,} files were not scored; the others are kept."
+    said = f"{len(refused) + len(failures):,} of {len(tasks):,} files were not scored; the others are saved."
     if refused:
         raise InputError(f"{said} {next(iter(refused.values()))}")
     if failed := next((task for task in tasks.values() if task.key in failures), None):

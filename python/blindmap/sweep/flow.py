@@ -48,7 +48,7 @@ def run_sweep(options: SweepOptions) -> SweepResult:
     target = recipe.hls_settings.target
     sample = recipe.sample(options.data)
     if len(sample.classes) < 2:
-        raise InputError("The data hold one class, so there is no retention to weigh. Add a second.")
+        raise InputError("The data hold one class, so there is no efficiency to measure. Add a second.")
     reference = sample.reference(options.reference)
     # The choice sees the training share of every class, and none of the events on which it is reported.
     choosing = recipe.panel(sample, reference, scored=("training",))

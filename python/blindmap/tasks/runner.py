@@ -75,7 +75,7 @@ def run_tasks(
                     failures[task.key] = failure
                     log.warning("%s failed: %s", task.label, failure)
     except KeyboardInterrupt:
-        log.warning("Stopped. Finished %s are kept in %s; the same command goes on.", doing, store.folder)
+        log.warning("Stopped. Finished %s are saved in %s; the same command resumes.", doing, store.folder)
         raise
     return failures
 
@@ -116,7 +116,7 @@ class _Run:
     def _slots(self) -> int:
         """Tasks are not queued on workers: when one dies, Dask blames all that it held."""
         if self._client.status != "running":
-            raise ToolError("The Dask scheduler went away. Finished work is kept; the same command goes on.")
+            raise ToolError("The Dask scheduler went away. Finished work is saved; the same command resumes.")
         threads = sum(self._client.nthreads().values())
         if not threads:
             log.info("  waiting for a worker to join the scheduler")

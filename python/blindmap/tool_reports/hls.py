@@ -15,7 +15,7 @@ def read_csynth_xml(text: str) -> Report:
     try:
         root = ElementTree.fromstring(text.lstrip())
     except ElementTree.ParseError as error:
-        raise Unreadable(f"its XML is not whole ({error})") from error
+        raise Unreadable(f"its XML is incomplete ({error})") from error
 
     def children(path: str) -> dict[str, str]:
         if (element := root.find(path)) is None:

@@ -18,7 +18,7 @@ def read_nextpnr(text: str) -> Report:
         clocks = [(float(each["achieved"]), float(each["constraint"])) for each in document["fmax"].values()]
         achieved, wanted = min(clocks, key=lambda clock: 1 / clock[1] - 1 / clock[0])
     except (ValueError, KeyError, TypeError, AttributeError, ZeroDivisionError) as error:
-        raise Unreadable("it is not nextpnr's whole report of an ECP5 design with a clock") from error
+        raise Unreadable("it is not nextpnr's complete report of an ECP5 design with a clock") from error
     slack = round(1000 / wanted - 1000 / achieved, 3)
     missed = f"Timing is not met: it reaches {achieved:.2f} of {wanted:g} MHz, and the slack is {slack:g} ns."
     return Report(

@@ -47,7 +47,7 @@ def read_trees(model: Any) -> TreeModel:
         raise
     except Exception as error:  # Each library has errors of its own.
         given = model if isinstance(model, str | os.PathLike) else name
-        raise InputError(f"{given} is not a whole, trained tree model: {brief(error)}") from error
+        raise InputError(f"{given} is not a complete, trained tree model: {brief(error)}") from error
 
 
 def _from_file(name: str, path: Path) -> TreeModel:

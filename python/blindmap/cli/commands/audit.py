@@ -70,7 +70,10 @@ def audit(
         list[AuditedStage] | None, typer.Option(help="Compare only this stage with hls. Repeat it.")
     ] = None,
     events: Annotated[
-        int | None, typer.Option(min=1, help="The most events of a class, or how many random ones.")
+        int | None,
+        typer.Option(
+            min=1, help="The most events of a class (with a glob, in each file), or how many random ones."
+        ),
     ] = None,
     vendor_events: Annotated[
         int | None, typer.Option(min=1, help="Events for the vendor's RTL. Default: 200,000 cycles' worth.")

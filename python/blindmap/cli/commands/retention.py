@@ -99,7 +99,7 @@ def retention(
     if max_drift is None and (gate_on != "recalibrated" or max_rate_rise is not None):
         raise InputError("--gate-on and --max-rate-rise belong to a gate. Give --max-drift too.")
     if gate_on == "recalibrated" and max_rate_rise is not None:
-        raise InputError("A recalibrated threshold holds the rate. For --max-rate-rise, give --gate-on both.")
+        raise InputError("A recalibrated threshold fixes the rate. For --max-rate-rise, give --gate-on both.")
     if report is not None:
         require_not_input([report], [table])
         with forcing(force):

@@ -37,7 +37,7 @@ def parsing(path: Path) -> Iterator[None]:
     except Exception as error:
         cause, suffix = " ".join(str(error).split())[:200], path.suffix.lower()
         raise InputError(
-            f"{path} is not a whole {suffix} file. It may be cut short or of another kind: {cause}"
+            f"{path} is not a complete {suffix} file. It may be cut short or of another kind: {cause}"
         ) from error
 
 

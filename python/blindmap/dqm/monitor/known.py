@@ -27,7 +27,7 @@ class KnownFault(BaseModel):
     reason: str
     until: AwareDatetime | None = None
     until_run: int | None = None
-    """The last run that it holds for."""
+    """The last run that it applies to."""
 
     def holds_for(self, run: int | None) -> bool:
         """A run with no number, 0, cannot be shown to come before the end. None stands for any run."""

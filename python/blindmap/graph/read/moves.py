@@ -91,7 +91,7 @@ def _quantize_each(layer: LayerReader, x: Node) -> Node:
 
 def _resize(layer: LayerReader, x: Node) -> Node:
     if layer["algorithm"] != "nearest" or any(b % a for a, b in zip(x.shape, layer.shape, strict=True)):
-        raise layer.refuse("interpolates, or enlarges by no whole factor")
+        raise layer.refuse("interpolates, or enlarges by a factor that is not an integer")
     nearest = np.ix_(*(np.arange(b) * a // b for a, b in zip(x.shape, layer.shape, strict=True)))
     return layer.result(ops.Gather(places(x.shape)[nearest].ravel()), x)
 

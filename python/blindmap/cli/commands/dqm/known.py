@@ -21,11 +21,11 @@ def _adding(treatment: Literal["acknowledged", "masked"]) -> Callable[..., None]
     def add(
         where: WhereArgument,
         store: StoreOption,
-        reason: Annotated[str, typer.Option(help="Shown with every scan that it holds for.")],
+        reason: Annotated[str, typer.Option(help="Shown with every scan that it applies to.")],
         until: Annotated[
             str | None, typer.Option(help="Its last day or its end, in UTC: 2030-06-30 or 2030-06-30T18:00.")
         ] = None,
-        until_run: Annotated[int | None, typer.Option(min=1, help="The last run that it holds for.")] = None,
+        until_run: Annotated[int | None, typer.Option(min=1, help="The last run that it applies to.")] = None,
         as_json: JsonOption = False,
     ) -> None:
         from blindmap.dqm.monitor.known import KnownFault, parse_end

@@ -57,7 +57,7 @@ GoldenOption = Annotated[
 ]
 TrustOption = Annotated[bool, typer.Option("--force", help="Learn a run that is bad, or cannot be judged.")]
 Size = Literal["full", "quick", "tiny"]
-_WHOLE = "{} keeps its last whole state; dqm status shows it."
+_WHOLE = "{} is in its last complete state; dqm status shows it."
 
 
 def learn(

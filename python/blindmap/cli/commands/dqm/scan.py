@@ -111,7 +111,7 @@ def scan(
     with (
         forcing(force),
         suppress(KeyboardInterrupt),
-        if_stopped(f"Finished files are kept in {out}; the same command goes on."),
+        if_stopped(f"Finished files are saved in {out}; the same command resumes."),
     ):
         for document in following.follow(
             scanner, path, out, page, poll or following.POLL_SECONDS, idle, command

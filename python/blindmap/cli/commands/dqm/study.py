@@ -53,7 +53,7 @@ def study(
     options = LearnOptions(**reading, histograms=histogram or (), repeats=repeats, size=size, seed=seed)
     plan = plan_for_files(runs, options) if runs else simulated_plan(quick, seed, size)
     with (
-        if_stopped(f"Finished trainings and runs are kept in {out}; the same command goes on."),
+        if_stopped(f"Finished trainings and runs are saved in {out}; the same command resumes."),
         forcing(force),
     ):
         summary = run_study(plan, out)
