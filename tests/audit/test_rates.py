@@ -223,3 +223,13 @@ def test_a_blind_spot_that_a_search_confirms_sets_the_verdict(tmp_path):
     options = {"data": tmp_path / "events.npz", "alpha": 0.05, "search": "x1", "stage": "emulator"}
     verdict = blindmap.audit_folders(project, tmp_path / "out", **options).summary["verdict"]["text"]
     assert verdict == "Do not deploy project yet: it has a blind spot in signal."
+
+
+@pytest.mark.parametrize(("name", "objects"), [("jet_pt", True), ("tau32", False)])
+def test_only_a_fall_along_an_energy_is_held_against_a_design(name, objects, tmp_path):
+    project = integer_project(tmp_path / "project", np.array([[1], [-1]]))
+    (project / "blindmap.toml").write_text(f'[inputs]\nnames = ["mass", "{name}"]')
+    found = blindmap.audit_folders(project, tmp_path / "out", threshold=0, stage="emulator", events=500)
+    verdict = found.summary["verdict"]
+    assert f"keeps less as {name} rises" in verdict["answers"][3]["text"]
+    assert verdict["text"].startswith("Do not deploy") == objects

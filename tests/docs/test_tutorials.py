@@ -49,6 +49,13 @@ def test_a_tutorial_prints_what_it_shows(name, tmp_path, monkeypatch, capsys):
             Path(re.findall(r"`(\w+\.toml)`", page[: block.start()])[-1]).write_text(text)
 
 
+def test_one_threshold_is_refused_for_scores_with_different_steps(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert cli.run(["example", "e", "--jets", "500"]) == 0
+    assert cli.run(["audit", "e/v1", "e/v2", "--threshold", "300000"]) == 2
+    assert "different steps" in capsys.readouterr().err
+
+
 def test_the_notebook_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(plt, "show", plt.close)

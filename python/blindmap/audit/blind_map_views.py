@@ -12,6 +12,7 @@ from blindmap.design import Design
 from blindmap.graph import Graph, Overflow, ops
 from blindmap.graph.ranges import Accumulation, analyse
 from blindmap.labels import listing
+from blindmap.metrics.blind_spots import ENERGY_NAME
 from blindmap.questions.overflows import layer_names
 from blindmap.report import Plot, Section, Table
 from blindmap.report.wording import joined
@@ -48,7 +49,7 @@ class BlindMap:
         """Every trigger is meant to keep a hard jet. Not every one is meant to keep a muon."""
         if self.is_level1 and self.leading.is_hole:
             return self.leading
-        return next(iter(_falls(self.sweeps)), None)
+        return next(iter(_faults(self.sweeps, self.is_level1)), None)
 
     def in_words(self, briefly: bool = False) -> str:
         """What follows the design's name."""
@@ -65,6 +66,8 @@ class BlindMap:
                 for share, value in zip(fall.efficiencies, fall.values, strict=True)
             )
             return said if briefly else f"{said}{fall.where and ', at '}{fall.where}: {', then '.join(ends)}"
+        if not self.is_level1 and (falls := _falls(self.sweeps)):
+            return f"keeps less as {falls[0].name} rises, which may be intended, since nothing wraps"
         if not self.is_level1:
             return "keeps no less as any one input rises"
         kept, start = _plateau([x for x in self.sweeps if "jet" in x.name])
@@ -78,6 +81,15 @@ def _falls(sweeps: Sequence[Sweep]) -> list[Sweep]:
     return sorted(
         (x for x in sweeps if x.fall), key=lambda x: np.diff(x.fall.efficiencies)[0] if x.fall else 0
     )
+
+
+def _faults(sweeps: Sequence[Sweep], is_level1: bool) -> list[Sweep]:
+    """A fall along an energy, or one from a wrap. A tagger is meant to fall along its mass or its tau32."""
+    return [
+        each
+        for each in _falls(sweeps)
+        if is_level1 or ENERGY_NAME.search(each.name) or (each.fall and each.fall.example.cause == "wrap")
+    ]
 
 
 def _plateau(jets: Sequence[Sweep]) -> tuple[str, float]:
@@ -102,7 +114,8 @@ def blind_map(design: Design, base: np.ndarray, into: str, is_level1: bool, thre
     mapper = Mapper(design, base, threads)
     sweeps = mapper.objects() if is_level1 else list(mapper.inputs())
     mapper.confirm(sweeps)
-    falls = _falls(sweeps)
+    faults = _faults(sweeps, is_level1)
+    falls = [*faults, *(each for each in _falls(sweeps) if each not in faults)]
     findings = _object_findings(name, mapper.threshold, sweeps, into) if is_level1 else []
     findings += [_fall_sentence(name, mapper.threshold, each, is_level1, into) for each in falls[:3]]
     method = (
@@ -128,7 +141,7 @@ def blind_map(design: Design, base: np.ndarray, into: str, is_level1: bool, thre
     sections = [Section(f"Blind map: {name}", blocks)]
     found = BlindMap(AuditPart({"blind_map": summary}, findings, [], sections, []), sweeps, is_level1)
     has_hole = is_level1 and found.leading.is_hole
-    alarms = findings[:1] if has_hole else findings[is_level1:][:1]
+    alarms = findings[:1] if has_hole else findings[is_level1:][:1] if faults else []
     return replace(found, part=replace(found.part, alarms=alarms))
 
 

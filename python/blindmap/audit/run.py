@@ -97,6 +97,11 @@ def _audit(options: AuditOptions) -> Audit:
     require_cache()
     designs = _open(options)
     versions = [designs[source] for source in options.folders]
+    if len(options.threshold) == 1 and len({x.score_step for x in versions if x.thresholds}) > 1:
+        raise InputError(
+            "These scores have different steps, so one code would be a different cut in each. Give "
+            "--threshold once for each folder, or compare them at a --rate."
+        )
     bits = {design.name: each for design, each in zip(versions, options.bits, strict=True) if each}
     stages, lacking = _stages(designs.values(), options)
     is_compared, questions = len(versions) > 1 or options.questions.are_asked, options.questions

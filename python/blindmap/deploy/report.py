@@ -162,7 +162,7 @@ def report_trigger(
     return Deployment(
         summary,
         [*shown, *thresholds, *compared],
-        said,
+        [*said, judged.text],
         "\n".join(failures) or None,
         comparisons=[comparison],
         plots=page.plots,

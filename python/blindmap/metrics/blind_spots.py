@@ -22,7 +22,7 @@ FAR_LESS = 0.75
 MAP_BINS, FEWEST_IN_A_CELL = 12, 5
 # The names of columns that measure how much there is in an event: its energies, and its counts of objects.
 _AMOUNTS = r"p_?t|e_?t|ht|met|mht|energy|gev|tev|number of|(n_?)?(jet|muon|lepton)s|n_?(jet|muon)"
-_ENERGY = re.compile(rf"((?<![a-zA-Z])(?i:{_AMOUNTS})|[a-z](Pt|Et|HT|MET))(?![a-z])")
+ENERGY_NAME = re.compile(rf"((?<![a-zA-Z])(?i:{_AMOUNTS})|[a-z](Pt|Et|HT|MET))(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def _questions(analysis: Analysis, events: Events, partner: str) -> Iterator[_Qu
 
 def _is_turn_on(cuts: tuple[Cut, ...]) -> bool:
     """Every trigger keeps less where there is less energy."""
-    return all(cut.low is None and _ENERGY.search(cut.column) for cut in cuts)
+    return all(cut.low is None and ENERGY_NAME.search(cut.column) for cut in cuts)
 
 
 def _inside(cuts: tuple[Cut, ...], columns: Mapping[str, np.ndarray]) -> np.ndarray:

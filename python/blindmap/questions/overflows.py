@@ -18,6 +18,7 @@ from blindmap.report import Table
 # Training lets a quantizer clip a few values on purpose. A wrap is never harmless.
 TOLERATED_SATURATION = 1e-3
 MOST_TRIALS, TRIAL_EVENTS, TRIAL_PRODUCTS = 4, 20_000, 1 << 28
+SATURATIONS_NAMED = 3
 
 
 def layer_names(graph: Graph) -> dict[str, str]:
@@ -63,14 +64,22 @@ class Overflows:
         return layer_names(self.graph)
 
     def warnings(self) -> list[str]:
+        """Every wrap, and the layers that saturate most."""
+        saturating = [x for x in self.counts if _is_notable(x) and not x.wraps]
+        lesser = sorted(saturating, key=lambda x: -x.saturations / x.values)[SATURATIONS_NAMED:]
         said = []
         for n, count in enumerate(self.counts):
-            if _is_notable(count):
+            if _is_notable(count) and count not in lesser:
                 hits, verb = count.wraps + count.saturations, "wraps" if count.wraps else "saturates"
                 said.append(
                     f"Layer {self._names[count.layer]!r} {verb} {hits:,} of {count.values:,} values "
                     f"({hits / count.values:.2%}) in its {count.where}, {count.format}. {self._tried(n)}"
                 )
+        if lesser:
+            said.append(
+                f"The table of overflows has {len(lesser)} more saturations. They do no harm if the model "
+                "was trained with them."
+            )
         return list(map(str.rstrip, said))
 
     def _fix(self, number: int) -> str:

@@ -50,7 +50,7 @@ def sample_advice(analysis: Analysis) -> list[str]:
         return []
     error = (alpha * analysis.calibration_events) ** -0.5
     return [
-        f"At a rate of {alpha:.4g}, the true rate of a threshold is known to about {error:.0%} of itself; "
+        f"At a rate of {alpha:.4g}, the true rate of a threshold has a relative error of {error:.0%}; "
         f"{events_needed(alpha):,} background events would bring that to 10%."
     ]
 
@@ -82,7 +82,7 @@ def _failures(analysis: Analysis, partner: str, alpha: float) -> Iterator[str]:
     if who := failing("rate-budget assimilation", lambda row: f"misses {percent(row.assimilation)}"):
         yield (
             f"Most {signal} events fall under the threshold at a rate of {alpha:.4g} with {who}, though they "
-            f"rank above {ordinary} on the whole. The paper calls this rate-budget assimilation."
+            f"rank above {ordinary} on the whole."
         )
 
 

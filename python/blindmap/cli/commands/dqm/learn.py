@@ -93,7 +93,7 @@ def learn(
     force: TrustOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Scan good runs, add them to the reference, set the thresholds, and train a pair on each."""
+    """Scan good runs, add them to the reference, set the thresholds, and train two networks on each."""
     from blindmap.dqm.monitor.options import PAIRS, refuse_given
 
     if members == "none":
@@ -105,7 +105,7 @@ def learn(
         status = blindmap.learn_run(
             paths, store, **layout, **reading, **training, keep=keep, golden=golden, force=force
         )
-    _print(status, "Learned", store, as_json)
+    _print(status, "Learned up to", store, as_json)
 
 
 def refresh(

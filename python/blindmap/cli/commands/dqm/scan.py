@@ -95,7 +95,11 @@ def scan(
         document = result.document
         if good_list:
             if not document["run"]:
-                log.warning("%s has no run number, so %s lists none of it.", path, good_list)
+                log.warning(
+                    "%s has no run number, so %s lists none of it. An .npz can give one as `run`.",
+                    path,
+                    good_list,
+                )
             write_json(good_list, document["good_lumisections"])
         if as_json:
             dump(document, sys.stdout)
