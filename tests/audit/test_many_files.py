@@ -118,7 +118,7 @@ def test_kept_scores_that_are_wrong_are_not_believed(project):
     store = Store(file.parent)
     store.path = lambda key: file
     store["any"] = store["any"] | {"scores 0 half": store["any"]["scores 0 half"] + 1}
-    with pytest.raises(CheckFailed, match="kept of the files"):
+    with pytest.raises(CheckFailed, match="stored for the files"):
         audit(project, "out", "sig/0*")
 
 

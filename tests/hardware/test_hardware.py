@@ -238,7 +238,7 @@ def test_the_cmssw_library_needs_no_file_and_has_its_own_namespace(exported, tmp
     ("words", "said"),
     [
         ("export . --to vhdl --name a__b", "single underscores"),
-        ("export . --to vhdl --out inside", "one in the other"),
+        ("export . --to vhdl --out inside", "inside one another"),
         ("export hls --to vhdl --out rtl", "another command's results"),
         ("synth . --only route", "Give --target ecp5_85"),
         ("synth . --seed 2", "nothing is routed"),
