@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import blindmap
 from blindmap import InputError, cli
 from blindmap.emulation.events import random_events
+from blindmap.written.project import read_project
 from support.projects import (
     activation,
     cms_project,
@@ -145,3 +147,10 @@ def test_a_project_is_deployed_as_a_copy(tmp_path, capsys):
     ):
         assert cli.run(["deploy", str(project), *options]) == 2
     assert sorted(project.rglob("*")) == before
+
+
+def test_a_copy_of_a_project_needs_no_new_build(tmp_path, monkeypatch):
+    project, x = integer_project(tmp_path / "project", np.array([[3], [-5]])), np.array([[1.0, 2.0]])
+    assert read_project(project).predict(x).tolist() == [[-7]]
+    monkeypatch.setattr("blindmap.toolchain.csim.precompiled", None)
+    assert read_project(shutil.copytree(project, tmp_path / "copy")).predict(x).tolist() == [[-7]]

@@ -162,7 +162,7 @@ class HlsProject(CarriesFiles):
         harness, header = bundled.folder("emulation") / "csim_harness.cpp", self._header
         sources = sorted(file for file in self.folder.rglob("*") if file.suffix in (".h", ".cpp"))
 
-        def arguments(work: Path) -> list[str | Path]:
+        def arguments(work: Path, _: str) -> list[str | Path]:
             (work / "csim_project.h").write_text(header)
             return [*_FLAGS, f"-I{work}", harness]
 

@@ -77,7 +77,7 @@ class ConiferProject(CarriesFiles):
     def predict(self, rows: np.ndarray, threads: int = 1) -> np.ndarray:
         main = _MAIN.format(name=self.name)
 
-        def arguments(work: Path) -> list[Any]:
+        def arguments(work: Path, _: str) -> list[Any]:
             (work / "main.cpp").write_text(main)
             return [
                 "-std=c++17",

@@ -22,8 +22,21 @@ MAX_SOURCE_BYTES = 200_000_000
 # The open ap_types refuse __SYNTHESIS__, so they go first. The project then takes its weights from headers.
 _BEFORE_SYNTHESIS = (
     *("ap_int.h", "ap_fixed.h", "hls_stream.h", "hls_math.h", "ap_shift_reg.h", "utils/x_hls_utils.h"),
-    *("any", "array", "cassert", "cstdio", "tuple", "vector"),
+    *(
+        "algorithm",
+        "any",
+        "array",
+        "cassert",
+        "cmath",
+        "cstdio",
+        "fstream",
+        "map",
+        "math.h",
+        "tuple",
+        "vector",
+    ),
 )
+_FIRST = "blindmap_first.h"
 _MARKER = re.compile(rb'# (\d+) "(.*)"((?: \d)*)')
 
 
@@ -110,9 +123,11 @@ class CppSource:
 def _preprocess(layout: ProjectLayout, file: Path) -> bytes:
     ours = [f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n" for name in _BEFORE_SYNTHESIS]
     with tempfile.TemporaryDirectory(prefix="blindmap-") as work:
-        first, result = Path(work) / "first.h", Path(work) / "project.ii"
+        first, result = Path(work) / _FIRST, Path(work) / "project.ii"
         first.write_text("".join(ours) + "#include <written_ports.h>\n#define __SYNTHESIS__\n")
         arguments: list[str | Path] = ["-E", *FLAGS, *(f"-I{each}" for each in layout.include_folders)]
+        # So that a project which has moved, or is a copy, needs no new build.
+        arguments.append(f"-fmacro-prefix-map={layout.folder}=.")
         try:
             programs.compiler().run(
                 [*arguments, "-include", first, file, "-o", result], f"Preprocessing {file}"
@@ -122,6 +137,12 @@ def _preprocess(layout: ProjectLayout, file: Path) -> bytes:
         if result.stat().st_size > MAX_SOURCE_BYTES:
             raise InputError(f"The C++ in {layout.folder} is over {MAX_SOURCE_BYTES:,} bytes.")
         return result.read_bytes()
+
+
+def split_headers(unit: bytes) -> tuple[bytes, bytes]:
+    """A preprocessed unit as the standard and ap_types headers, which projects share, and the rest."""
+    end = unit.index(b"\n# 1 ", unit.rindex(_FIRST.encode()))
+    return unit[:end], unit[end:]
 
 
 def text_of(syntax: Syntax) -> str:
