@@ -67,7 +67,7 @@ class BlindMap:
             )
             return said if briefly else f"{said}{fall.where and ', at '}{fall.where}: {', then '.join(ends)}"
         if not self.is_level1 and (falls := _falls(self.sweeps)):
-            return f"keeps less as {falls[0].name} rises, which may be intended, since nothing wraps"
+            return f"keeps less as {falls[0].name} rises, which may be intended, since no wrap was seen"
         if not self.is_level1:
             return "keeps no less as any one input rises"
         kept, start = _plateau([x for x in self.sweeps if "jet" in x.name])

@@ -61,7 +61,7 @@ def scored_events(
     scheduler: str | None,
 ) -> AuditEvents:
     """More events than memory holds, a file at a time. `scorers` has each design's readings of pT too."""
-    # A power of two, so that a few more files seldom change what is result of the others.
+    # A power of two, so that a few more files seldom change what is stored of the others.
     reading = replace(reading, share=1 << (-(-share // len(files)) - 1).bit_length())
     basis = result_key([(scorer.key(), readings) for scorer, readings in scorers.values()], reading)
     columns = {file: (chosen,) for file, chosen in chosen_columns(files, reading.inputs[0]).items()}

@@ -73,10 +73,10 @@ def columns(
             # Any other name may still be a column of the file.
             if name in bits:
                 raise
-    return _joined(kinematics), _joined(own)
+    return concatenated(kinematics), concatenated(own)
 
 
-def _joined(parts: dict[str, list[np.ndarray]]) -> dict[str, np.ndarray]:
+def concatenated(parts: dict[str, list[np.ndarray]]) -> dict[str, np.ndarray]:
     """Each column's parts are let go as it is made."""
     return {name: np.concatenate(parts.pop(name)) for name in list(parts)}
 
@@ -98,4 +98,4 @@ def words(file: EventFile, share: np.ndarray) -> dict[str, np.ndarray]:
         first += len(events)
     if not parts:
         raise InputError("The RTL reads the Global Trigger's words, so all the data must be Level-1 events.")
-    return _joined(parts)
+    return concatenated(parts)

@@ -99,7 +99,7 @@ def score_events(
             parts.setdefault(name, []).append(values)
 
     known |= {name: np.concatenate(parts.pop(f"input {name}")) for name in of_inputs}
-    result |= {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+    result |= level1.concatenated(parts)
     result |= {"columns": list(known), **{f"column {n}": values for n, values in enumerate(known.values())}}
     return result | (level1.words(file, share) if reading.keeps_words else {})
 

@@ -44,7 +44,7 @@ def first_screen(
     blind = _blind_answer(maps)
     return [
         firmware_answer(comparisons, len(events), "" if has_data else "made-up "),
-        rate_answer(versions, rates.reference, rates.input_hz, NOT_ZERO_BIAS * is_biased, advice),
+        rate_answer(versions, rates.reference, rates.input_hz, NOT_ZERO_BIAS if is_biased else "", advice),
         adds,
         spot if spot and blind.state is not State.DOUBT else blind,
     ]

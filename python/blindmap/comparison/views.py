@@ -130,8 +130,9 @@ def firmware_answer(comparisons: Mapping[str, Comparison], events: int, kind: st
     )
     if not {"rtl", "vendor", "netlist", "board"} & set(comparison.compared):
         return Answer(EQUAL, f"{said} No RTL was run.", plot, State.UNKNOWN, "no RTL was run")
-    for each in (*proof_sentences(comparison, Status.EQUAL), *proof_sentences(comparison, Status.UNDECIDED)):
+    undecided = proof_sentences(comparison, Status.UNDECIDED)
+    for each in (*proof_sentences(comparison, Status.EQUAL), *undecided):
         said += f" T{each[1:].partition('. ')[0].rstrip('.')}."
-    if proof_sentences(comparison, Status.UNDECIDED):
+    if undecided:
         return Answer(EQUAL, said, plot, State.UNKNOWN, "the proof of its RTL is undecided")
     return Answer(EQUAL, f"Yes. {said}", plot, State.GOOD)

@@ -21,6 +21,7 @@ UNREAD_CELLS = ("$div", "$mod", "$divfloor", "$modfloor", "$pow")
 GATE_CELLS = ("$_NOT_", "$_BUF_", "$_AND_", "$_OR_", "$_XOR_", "$_XNOR_", "$_MUX_")
 REGISTER = "$_DFF_P_"
 TIMEOUT_SECONDS = 1800
+SEVERAL_DRIVERS = "A wire of the RTL has several drivers."
 
 Net = int | str
 """A wire's number, or "0", "1", "x" or "z"."""
@@ -66,7 +67,7 @@ class Netlist:
             TIMEOUT_SECONDS,
         )
         if b"conflicting" in (folder / "check.txt").read_bytes():
-            raise InputError("A wire of the RTL has several drivers.")
+            raise InputError(SEVERAL_DRIVERS)
         for module in json.loads((folder / "memories.json").read_bytes())["modules"].values():
             for memory in module["cells"].values():
                 _require_plain_addresses(memory)
@@ -89,7 +90,7 @@ class Netlist:
             for pin in outputs:
                 for place, net in enumerate(cell.pins[pin]):
                     if net in drivers or net in inputs or isinstance(net, str):
-                        raise InputError("A wire of the RTL has several drivers.")
+                        raise InputError(SEVERAL_DRIVERS)
                     drivers[net] = cell, place
         initial = {
             net: int(bit)
