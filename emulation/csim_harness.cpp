@@ -3,13 +3,11 @@
 //   csim IN OUT [LAYER SIZE]...
 //
 // IN and OUT hold doubles, one event after another. Each named layer's values follow the event's outputs.
-// csim_project.h, written for each project, includes its sources and defines the sizes and run_top().
+// It is compiled after a few lines that include the project's sources and define the sizes and run_top().
 
 #include <cstdio>
 #include <cstdlib>
 #include <vector>
-
-#include "csim_project.h"
 
 int main(int argc, char **argv) {
     std::FILE *events = argc >= 3 ? std::fopen(argv[1], "rb") : nullptr;

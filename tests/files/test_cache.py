@@ -60,6 +60,6 @@ def test_arrays_that_an_earlier_release_kept_are_used_if_whole(tmp_path):
 
 @pytest.mark.parametrize("operations", [1, csim.LITTLE_WORK + 1])
 def test_a_damaged_c_simulation_is_compiled_again(tmp_path, operations):
-    (tmp_path / "main.cpp").write_text("int main() { return 7; }")
-    os.truncate(csim.build("key", operations, lambda *_: ["main.cpp"], tmp_path), 100)
-    assert subprocess.call([csim.build("key", operations, lambda *_: ["main.cpp"], tmp_path)]) == 7
+    units = [csim.preprocess(["int main() { return 7; }"], [])]
+    os.truncate(csim.build("key", operations, lambda: units, []), 100)
+    assert subprocess.call([csim.build("key", operations, lambda: units, [])]) == 7

@@ -152,5 +152,5 @@ def test_a_project_is_deployed_as_a_copy(tmp_path, capsys):
 def test_a_copy_of_a_project_needs_no_new_build(tmp_path, monkeypatch):
     project, x = integer_project(tmp_path / "project", np.array([[3], [-5]])), np.array([[1.0, 2.0]])
     assert read_project(project).predict(x).tolist() == [[-7]]
-    monkeypatch.setattr("blindmap.toolchain.csim.precompiled", None)
+    monkeypatch.setattr("blindmap.toolchain.csim._compile", None)
     assert read_project(shutil.copytree(project, tmp_path / "copy")).predict(x).tolist() == [[-7]]

@@ -26,7 +26,7 @@ from blindmap.quiet import quietly
 from blindmap.toolchain import csim
 from blindmap.toolchain.batches import run_batches
 
-_FLAGS = ("-std=c++17", "-w", "-I.", "-Ifirmware/ap_types", '-DWEIGHTS_DIR="firmware/weights"')
+_FLAGS = (*csim.FLAGS, "-I.", "-Ifirmware/ap_types", '-DWEIGHTS_DIR="firmware/weights"')
 
 
 class CarriesFiles(ABC):
@@ -161,13 +161,12 @@ class HlsProject(CarriesFiles):
         """Compiled from the files in the folder as they are now. Weights are read at run time."""
         harness, header = bundled.folder("emulation") / "csim_harness.cpp", self._header
         sources = sorted(file for file in self.folder.rglob("*") if file.suffix in (".h", ".cpp"))
-
-        def arguments(work: Path, _: str) -> list[str | Path]:
-            (work / "csim_project.h").write_text(header)
-            return [*_FLAGS, f"-I{work}", harness]
-
-        key = result_key(_FLAGS, header, harness, sources)
-        return csim.build(key, events * self._operations, arguments, self.folder)
+        return csim.build(
+            result_key(_FLAGS, header, harness, sources),
+            events * self._operations,
+            lambda: [csim.preprocess([header, harness], _FLAGS, self.folder)],
+            csim.FLAGS,
+        )
 
 
 def _fix_include_guard(project: Path) -> None:

@@ -2,33 +2,53 @@
 
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from blindmap.errors import ToolError
 from blindmap.files import cache_root, cached_file, content_key
 from blindmap.progress import step
 from blindmap.toolchain import programs
 
 # Up to this many operations, optimising takes longer than it saves.
 LITTLE_WORK = 4_000_000
-OPTIMISED = "-O2"
+OPTIMISED, _QUICK = "-O2", "-O0"
+FLAGS = ("-std=c++17", "-w")
+MAX_UNIT_BYTES = 200_000_000
+_SHARED = "blindmap_shared.h"
+_SHARED_HEADERS = (
+    *("ap_int.h", "ap_fixed.h", "hls_stream.h", "hls_math.h", "ap_shift_reg.h", "utils/x_hls_utils.h"),
+    *("algorithm", "any", "array", "cassert", "cmath", "cstdio", "fstream", "map", "math.h"),
+    *("tuple", "utility", "vector"),
+)
 
 
-def build(key: str, operations: int, arguments: Callable[[Path, str], list[str | Path]], cwd: Path) -> Path:
-    """`arguments` gives the compiler's. It is passed an empty folder, and the level of optimisation."""
-    compiler = programs.compiler()
-    name = content_key(str(compiler), OPTIMISED, key)
+def preprocess(sources: Sequence[str | Path], flags: Sequence[str], cwd: Path | None = None) -> bytes:
+    """One unit: the headers that projects share, then each of `sources`, which is C++ or a file of it."""
+    with tempfile.TemporaryDirectory(prefix="blindmap-") as name:
+        work = Path(name)
+        (work / _SHARED).write_text(
+            "".join(f"#if __has_include(<{each}>)\n#include <{each}>\n#endif\n" for each in _SHARED_HEADERS)
+        )
+        arguments: list[str | Path] = ["-E", *flags, "-include", work / _SHARED]
+        for index, source in enumerate(sources, 1):
+            if isinstance(source, str):
+                (file := work / f"part{index}.cpp").write_text(source, encoding="utf-8")
+                source = file
+            arguments += ["-include", source] if index < len(sources) else [source]
+        programs.compiler().run([*arguments, "-o", work / "unit.ii"], "Preprocessing the C++", cwd)
+        if (work / "unit.ii").stat().st_size > MAX_UNIT_BYTES:
+            raise ToolError(f"The C++ is over {MAX_UNIT_BYTES:,} bytes with its headers.")
+        return (work / "unit.ii").read_bytes()
 
-    def compile_to(program: Path, level: str) -> None:
-        with step("Compiling the C simulation"), tempfile.TemporaryDirectory(prefix="blindmap-") as work:
-            compiler.run(
-                [level, *arguments(Path(work), level), "-o", program], "Compiling the C simulation", cwd
-            )
 
+def build(key: str, operations: int, units: Callable[[], Sequence[bytes]], flags: Sequence[str]) -> Path:
+    """The program made of `units()`, which come from `preprocess`. `key` stands for them in the cache."""
+    name = content_key(str(programs.compiler()), OPTIMISED, key)
     if operations <= LITTLE_WORK and not (cache_root() / "csim" / name).exists():
-        return cached_file("csim", f"{name}.quick", lambda program: compile_to(program, "-O0"))
-    return cached_file("csim", name, lambda program: compile_to(program, OPTIMISED))
+        return cached_file("csim", f"{name}.quick", lambda to: _compile(units(), _QUICK, flags, to))
+    return cached_file("csim", name, lambda to: _compile(units(), OPTIMISED, flags, to))
 
 
 def unmarked(preprocessed: bytes) -> bytes:
@@ -36,17 +56,29 @@ def unmarked(preprocessed: bytes) -> bytes:
     return re.sub(rb"(?m)^# \d+ .*$", b"", preprocessed)
 
 
-def precompiled(preprocessed: bytes, flags: list[str], work: Path) -> Path:
-    """A header for `-include`, with its compiled form beside it. Parsing it is half of a small build."""
-    compiler, header = programs.compiler(), work / "shared.h"
-    header.write_bytes(preprocessed)
+def _compile(units: Sequence[bytes], level: str, flags: Sequence[str], program: Path) -> None:
+    with step("Compiling the C simulation"), tempfile.TemporaryDirectory(prefix="blindmap-") as work:
+        shared, files = Path(work, _SHARED), [Path(work, f"unit{index}.cpp") for index in range(len(units))]
+        for file, unit in zip(files, units, strict=True):
+            end = unit.index(b"\n# 1 ", unit.rindex(_SHARED.encode()))
+            shared.write_bytes(unit[:end])
+            file.write_bytes(unit[end:])
+        # Parsing the headers is a third of a quick build. An optimised one would not repay the 80 MB.
+        if level == _QUICK:
+            Path(work, f"{_SHARED}.gch").symlink_to(_precompiled(shared, [level, *flags]))
+        arguments: list[str | Path] = [level, *flags, "-include", shared, *files, "-o", program]
+        programs.compiler().run(arguments, "Compiling the C simulation")
+
+
+def _precompiled(header: Path, flags: list[str]) -> Path:
+    compiler = programs.compiler()
 
     def compile_to(file: Path) -> None:
         compiler.run([*flags, "-x", "c++-header", header, "-o", file], "Compiling the C++ headers")
 
-    key = content_key(str(compiler), *flags, unmarked(preprocessed))
-    (work / "shared.h.gch").symlink_to(cached_file("headers", key, compile_to))
-    return header
+    return cached_file(
+        "headers", content_key(str(compiler), *flags, unmarked(header.read_bytes())), compile_to
+    )
 
 
 def ap_types() -> Path:

@@ -16,6 +16,8 @@ from blindmap.progress import step
 from blindmap.toolchain import process, programs
 
 _VERILOG = (".v", ".sv")
+# A large design has no Vtop__ALL.o, and Verilator's makefile precompiles a header of its own for it.
+_SHARED_RULE = "Vtop__ALL.o harness.o cocotb.o: CPPFLAGS += -include shared.h\n"
 
 
 @dataclass(frozen=True)
@@ -135,19 +137,26 @@ def _compile(
     objects = work / "obj"
     shutil.copyfile(harness, objects / "harness.cpp")
     shutil.copyfile(config.share_dir / "lib" / "verilator" / "verilator.cpp", objects / "cocotb.cpp")
+    (objects / "shared.h").write_text('#include "verilated.h"\n')
+    (objects / "shared.mk").write_text(_SHARED_RULE)
     compiler = programs.compiler()
 
     def make(*targets: str) -> None:
         settings = [f"CXX={compiler.path}", "AR=ar", "OBJCACHE=", f"OPT_FAST={optimise}", "OPT_SLOW=-O0"]
-        arguments = ["-s", f"-j{process.cores()}", "-f", "Vtop.mk", *settings, *targets]
+        arguments = ["-s", f"-j{process.cores()}", "-f", "Vtop.mk", "-f", "shared.mk", *settings, *targets]
         programs.require("make").run(arguments, "Compiling the Verilated design", objects)
 
-    def compile_runtime(library: Path) -> None:
-        make("libverilated.a")
-        shutil.copyfile(objects / "libverilated.a", library)
+    def made_once(name: str, target: str) -> Path:
+        def make_to(file: Path) -> None:
+            make(target)
+            shutil.move(objects / target, file)
 
-    # Verilator's run-time library is the same for every design, and takes longer than a small one.
-    runtime = cached_file("simulators", f"runtime-{tools_key}.a", compile_runtime)
+        return cached_file("simulators", name, make_to)
+
+    # Verilator's run-time library and header are the same for every design, and take longer than a small one.
+    runtime = made_once(f"runtime-{tools_key}.a", "libverilated.a")
+    if optimise == "-O0":
+        (objects / "shared.h.gch").symlink_to(made_once(f"header-{tools_key}", "shared.h.fast.gch"))
     make("libVtop.a", "harness.o", "cocotb.o")
     libraries = _cocotb_libraries()
     vpi = [f"-Wl,-rpath,{libraries}", f"-L{libraries}", "-lcocotbvpi_verilator"]

@@ -76,20 +76,13 @@ class ConiferProject(CarriesFiles):
 
     def predict(self, rows: np.ndarray, threads: int = 1) -> np.ndarray:
         main = _MAIN.format(name=self.name)
-
-        def arguments(work: Path, _: str) -> list[Any]:
-            (work / "main.cpp").write_text(main)
-            return [
-                "-std=c++17",
-                "-w",
-                "-I.",
-                f"-I{csim.ap_types()}",
-                f"-I{bundled.folder('hls')}",
-                work / "main.cpp",
-            ]
-
-        work = len(rows) * self.graph.products * self.graph.input_size
-        program = csim.build(result_key(main, self.files), work, arguments, self.folder)
+        flags = [*csim.FLAGS, "-I.", f"-I{csim.ap_types()}", f"-I{bundled.folder('hls')}"]
+        program = csim.build(
+            result_key(main, self.files),
+            len(rows) * self.graph.products * self.graph.input_size,
+            lambda: [csim.preprocess([main], flags, self.folder)],
+            csim.FLAGS,
+        )
         size = self.graph.output_size
         return run_batches(
             lambda *files: [program, *files],

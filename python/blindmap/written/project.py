@@ -26,7 +26,7 @@ from blindmap.written.interpreter import Interpreter, LayerOutput
 from blindmap.written.layout import ProjectLayout, find_projects
 from blindmap.written.ports import NetworkFunction, Wrapper, unknown_length
 from blindmap.written.scalars import NumberType, TypeKind
-from blindmap.written.source import FLAGS, CppSource, UnreadableCpp, field, split_headers
+from blindmap.written.source import FLAGS, CppSource, UnreadableCpp, field
 from blindmap.written.storage import Array, PairType
 
 # Stands for a port of a real type, which only the C++ can run.
@@ -231,19 +231,10 @@ class WrittenProject:
         return _UNREAD_OPERATIONS if self.unread else self.graph.products + len(self.graph.nodes)
 
     def _program(self, events: int) -> Path:
-        def arguments(work: Path, level: str) -> list[str | Path]:
-            flags, (headers, units) = (
-                [*FLAGS, "-fno-access-control"],
-                zip(*map(split_headers, self._program_units), strict=True),
-            )
-            for index, text in enumerate(units):
-                (work / f"unit{index}.cpp").write_bytes(text)
-            shared = csim.precompiled(headers[0], [level, *flags], work)
-            return [*flags, "-include", shared, *sorted(work.glob("*.cpp"))]
-
-        key = content_key(*map(csim.unmarked, self._program_units))
+        units, flags = self._program_units, [*FLAGS, "-fno-access-control"]
+        key = content_key(*map(csim.unmarked, units))
         try:
-            return csim.build(key, events * self._operations, arguments, self.folder)
+            return csim.build(key, events * self._operations, lambda: units, flags)
         except ToolError as error:
             raise InputError(f"The C++ in {self.folder} does not compile. {error}") from error
 

@@ -3,7 +3,6 @@
 import codecs
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -13,30 +12,13 @@ from tree_sitter import Language, Parser
 from tree_sitter import Node as Syntax
 
 from blindmap.errors import InputError, ToolError
-from blindmap.toolchain import programs
+from blindmap.toolchain import csim
 from blindmap.written.layout import ProjectLayout
 
 # Some of CMS's projects need -fpermissive, and their own makefiles pass it.
-FLAGS = ("-std=c++17", "-w", "-fpermissive")
-MAX_SOURCE_BYTES = 200_000_000
-# The open ap_types refuse __SYNTHESIS__, so they go first. The project then takes its weights from headers.
-_BEFORE_SYNTHESIS = (
-    *("ap_int.h", "ap_fixed.h", "hls_stream.h", "hls_math.h", "ap_shift_reg.h", "utils/x_hls_utils.h"),
-    *(
-        "algorithm",
-        "any",
-        "array",
-        "cassert",
-        "cmath",
-        "cstdio",
-        "fstream",
-        "map",
-        "math.h",
-        "tuple",
-        "vector",
-    ),
-)
-_FIRST = "blindmap_first.h"
+FLAGS = (*csim.FLAGS, "-fpermissive")
+# This follows the open ap_types, which refuse __SYNTHESIS__. A project then takes its weights from headers.
+_AS_SYNTHESIS = "#include <written_ports.h>\n#define __SYNTHESIS__\n"
 _MARKER = re.compile(rb'# (\d+) "(.*)"((?: \d)*)')
 
 
@@ -121,28 +103,13 @@ class CppSource:
 
 
 def _preprocess(layout: ProjectLayout, file: Path) -> bytes:
-    ours = [f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n" for name in _BEFORE_SYNTHESIS]
-    with tempfile.TemporaryDirectory(prefix="blindmap-") as work:
-        first, result = Path(work) / _FIRST, Path(work) / "project.ii"
-        first.write_text("".join(ours) + "#include <written_ports.h>\n#define __SYNTHESIS__\n")
-        arguments: list[str | Path] = ["-E", *FLAGS, *(f"-I{each}" for each in layout.include_folders)]
-        # So that a project which has moved, or is a copy, needs no new build.
-        arguments.append(f"-fmacro-prefix-map={layout.folder}=.")
-        try:
-            programs.compiler().run(
-                [*arguments, "-include", first, file, "-o", result], f"Preprocessing {file}"
-            )
-        except ToolError as error:
-            raise InputError(str(error)) from error
-        if result.stat().st_size > MAX_SOURCE_BYTES:
-            raise InputError(f"The C++ in {layout.folder} is over {MAX_SOURCE_BYTES:,} bytes.")
-        return result.read_bytes()
-
-
-def split_headers(unit: bytes) -> tuple[bytes, bytes]:
-    """A preprocessed unit as the standard and ap_types headers, which projects share, and the rest."""
-    end = unit.index(b"\n# 1 ", unit.rindex(_FIRST.encode()))
-    return unit[:end], unit[end:]
+    flags = [*FLAGS, *(f"-I{each}" for each in layout.include_folders)]
+    # So that a project which has moved, or is a copy, needs no new build.
+    flags.append(f"-fmacro-prefix-map={layout.folder}=.")
+    try:
+        return csim.preprocess([_AS_SYNTHESIS, file], flags)
+    except ToolError as error:
+        raise InputError(f"{file}: {error}") from error
 
 
 def text_of(syntax: Syntax) -> str:
