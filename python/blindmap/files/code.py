@@ -66,6 +66,9 @@ class _Search:
         self._texts: set[str] = set()
         self._wanted: list[tuple[Path, str]] = []
         self._given: list[Path] = []
+        # Each file is looked for and read once in a search.
+        self._source = cache(_source)
+        self._read = cache(lambda file: _statements(file.read_bytes()))
 
     def add(self, root: Any) -> None:
         if isinstance(root, str):
@@ -87,15 +90,15 @@ class _Search:
                 self._texts.add(inspect.getsource(root))
 
     def finish(self) -> list[str]:
-        seen, files = set(), cache(lambda file: _statements(file.read_bytes()))
+        seen, follow = set(), cache(self._import)
+        is_ours = cache(lambda file: file.is_relative_to(_PACKAGE))
         while self._wanted:
             file, name = wanted = self._wanted.pop()
             if wanted in seen:
                 continue
             seen.add(wanted)
-            by_name, ours = files(file), file.is_relative_to(_PACKAGE)
-            module_path = file.parent if file.stem == "__init__" else file
-            label = "" if file in self._given else module_path.stem
+            by_name, ours = self._read(file), is_ours(file)
+            label = "" if file in self._given else (file.parent if file.stem == "__init__" else file).stem
             if name == _WHOLE:
                 self._wanted += [(file, each) for each in by_name]
             elif ours:
@@ -107,7 +110,7 @@ class _Search:
                 self._texts.add(f"{label} {repeat if ours else statement.place} {statement.text}")
                 self._wanted += [(file, used) for used in statement.names if used in by_name]
                 for dots, module, imported in statement.imports:
-                    self._import(module, imported, file.absolute().parents[dots - 1] if dots else None)
+                    follow(module, imported, file.absolute().parents[dots - 1] if dots else None)
         return sorted(self._texts)
 
     def _import(self, module: str, name: str, package: Path | None = None) -> None:
@@ -118,11 +121,13 @@ class _Search:
         if not folder.joinpath(*parts[:1]).is_relative_to(_PACKAGE):
             on_the_way = [folder.joinpath(*parts[:depth]) for depth in range(not package, len(parts) + 1)]
             # `import package` also offers whichever of its modules are loaded.
-            self._wanted += [(file, _WHOLE) for each in (*on_the_way, path / name) if (file := _source(each))]
-        elif name != _WHOLE and (submodule := _source(path / name)):
+            self._wanted += [
+                (file, _WHOLE) for each in (*on_the_way, path / name) if (file := self._source(each))
+            ]
+        elif name != _WHOLE and (submodule := self._source(path / name)):
             self._wanted.append((submodule, _WHOLE))
-        elif file := _source(path):
-            lazy = name not in _statements(file.read_bytes())
+        elif file := self._source(path):
+            lazy = name not in self._read(file)
             self._wanted.append((file, _WHOLE if lazy else name))
 
     def _home(self, top: str) -> Path | None:

@@ -63,9 +63,10 @@ def _make_neighbours_importable(source: Path) -> None:
     while _importable and not _loading:
         folder = _importable.pop()
         for name, module in list(sys.modules.items()):
-            top = Path(folder, name.partition(".")[0])
-            file = Path(getattr(module, "__dict__", {}).get("__file__") or "")
-            if name != "__main__" and (file == top.with_suffix(".py") or file.is_relative_to(top)):
+            # As text: with the frameworks loaded there are ten thousand modules, and pathlib is slow.
+            top = f"{folder.rstrip(os.sep)}{os.sep}{name.partition('.')[0]}"
+            file = str(getattr(module, "__dict__", {}).get("__file__"))
+            if name != "__main__" and (file == f"{top}.py" or file.startswith(top + os.sep)):
                 del sys.modules[name]
         sys.path[:] = [each for each in sys.path if each != folder]
     if (folder := str(source.resolve().parent)) not in sys.path:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from blindmap.emulation import Emulator
+from blindmap.emulation.portable import one_blas_thread
 from blindmap.errors import CheckFailed, MissingToolError
 from blindmap.progress import SECONDS_BETWEEN_LINES, log
 from blindmap.proof.bounds import Bounder, BoxBounds
@@ -76,7 +76,7 @@ def decide(
     solver: Solver | None = None,
 ) -> Decision:
     """With `rising`, an input's number, it goes on to find the highest value of that which breaks it."""
-    with nullcontext(solver) if solver else Solver() as own, threadpool_limits(1, "blas"):
+    with nullcontext(solver) if solver else Solver() as own, one_blas_thread():
         deadline = time.monotonic() + seconds
         work, was_stopped = _Work(question, rising, methods, own), False
         try:

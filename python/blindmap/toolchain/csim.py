@@ -53,7 +53,7 @@ def build(key: str, operations: int, units: Callable[[], Sequence[bytes]], flags
 
 def unmarked(preprocessed: bytes) -> bytes:
     """Without the marks of files and lines, which depend on where the files are."""
-    return re.sub(rb"(?m)^# \d+ .*$", b"", preprocessed)
+    return re.sub(rb"\n# \d+ .*", b"", b"\n" + preprocessed)
 
 
 def _compile(units: Sequence[bytes], level: str, flags: Sequence[str], program: Path) -> None:

@@ -9,7 +9,7 @@ from blindmap.written.source import CppSource, Syntax
 from blindmap.written.storage import ArrayType, StreamType
 
 # Thousands of constructor calls take minutes to compile. A loop over doubles gives the same values.
-_LONG_TABLE = re.compile(rb"^\s*(\w+_t) (\w+)\[(\d{3,})\] = \{([-+.\deE, ]+)\};", re.MULTILINE)
+_LONG_TABLE = re.compile(rb"^[ \t]*(\w+_t) (\w+)\[(\d{3,})\] = \{([-+.\deE, ]+)\};", re.MULTILINE)
 _TABLE_BY_LOOP = (
     rb"\1 \2[\3]; static const double \2_reals[\3] = {\4}; static const bool \2_is_filled = "
     rb"[] { const double *from = \2_reals; ::blindmap::fill(\2, \3, from); return true; }();"

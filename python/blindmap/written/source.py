@@ -48,6 +48,7 @@ class CppSource:
         ]
         self._origins: list[_Origin] = []
         self._files: dict[bytes, Path] = {}
+        self._ours: set[bytes] = set()
         self.roots = [self._parse(unit) for unit in range(len(self._units))]
         inside = {each for each in self._files.values() if each.is_relative_to(layout.folder)}
         self.files = sorted({Path(os.path.normpath(each)) for each in inside if each.is_file()})
@@ -60,11 +61,12 @@ class CppSource:
         kept = [b""] * len(self._origins)
         file, number, is_ours = Path(), 0, False
         for index, line in enumerate(self._units[unit]):
-            if marker := _MARKER.match(line):
+            if line[:1] == b"#" and (marker := _MARKER.match(line)):
                 if marker[2] not in self._files:
-                    self._files[marker[2]] = Path(os.fsdecode(codecs.escape_decode(marker[2])[0]))
-                file, number = self._files[marker[2]], int(marker[1])
-                is_ours = file.is_relative_to(self.layout.folder) and "ap_types" not in file.parts[-3:-1]
+                    file = self._files[marker[2]] = Path(os.fsdecode(codecs.escape_decode(marker[2])[0]))
+                    if file.is_relative_to(self.layout.folder) and "ap_types" not in file.parts[-3:-1]:
+                        self._ours.add(marker[2])
+                file, number, is_ours = self._files[marker[2]], int(marker[1]), marker[2] in self._ours
                 continue
             if is_ours and not line.lstrip().startswith(b"#"):
                 self._origins.append(_Origin(unit, index, file, number))
