@@ -20,7 +20,7 @@ from blindmap.hls.precision import ChosenPrecision
 from blindmap.hls.settings import HlsSettings, Target
 from blindmap.progress import log
 from blindmap.runner.files import Scorer
-from blindmap.runner.fixed_scaling import LEVEL1_PORT, FixedScaling, in_fixed_point
+from blindmap.runner.fixed_scaling import LEVEL1_PORT, FixedScaling, in_fixed_point, why_floating
 from blindmap.runner.runner import WATCHED_EVENTS, Runner
 from blindmap.runner.score import CHOICES, ScoreRule
 from blindmap.runner.trigger import WholeTrigger
@@ -188,11 +188,10 @@ class Design:
 
     def whole_trigger(self, takes_words: bool = False) -> WholeTrigger:
         """What an export holds. With `takes_words`, its inputs are those of the Global Trigger."""
-        if not isinstance(self.scaling, FixedScaling | None):
+        if self.scaling is not None and not isinstance(self.scaling, FixedScaling):
             raise InputError(
-                f"The scaling of {self.name} cannot be put into fixed point. That needs a network input of "
-                "at most 20 bits, and raw inputs that fit one type of 48 bits. Bring their units closer "
-                "together, or make the scaling a layer of the model."
+                f"The scaling of {self.name} cannot be put into fixed point: "
+                f"{why_floating(self.scaling, self.graph)}"
             )
         port = LEVEL1_PORT if takes_words else None
         return WholeTrigger(self.graph, self.scaling, self.score, self.thresholds, port, takes_words)

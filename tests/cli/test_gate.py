@@ -33,7 +33,7 @@ def test_a_rate_that_rises_a_hundredfold_exits_1(tmp_path, capsys):
     assert gate(path, capsys)[0] == 0
     status, printed = gate(path, capsys, "--gate-on", "both", "--input-rate", "200kHz", "--json")
     assert (
-        status == 1 and "rate at the kept threshold rises 1" in printed.err and "from 1,000 to" in printed.err
+        status == 1 and "rate at the same threshold rises 1" in printed.err and "from 1,000 to" in printed.err
     )
     assert not json.loads(printed.out)["gate"]["passed"]
     assert gate(path, capsys, "--gate-on", "both", "--max-rate-rise", "200")[0] == 0

@@ -80,6 +80,12 @@ def test_each_group_of_options_names_only_its_commands_own():
         assert grouped <= {option for parameter in command.params for option in parameter.opts}
 
 
+@pytest.mark.parametrize(("command", "arguments"), [("deploy", "MODEL"), ("audit", "FOLDERS...")])
+def test_the_usage_line_names_the_arguments_as_their_list_does(command, arguments, capsys):
+    assert cli.run([command, "--help"]) == 0
+    assert capsys.readouterr().out.splitlines()[0].endswith(f" {command} [OPTIONS] {arguments}")
+
+
 def test_the_changelog_and_the_citation_have_the_packages_version():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert re.findall(r"^## (.*)", PAGES["CHANGELOG.md"].read_text(), re.M)[0] == version

@@ -135,6 +135,19 @@ def test_the_engine_is_exported_between_its_scaling_and_its_decision(project, tm
         runpy.run_path(out / "net_driver.py")["_checked"](blindmap.convert(project).encode(EVENTS))
 
 
+def test_a_scaling_that_fits_no_port_names_the_cause():
+    with pytest.raises(InputError, match=r"input 1 has a scale of 1e-09 and input 0 reaches 1e\+03"):
+        in_fixed_point(Scaling([999, 0], [1, 1e-9], "ap_int<12>"), passing(Format(True, 2, 5), 2), False)
+    with pytest.raises(InputError, match=r"has 32 bits, which is too wide"):
+        in_fixed_point(Scaling([0], [1], "ap_int<12>"), passing(Format(True, 15, 16), 1), False)
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_a_constant_input_is_standardized_to_zero(kind):
+    rows = np.full((5000, 2), 0.1, kind)
+    assert not Scaling.standardizing(rows).apply(rows).any()
+
+
 def test_a_scaling_in_floating_point_stays_so_until_it_is_exported(project, tmp_path, caplog):
     folder = shutil.copytree(project, tmp_path / "float")
     (folder / "blindmap.toml").write_text(f'{SETTINGS}\nport = "float"')

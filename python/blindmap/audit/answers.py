@@ -12,9 +12,9 @@ from blindmap.design import Design
 from blindmap.questions.rates import Questions, operating_points, threshold_table
 from blindmap.report import Section, tables
 from blindmap.report.findings import retention_findings, sample_advice
-from blindmap.report.page import Answer, State
+from blindmap.report.page import Answer
 from blindmap.report.retention import retention_sections
-from blindmap.report.retention_answers import blind_answer
+from blindmap.report.retention_answers import spot_answer
 from blindmap.report.review import review_tables
 
 
@@ -58,5 +58,4 @@ def answer(
         [*retention_sections(analysis), Section("Thresholds to load", loads)],
         [*tables.retention_tables(analysis), *review_tables(analysis), *loads],
     )
-    blind = blind_answer(analysis, designs[-1].name) if analysis.blind_spots else None
-    return part, blind if blind and blind.state is State.DOUBT else None
+    return part, spot_answer(analysis, designs[-1].name)

@@ -245,7 +245,7 @@ def _object_plots(name: str, sweeps: Sequence[Sweep]) -> list[Plot]:
         for sweep in sweeps:
             curves.plot(sweep.values, 100 * sweep.efficiency, label=sweep.name)
         curves.set(
-            xscale="log", xlabel="energy of the added object [GeV]", ylabel="events kept [%]", ylim=(-3, 103)
+            xscale="log", xlabel="energy of the added object [GeV]", ylabel="efficiency [%]", ylim=(-3, 103)
         )
         curves.legend()
         draw_map(worst, min((x for x in sweeps if "jet" in x.name), key=lambda x: x.efficiency[-1]), "eta")
@@ -275,7 +275,7 @@ def draw_map(axes: Any, sweep: Sweep, angle: str) -> None:
     )
     axes.set(xlabel=f"{sweep.name} [GeV]", ylabel=angle)
     axes.minorticks_off()
-    axes.figure.colorbar(mesh, ax=axes, label="events kept [%]").minorticks_off()
+    axes.figure.colorbar(mesh, ax=axes, label="efficiency [%]").minorticks_off()
 
 
 def _input_plot(name: str, sweeps: Sequence[Sweep]) -> Plot:
@@ -287,7 +287,7 @@ def _input_plot(name: str, sweeps: Sequence[Sweep]) -> Plot:
         for axes, sweep in zip(panels, sweeps, strict=True):
             axes.plot(sweep.values, 100 * sweep.efficiency, color=version_colour(name))
             label = f"{sweep.name} [{sweep.unit}]" if sweep.unit else sweep.name
-            axes.set(xlabel=plain(label), ylabel="events kept [%]", ylim=(-3, 103))
+            axes.set(xlabel=plain(label), ylabel="efficiency [%]", ylim=(-3, 103))
         return figure
 
     return Plot(

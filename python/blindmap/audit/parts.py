@@ -12,7 +12,7 @@ from blindmap.audit.part import AuditPart, counted, short_names
 from blindmap.audit.recorded import READINGS, as_read, compare_recorded
 from blindmap.audit.versions import Version, VersionChanges, compare_versions
 from blindmap.comparison.result import Comparison, StageScores
-from blindmap.comparison.views import RTL_CAVEAT, proof_blocks, proof_sentences, stage_table
+from blindmap.comparison.views import RTL_CAVEAT, proof_blocks, proof_sentences, stage_in_words, stage_table
 from blindmap.data.kinds import Kind
 from blindmap.data.level1 import LEVEL1_INPUT_NAMES
 from blindmap.design import Design
@@ -141,7 +141,7 @@ def _stages(design: Design, comparison: Comparison, events: int) -> AuditPart:
     if "rtl" in stages:
         blocks.append(RTL_CAVEAT)
     if (vendor := stages.get("vendor")) and vendor.simulator:
-        blocks.append(f"The vendor's {vendor.top} ran under {vendor.simulator}.")
+        blocks.append(f"The project's RTL, {vendor.top}, ran under {vendor.simulator}.")
     blocks += proof_blocks(comparison)
     summary = {
         "name": name,
@@ -193,9 +193,9 @@ def _agreement(comparison: Comparison, events: int) -> str:
         for n, ours in by_count.items()
     ]
     if vendor := comparison.stages.get("vendor"):
-        language = "VHDL" if vendor.language == "vhdl" else "Verilog"
         said.append(
-            f"the vendor's {language} equals the C++ bit for bit on {counted(vendor.events)}, with a "
+            f"{stage_in_words('vendor', vendor)} equals the C++ bit for bit on "
+            f"{counted(vendor.events)}, with a "
             f"latency of {counted(vendor.latency_cycles or 0, 'cycle')} and an interval of "
             f"{vendor.interval_cycles:,}"
         )

@@ -95,8 +95,8 @@ def rate_curves(study: VersionStudy, names: Sequence[str]) -> Figure:
         axes.set(
             xscale="log",
             ylim=(0, 104),
-            xlabel=f"% of {plain(study.reference)} kept",
-            ylabel=f"% of {plain(name)} kept",
+            xlabel=f"Rate [% of {plain(study.reference)}]",
+            ylabel=f"Efficiency for {plain(name)} [%]",
         )
         axes.xaxis.set_major_formatter("{x:g}")
     legend_above(figure, handles)
@@ -184,7 +184,7 @@ def turn_on_curves(study: VersionStudy, name: str, columns: Sequence[str]) -> Fi
             )
         axes.set_ylim(-3, 103)
         _label_bins(axes, column, bins)
-    figure.supylabel(f"% of {plain(name)} kept", size=11)
+    figure.supylabel(f"Efficiency for {plain(name)} [%]", size=11)
     legend_above(figure, handles)
     return figure
 

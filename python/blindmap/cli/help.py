@@ -31,6 +31,14 @@ class GroupedCommand(typer.core.TyperCommand):
                 rows["Arguments" if each.param_type_name == "argument" else title].append(_plain(*record))
         return ((title, found) for title, found in rows.items() if found)
 
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        pieces = ["[OPTIONS]"]
+        for each in self.params:
+            if each.param_type_name == "argument" and (record := each.get_help_record(ctx)):
+                name = _plain(*record)[0].strip("[].") + ("..." if each.nargs == -1 else "")
+                pieces.append(name if each.required else f"[{name}]")
+        return pieces
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         with formatter.section("Example"):
             formatter.write(f"  blindmap {self.example}\n")

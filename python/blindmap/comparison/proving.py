@@ -56,7 +56,7 @@ def _users_rows(design: Design, rows: np.ndarray) -> np.ndarray | None:
     """Events that the scaling takes to these codes, if any. A truncated input must lie above its code."""
     if not design.scaling:
         return rows
-    steps = np.concatenate([np.full(port.size, port.format.step) for port in design.graph.inputs])
+    steps = design.graph.input_steps
     at, above = (design.runner.users_rows(rows + part * steps) for part in (0, 0.25))
     codes = design.emulator.encode(rows)
     found = np.where(design.encode(at) == codes, at, above)

@@ -47,7 +47,7 @@ def stage_remark(result: StageResult) -> str:
 
 
 def stage_in_words(stage: str, result: StageResult) -> str:
-    by_language = {"vhdl": "the vendor's VHDL", "verilog": "the vendor's Verilog"}
+    by_language = {"vhdl": "the project's VHDL", "verilog": "the project's Verilog"}
     return by_language.get(result.language or "") or IN_WORDS.get(stage, f"the {stage}")
 
 

@@ -38,7 +38,8 @@ class Scaling:
     @classmethod
     def standardizing(cls, rows: np.ndarray) -> "Scaling":
         """The one that gives (events, inputs) `rows` a mean of 0 and a spread of 1."""
-        values = rows.astype(np.float64)
+        # As `apply` sees them. Sums of equal float32s are also exact, so a constant input has no spread.
+        values = rows.astype(np.float32, copy=False).astype(np.float64)
         spread = values.std(axis=0)
         return cls(values.mean(axis=0), np.where(spread > 0, spread, 1))
 

@@ -86,7 +86,7 @@ class NativePlan:
             outputs=graph.output_size,
             steps=len(steps),
             output=self._keep(outputs, OPERAND),
-            output_step=self._keep(np.ldexp(graph.decode(np.ones(1)), outputs["shift"]), np.float64),
+            output_step=self._keep(np.ldexp(graph.output_steps, outputs["shift"]), np.float64),
             step=ctypes.addressof(self.steps),
         )
 

@@ -17,7 +17,7 @@ def write(source: ExportSource, out: Path) -> dict[str, Any]:
     rtl, design, graph = source.unrolled("patterns"), source.design, source.trigger.graph
     rows, latency = source.events(EVENTS), rtl.latency_cycles
     results = source.trigger.results(design.runner.outputs(design.stage("hls"), rows))
-    results /= graph.decode(np.ones(graph.output_size))
+    results /= graph.output_steps
     (out / STIMULUS).write_text(to_hex(Emulator(graph).encode(rows), graph.inputs))
     (out / EXPECTED).write_text(to_hex(results.astype(np.int64), graph.outputs))
     bench = text(

@@ -109,9 +109,23 @@ class Graph:
         """An event's multiplications by a weight."""
         return sum(n.size * n.op.weights.shape[1] for n in self.nodes if isinstance(n.op, ops.Dense))
 
+    @property
+    def input_steps(self) -> np.ndarray:
+        """(input_size,): the real value of one code of each input."""
+        return _steps(self.inputs)
+
+    @property
+    def output_steps(self) -> np.ndarray:
+        """(output_size,): the real value of one code of each output."""
+        return _steps(self.outputs)
+
     def decode(self, output_codes: np.ndarray) -> np.ndarray:
         """(events, output_size) codes -> real numbers."""
-        return output_codes * np.concatenate([np.full(n.size, n.format.step) for n in self.outputs])
+        return output_codes * self.output_steps
+
+
+def _steps(ports: tuple[Node, ...]) -> np.ndarray:
+    return np.concatenate([np.full(port.size, port.format.step) for port in ports])
 
 
 def _columns(ports: tuple[Node, ...]) -> list[tuple[Node, slice]]:

@@ -42,7 +42,7 @@ class RateBreach:
         factor = self.fixed_alpha / self.alpha
         rates = f"{self.alpha:g} to {self.fixed_alpha:.3g} of the background"
         rates = f"{self.rate_hz:,.0f} to {self.rate_hz * factor:,.0f} Hz" if self.rate_hz else rates
-        return f"{self.selector}'s rate at the kept threshold rises {factor:,.1f}-fold, from {rates}"
+        return f"{self.selector}'s rate at the same threshold rises {factor:,.1f}-fold, from {rates}"
 
 
 def rate_breaches(analysis: Analysis, factor: float = DEFAULT_RATE_FACTOR) -> list[RateBreach]:

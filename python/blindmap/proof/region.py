@@ -22,7 +22,7 @@ def input_limits(design: Design) -> np.ndarray:
     """(2, inputs): the least and the most that each input's type holds, in the user's units."""
     if design.inputs.kind is Kind.LEVEL1:
         return input_grid()[:2]
-    limits = design.runner.users_rows(_port_codes(design) * _port_steps(design))
+    limits = design.runner.users_rows(_port_codes(design) * design.graph.input_steps)
     # Rounded to float32, an end may fall just outside its type, and wrap.
     for tries in range(_BISECTIONS):
         if not (outside := ~_are_held(design, limits)).any():
@@ -49,10 +49,6 @@ def _port_codes(design: Design) -> np.ndarray:
     return np.hstack(
         [np.tile([[x.format.min_code], [x.format.max_code]], x.size) for x in design.graph.inputs]
     )
-
-
-def _port_steps(design: Design) -> np.ndarray:
-    return np.concatenate([np.full(port.size, port.format.step) for port in design.graph.inputs])
 
 
 class Region:
@@ -178,7 +174,7 @@ class Region:
         """In the user's units, to within float32's rounding."""
         if self._is_level1:
             return self._rungs(number)[places]
-        values = self.question.ladders[number].codes(places) * _port_steps(self.design)[number]
+        values = self.question.ladders[number].codes(places) * self.design.graph.input_steps[number]
         if scaling := self.design.scaling:
             values = (values * scaling.scale[number] + scaling.mean[number]).astype(np.float32).astype(float)
         return values.clip(*self._free[number])

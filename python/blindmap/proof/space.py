@@ -72,7 +72,7 @@ class Space:
             known = [x for x in starts if x is not None]
             self.starts.append(np.unique(np.concatenate(known)) if len(known) == len(starts) else None)
         graph = emulator.graph
-        self._steps = np.concatenate([np.full(port.size, port.format.step) for port in graph.inputs])
+        self._steps = graph.input_steps
         is_narrow = all(x.format.width <= FLOAT32_BITS and abs(x.format.fraction) < 64 for x in graph.inputs)
         first = np.array([ladder.codes(np.zeros(1, int))[0] for ladder in ladders])
         self._row = (first * self._steps).astype(np.float32 if is_narrow else np.float64)

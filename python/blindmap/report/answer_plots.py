@@ -61,7 +61,7 @@ def rate_bars(
     handles = _bars(axes, bars, range(len(bars)), input_hz / 1e3 if input_hz else 100)
     _label_rows(axes, range(len(bars)), [point.label for _, point in shown])
     axes.set(
-        xlabel="rate [kHz]" if input_hz else f"% of {plain(reference, LONGEST_TICK)} kept", xlim=(0, None)
+        xlabel="rate [kHz]" if input_hz else f"rate [% of {plain(reference, LONGEST_TICK)}]", xlim=(0, None)
     )
     axes.xaxis.set_major_locator(MaxNLocator(4))
     legend_above(figure, handles, keeps_size=True)
@@ -103,7 +103,7 @@ def stage_bars(stages: Sequence[tuple[str, str, int, int]]) -> Figure:
 
 @drawing
 def efficiency_curves(
-    curves: Mapping[str, tuple[np.ndarray, np.ndarray]], along: str, of: str = "events"
+    curves: Mapping[str, tuple[np.ndarray, np.ndarray]], along: str, of: str = ""
 ) -> Figure:
     """Each version's values, and its share kept at each."""
     figure, axes = small_figure()
@@ -111,6 +111,6 @@ def efficiency_curves(
         plain(name, LONGEST_TICK): axes.plot(values, 100 * kept, color=version_colour(name), linewidth=2)[0]
         for name, (values, kept) in curves.items()
     }
-    axes.set(xlabel=plain(along), ylabel=f"{plain(of, LONGEST_TICK)} kept [%]", ylim=(-3, 103))
+    axes.set(xlabel=plain(along), ylabel=f"{plain(of, LONGEST_TICK)} efficiency [%]".lstrip(), ylim=(-3, 103))
     legend_above(figure, handles, keeps_size=True)
     return figure

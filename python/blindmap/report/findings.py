@@ -93,8 +93,8 @@ def _drift(analysis: Analysis, partner: str, alpha: float) -> Iterator[str]:
             verdict = f"keeps neither measurably more nor less {named(partner)} than"
         yield (
             f"At the same rate, {row.selector} {verdict} {row.baseline}: the share missed moves by "
-            f"{points(row.drift, POINTS)}, with {row.lost:,} events lost and {row.gained:,} gained. With the "
-            f"threshold of {row.baseline} kept, it moves by {points(row.fixed_drift, POINTS)} and the rate "
+            f"{points(row.drift, POINTS)}, with {row.lost:,} events lost and {row.gained:,} gained. At the "
+            f"threshold of {row.baseline}, it moves by {points(row.fixed_drift, POINTS)} and the rate "
             f"becomes {row.fixed_alpha:.3g}."
         )
 

@@ -36,8 +36,8 @@ def legend_above(figure: Figure, handles: Mapping[str, Any], keeps_size: bool = 
     figure.legend(handles.values(), handles.keys(), loc="outside upper left", ncols=columns)
 
 
-def _alpha_label(analysis: Analysis, alpha: float) -> str:
-    return f"\N{GREEK SMALL LETTER ALPHA} = {operating_point(analysis, alpha)}"
+def _rate_label(analysis: Analysis, alpha: float) -> str:
+    return f"rate {operating_point(analysis, alpha)}"
 
 
 @drawing
@@ -58,7 +58,7 @@ def score_distributions(analysis: Analysis, only: str | None = None, partner: st
                 line = axes.axvline(
                     threshold, color="black", linewidth=1, linestyle=DASHES[index % len(DASHES)]
                 )
-                handles[_alpha_label(analysis, alpha)] = line
+                handles[_rate_label(analysis, alpha)] = line
         axes.set(xlabel=f"{plain(selector)} score", ylabel="Share of class in bin", yscale="log")
     legend_above(figure, handles, keeps_size=bool(only))
     return figure
@@ -83,8 +83,8 @@ def detection_curves(analysis: Analysis) -> Figure:
         axes.set(
             xscale="log",
             ylim=(0, 1.02),
-            xlabel=f"\N{GREEK SMALL LETTER ALPHA}, the share of {plain(named(analysis.reference))} kept",
-            ylabel=f"Share of {plain(named(partner))} kept",
+            xlabel=f"Rate, as a share of {plain(named(analysis.reference))}",
+            ylabel=f"Efficiency for {plain(named(partner))}",
         )
     legend_above(figure, handles)
     return figure
@@ -108,14 +108,14 @@ def drift_by_stage(analysis: Analysis, partner: str, only: float | None = None) 
         rows = shown(analysis, partner, alpha).drift
         handles = {
             "recalibrated": _error_bars(axes, places - 0.15, [r.drift for r in rows], marker="o"),
-            "threshold kept": _error_bars(axes, places + 0.15, [r.fixed_drift for r in rows], marker="s"),
+            "same threshold": _error_bars(axes, places + 0.15, [r.fixed_drift for r in rows], marker="s"),
         }
         axes.axvline(0, color="0.4", linewidth=1)
         axes.set_yticks(places, map(plain, stages))
         axes.tick_params(axis="y", which="both", length=0)
         axes.set(
             ylim=(len(stages) - 0.5, -0.5),
-            title=_alpha_label(analysis, alpha),
+            title=_rate_label(analysis, alpha),
             xlabel=f"Points of {plain(named(partner))} lost",
         )
     legend_above(figure, handles, keeps_size=bool(only))
@@ -156,7 +156,7 @@ def overlap_map(analysis: Analysis, partner: str) -> Figure:
             a, b = names.index(row.a), names.index(row.b)
             phi[a, b] = phi[b, a] = row.phi
         image = _heat_map(axes, phi, names, names, "z.2f", cmap="RdBu_r", vmin=-1, vmax=1)
-        axes.set_title(_alpha_label(analysis, alpha))
+        axes.set_title(_rate_label(analysis, alpha))
     figure.colorbar(image, ax=panels, label="phi of the misses")
     return figure
 
@@ -176,6 +176,6 @@ def blind_spot_map(analysis: Analysis, column: str, partner: str) -> Figure:
                 kept[names.index(row.selector), labels.index(row.label)] = 100 * row.detection
         # A scale of its own, or a selector that keeps 1% at best would show no pattern.
         image = _heat_map(axes, kept, names, labels, ".1f", cmap="viridis", vmin=0, vmax=np.nanmax(kept) or 1)
-        axes.set(title=_alpha_label(analysis, alpha), xlabel=plain(column))
-        figure.colorbar(image, ax=axes, pad=0.02, label=f"% of {plain(named(partner))} kept")
+        axes.set(title=_rate_label(analysis, alpha), xlabel=plain(column))
+        figure.colorbar(image, ax=axes, pad=0.02, label=f"Efficiency for {plain(named(partner))} [%]")
     return figure

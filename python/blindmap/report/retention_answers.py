@@ -128,7 +128,8 @@ def _choice_answer(analysis: Analysis, best: str, alpha: float) -> Answer:
     )
 
 
-def blind_answer(analysis: Analysis, selector: str) -> Answer:
+def spot_answer(analysis: Analysis, selector: str) -> Answer | None:
+    """Its first confirmed blind spot."""
     source = analysis.same_as.get(selector, selector)
     if spot := next((x for x in analysis.blind_spots if x.selector == source and not x.baseline), None):
         said = (
@@ -138,7 +139,13 @@ def blind_answer(analysis: Analysis, selector: str) -> Answer:
         )
         plot = Plot("first-blind", review_plots.spot_map(spot, is_small=True), "The blind spot, in red.")
         return Answer(BLIND, said, plot, State.DOUBT, f"it has a blind spot in {named(spot.partner)}")
-    alpha = min(analysis.alphas)
+    return None
+
+
+def blind_answer(analysis: Analysis, selector: str) -> Answer:
+    if found := spot_answer(analysis, selector):
+        return found
+    source, alpha = analysis.same_as.get(selector, selector), min(analysis.alphas)
     worst = min(
         (x for x in analysis.rows if (x.selector, x.alpha) == (source, alpha)), key=lambda x: x.detection
     )

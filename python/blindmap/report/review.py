@@ -127,7 +127,7 @@ def review_tables(analysis: Analysis) -> list[Table]:
             pure,
         ),
         Table(
-            f"Rate, as the share of {analysis.reference} kept",
+            f"Rate, as a share of {analysis.reference}",
             ["selector", "overall rate", "column", "bin", "events", "rate"],
             rates,
         ),

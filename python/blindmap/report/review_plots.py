@@ -21,8 +21,10 @@ def spot_map(spot: BlindSpot, is_small: bool = False) -> Figure:
         (each[0] if cut.low is None else cut.low, each[-1] if cut.high is None else cut.high)
         for cut, each in zip(spot.cuts, edges, strict=False)
     ]
-    label = f"% of {plain(named(spot.partner))} kept" + (
-        f" by {plain(spot.selector)}" if not is_small else ""
+    label = (
+        "efficiency [%]"
+        if is_small
+        else f"{plain(spot.selector)}'s efficiency for {plain(named(spot.partner))} [%]"
     )
     if len(edges) == 1:
         axes.stairs(100 * kept, edges[0], baseline=None, linewidth=1.5)
@@ -69,7 +71,7 @@ def turn_on_curves(analysis: Analysis, column: str) -> Figure:
             )
         axes.set(
             xlabel=plain(column),
-            ylabel=f"% of {plain(named(name))} kept at a rate of {alpha:.3g}",
+            ylabel=f"Efficiency for {plain(named(name))} [%], rate {alpha:.3g}",
             ylim=(0, None),
         )
     legend_above(figure, handles)
@@ -81,7 +83,9 @@ def rate_curves(analysis: Analysis) -> Figure:
     figure, panels = new_figure(len(analysis.distinct), height=3.0)
     point = analysis.operating_points[0]
     scale, unit = (
-        (point.rate_hz / point.alpha, "Rate [Hz]") if point.rate_hz else (1, "Share of the background kept")
+        (point.rate_hz / point.alpha, "Rate [Hz]")
+        if point.rate_hz
+        else (1, "Rate, as a share of the background")
     )
     for axes, selector in zip(panels, analysis.distinct, strict=True):
         curve = [p for p in analysis.curves if (p.selector, p.partner) == (selector, analysis.partners[0])]

@@ -70,7 +70,7 @@ def drift_tables(analysis: Analysis) -> list[Table]:
         ],
     )
     fixed = Table(
-        f"Drift with the threshold of {baseline} kept",
+        f"Drift at the threshold of {baseline}",
         [*names, "drift", "events lost", "events gained", "rate moves to"],
         [
             [*case, points(r.fixed_drift), f"{r.fixed_lost:,}", f"{r.fixed_gained:,}", number(r.fixed_alpha)]

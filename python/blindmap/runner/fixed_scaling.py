@@ -92,13 +92,9 @@ def in_fixed_point(scaling: Scaling, graph: Graph, is_level1: bool) -> Scaling:
     finest = max(each.centred.fraction for each in groups)
     reach = max(np.abs(x.means).max() * x.centred.step + 2.0**x.centred.integer for x in groups)
     integer = int(np.frexp(reach)[1])
-    is_fine = all(
-        _result_fraction(node.format) >= min(node.format.fraction + 2, ENOUGH_FRACTION)
-        for node in graph.inputs
-    )
-    if not is_fine or 1 + integer + finest > MAX_PORT_BITS:
+    if _too_wide_input(graph) or 1 + integer + finest > MAX_PORT_BITS:
         if stated.port:
-            raise InputError("The scaling cannot have a fixed-point port: it would need too many bits.")
+            raise InputError(f"The scaling cannot have a fixed-point port: {why_floating(stated, graph)}")
         return Scaling(stated.mean, stated.scale, FLOAT_PORT)
     port = (
         Format.parse(stated.port)
@@ -115,6 +111,24 @@ def in_fixed_point(scaling: Scaling, graph: Graph, is_level1: bool) -> Scaling:
             f"with no modes, like ap_fixed<16,8>, and not as {stated.port!r}."
         )
     return FixedScaling(stated, groups, replace(port, rounding=Rounding.RND_CONV, overflow=Overflow.SAT))
+
+
+def why_floating(scaling: Scaling, graph: Graph) -> str:
+    """What stops `in_fixed_point` from rounding it, and the remedy."""
+    if wide := _too_wide_input(graph):
+        return f"the network's input has {wide.width} bits, which is too wide. Give it at most 20 bits."
+    reach = np.abs(scaling.mean) + scaling.scale
+    finest, largest = int(np.argmin(scaling.scale)), int(reach.argmax())
+    return (
+        f"input {finest} has a scale of {scaling.scale[finest]:.3g} and input {largest} reaches "
+        f"{reach[largest]:.3g}, which one port of {MAX_PORT_BITS} bits cannot both hold. Leave out an input "
+        "that hardly varies, change its unit, or make the scaling a layer of the model."
+    )
+
+
+def _too_wide_input(graph: Graph) -> Format | None:
+    formats = (node.format for node in graph.inputs)
+    return next((x for x in formats if _result_fraction(x) < min(x.fraction + 2, ENOUGH_FRACTION)), None)
 
 
 def _result_fraction(to: Format) -> int:

@@ -40,7 +40,7 @@ class ScoreRule:
         """Every score is a whole number of these. That number is its code, which firmware compares."""
         if self.kind == "error":
             raise InputError("An error depends on the real inputs, so it has no integer code to cut on.")
-        steps = graph.decode(np.ones(graph.output_size))
+        steps = graph.output_steps
         return float(steps[self.output] if self.kind == "output" else steps.min() ** 2)
 
     def __call__(self, events: np.ndarray, outputs: np.ndarray) -> np.ndarray:

@@ -166,7 +166,7 @@ class PatternsStage(Stage):
     def own_events(self) -> np.ndarray:
         from blindmap.firmware.packaged import STIMULUS, from_hex
 
-        steps = np.concatenate([np.full(port.size, port.format.step) for port in self.graph.inputs])
+        steps = self.graph.input_steps
         return from_hex(self.rtl.folder / STIMULUS, self.graph.inputs) * steps
 
     def test(self, rows: np.ndarray, expected: np.ndarray, threads: int, bench: BenchOptions) -> Tested:

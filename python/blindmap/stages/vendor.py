@@ -61,17 +61,13 @@ class VendorStage(Stage):
         every = empty_words(len(rows))
         for port, (kind, slot) in self.rtl.word_ports.items():
             every[kind][:, slot] = words[port]
-        expected = np.rint(Emulator(self.graph).predict(rows) / self._steps).astype(np.int64)
+        expected = np.rint(Emulator(self.graph).predict(rows) / self.graph.output_steps).astype(np.int64)
         return self.graph.decode(
             self.rtl.run(Emulator(self.graph).encode(rows), every, expected=expected).codes
         )
 
-    @property
-    def _steps(self) -> np.ndarray:
-        return self.graph.decode(np.ones(self.graph.output_size))
-
     def test(self, rows: np.ndarray, expected: np.ndarray, threads: int, bench: BenchOptions) -> Tested:
-        codes, words = (expected / self._steps).astype(np.int64), bench.words or self._words(rows)
+        codes, words = (expected / self.graph.output_steps).astype(np.int64), bench.words or self._words(rows)
         seen = self.rtl.run(Emulator(self.graph).encode(rows), words, threads, expected=codes)
         facts = {key: getattr(seen, key) for key in _MEASURED}
         facts |= {"top": self.rtl.top, "language": self.rtl.language}

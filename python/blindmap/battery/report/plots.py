@@ -63,7 +63,7 @@ def retention_map(summary: Record, alpha: float, with_auc: bool) -> Plot:
         for c in cells
     }
     panels = [
-        ("detection", f"Signal kept at a rate of {alpha:g} (%)", "Blues", PowerNorm(0.5, 0, 1), 100, ".1f"),
+        ("detection", f"Efficiency at a rate of {alpha:g} (%)", "Blues", PowerNorm(0.5, 0, 1), 100, ".1f"),
         ("auc", "AUC (red is inverted)", "RdBu", Normalize(0, 1), 1, ".2f"),
     ][: 1 + with_auc]
     width = min(0.42 * len(families) + 2.2 / len(panels) + 0.4, 20)

@@ -72,8 +72,8 @@ def deployment(summary: Record) -> Table:
         "achieved": "achieved_alpha",
         "AUC change": lambda cell: number(cell["auc_change"], "+.3f"),
         "drift": "drift",
-        "drift, threshold kept": lambda cell: number(cell["fixed_drift"]),
-        "rate, threshold kept": "fixed_alpha",
+        "drift, same threshold": lambda cell: number(cell["fixed_drift"]),
+        "rate, same threshold": "fixed_alpha",
     }
     return _table(
         "Drift of the emulator from float", real(where(summary["cells"], stage="emulator")), columns

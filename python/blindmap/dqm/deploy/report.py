@@ -63,7 +63,7 @@ def _drift(summary: tables.Summary, outcomes: Outcomes) -> Section:
     if summary["drift"]:
         blocks += [
             "Drift is the recall lost between the float snapshot and the emulator, with its 95% interval, "
-            "on the same windows. With float's cut kept, the emulator's false alarms move to "
+            "on the same windows. At float's cut, the emulator's false alarms move to "
             f"{summary['drift'][0]['fixed_alpha']:.1%}.",
             tables.drift_table(summary),
         ]
