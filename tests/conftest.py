@@ -3,7 +3,6 @@ import os
 from pathlib import Path
 
 import platformdirs
-import pytest
 from hypothesis import HealthCheck, settings
 
 # Tests are spread over the cores already.
@@ -27,15 +26,3 @@ def pytest_configure(config):
         (cache / "tools").unlink(missing_ok=True)
         (cache / "tools").symlink_to(tools.absolute())
     os.environ["BLINDMAP_CACHE"] = str(cache)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def figures_drawn_once(request):
-    """Every figure is drawn as a PNG. Only the tests of reports and commands draw it again as a PDF."""
-    from blindmap.report import figures
-
-    with pytest.MonkeyPatch.context() as patch:
-        if request.path.parent.name not in ("report", "cli"):
-            render = figures.render
-            patch.setattr(figures, "render", lambda x, kind: b"" if kind == "pdf" else render(x, kind))
-        yield
