@@ -155,3 +155,14 @@ def render(figure: Figure, kind: str) -> bytes:
         # No date, so that the same results give the same file.
         figure.savefig(image, format=kind, dpi=DOTS_PER_INCH, metadata={"CreationDate": None})
     return image.getvalue()
+
+
+def pdf_as_laid_out(figure: Figure) -> bytes:
+    """Of a figure that has just been rendered. Laying it out again would take most of the time."""
+    engine = figure.get_layout_engine()
+    with styled():
+        figure.set_layout_engine(None)
+    try:
+        return render(figure, "pdf")
+    finally:
+        figure.set_layout_engine(engine)

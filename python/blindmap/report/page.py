@@ -159,7 +159,7 @@ def require_page(path: Path) -> None:
 
 def write_page(page: Page, path: Path, *, save_figures: bool = True) -> None:
     """Write the page, which needs no other file, and each figure as PDF and PNG in `figure_folder`."""
-    from blindmap.report.figures import render
+    from blindmap.report.figures import pdf_as_laid_out
 
     stems, images = _drawn(page)
     document = _document(page, stems)
@@ -167,7 +167,7 @@ def write_page(page: Page, path: Path, *, save_figures: bool = True) -> None:
         with atomic_folder(figure_folder(path)) as folder:
             for plot, stem in track(stems.items(), "saving", len(stems)):
                 (folder / f"{stem}.png").write_bytes(images[stem])
-                (folder / f"{stem}.pdf").write_bytes(render(plot.figure, "pdf"))
+                (folder / f"{stem}.pdf").write_bytes(pdf_as_laid_out(plot.figure))
             write_json(folder / _CONTENTS, document)
     write_text(path, _html(document, images))
 
