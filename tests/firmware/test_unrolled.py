@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -196,3 +197,18 @@ def test_a_constant_keeps_bits_that_float32_lacks(code, compares):
     graph, events = Graph(tuple(nodes), (y.name,)), (code + np.arange(-2, 3)[:, None]) * 2.0**-27
     expected = np.where(np.arange(5) < 2, -1, 0) if compares else events.ravel() + code * 2.0**-27
     assert np.array_equal(interpreted(graph, events).ravel(), expected)
+
+
+@pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
+def test_clang_builds_one_simulator_after_another_and_a_timed_bench(tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", "clang++")
+    for seed in (1, 2):
+        graph = random_graph(seed, widest=8)
+        events, emulator = edge_events(graph, 20), Emulator(graph, native=False)
+        rtl = UnrolledRtl(graph, tmp_path / str(seed), "nn_small")
+        rtl.write()
+        assert np.array_equal(graph.decode(rtl.run(emulator.encode(events))), emulator.predict(events))
+    (bench := tmp_path / "timed.sv").write_text(
+        'module timed; initial #7 $display("at %0d", $time); endmodule'
+    )
+    assert "at 7" in verilator.run_alone(verilator.Hdl("timed", [bench]), tmp_path)

@@ -154,3 +154,12 @@ def test_a_copy_of_a_project_needs_no_new_build(tmp_path, monkeypatch):
     assert read_project(project).predict(x).tolist() == [[-7]]
     monkeypatch.setattr("blindmap.toolchain.csim._compile", None)
     assert read_project(shutil.copytree(project, tmp_path / "copy")).predict(x).tolist() == [[-7]]
+
+
+@pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
+def test_clang_compiles_one_project_after_another(tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", "clang++")
+    monkeypatch.setenv("BLINDMAP_CACHE", str(tmp_path / "cache"))
+    for weight in (3, 4):
+        project = integer_project(tmp_path / str(weight), np.array([[weight], [-5]]))
+        assert read_project(project).predict(np.array([[1.0, 2.0]])).tolist() == [[weight - 10]]

@@ -57,28 +57,34 @@ def unmarked(preprocessed: bytes) -> bytes:
 
 
 def _compile(units: Sequence[bytes], level: str, flags: Sequence[str], program: Path) -> None:
+    compiler, options = programs.compiler(), [level, *flags]
     with step("Compiling the C simulation"), tempfile.TemporaryDirectory(prefix="blindmap-") as work:
-        shared, files = Path(work, _SHARED), [Path(work, f"unit{index}.cpp") for index in range(len(units))]
-        for file, unit in zip(files, units, strict=True):
-            end = unit.index(b"\n# 1 ", unit.rindex(_SHARED.encode()))
-            shared.write_bytes(unit[:end])
-            file.write_bytes(unit[end:])
         # Parsing the headers is a third of a quick build. An optimised one would not repay the 80 MB.
-        if level == _QUICK:
-            Path(work, f"{_SHARED}.gch").symlink_to(_precompiled(shared, [level, *flags]))
-        arguments: list[str | Path] = [level, *flags, "-include", shared, *files, "-o", program]
-        programs.compiler().run(arguments, "Compiling the C simulation")
+        if level == _QUICK and programs.is_gcc(compiler):
+            headers, units = zip(*map(_split_headers, units), strict=True)
+            options += ["-include", str(_precompiled(headers[0], options, Path(work)))]
+        files = [Path(work, f"unit{index}.cpp") for index in range(len(units))]
+        for file, unit in zip(files, units, strict=True):
+            file.write_bytes(unit)
+        compiler.run([*options, *files, "-o", program], "Compiling the C simulation")
 
 
-def _precompiled(header: Path, flags: list[str]) -> Path:
-    compiler = programs.compiler()
+def _split_headers(unit: bytes) -> tuple[bytes, bytes]:
+    end = unit.index(b"\n# 1 ", unit.rindex(_SHARED.encode()))
+    return unit[:end], unit[end:]
+
+
+def _precompiled(preprocessed: bytes, flags: list[str], work: Path) -> Path:
+    """A header for `-include`, with its compiled form beside it."""
+    compiler, header = programs.compiler(), work / _SHARED
+    header.write_bytes(preprocessed)
 
     def compile_to(file: Path) -> None:
         compiler.run([*flags, "-x", "c++-header", header, "-o", file], "Compiling the C++ headers")
 
-    return cached_file(
-        "headers", content_key(str(compiler), *flags, unmarked(header.read_bytes())), compile_to
-    )
+    key = content_key(str(compiler), *flags, unmarked(preprocessed))
+    (work / f"{_SHARED}.gch").symlink_to(cached_file("headers", key, compile_to))
+    return header
 
 
 def ap_types() -> Path:

@@ -90,6 +90,12 @@ def compiler() -> Program:
 
 
 @cache
+def is_gcc(compiler: Program) -> bool:
+    """Only its precompiled headers can be cached: Clang's need their source where it was."""
+    return "Free Software Foundation" in compiler.run(["--version"], "Asking the compiler for its version")
+
+
+@cache
 def _require(name: str, _path: str | None, _cache: Path) -> Program:
     if name in FETCHABLE and not locate(name):
         _fetch(name)

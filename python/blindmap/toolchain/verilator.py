@@ -5,6 +5,7 @@ programs are kept, in the cache, under a key of everything that went into them.
 """
 
 import shutil
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from blindmap.progress import step
 from blindmap.toolchain import process, programs
 
 _VERILOG = (".v", ".sv")
+_LENIENT = ("-Wno-fatal", "-Wno-lint", "-Wno-style")
 # A large design has no Vtop__ALL.o, and Verilator's makefile precompiles a header of its own for it.
 _SHARED_RULE = "Vtop__ALL.o harness.o cocotb.o: CPPFLAGS += -include shared.h\n"
 
@@ -97,16 +99,9 @@ def run_alone(hdl: Hdl, cwd: Path) -> str:
         ):
             hdl.copy_to(Path(work))
             settings = f"CXX={compiler.path} LINK={compiler.path} AR=ar OBJCACHE= OPT_FAST=-O0 OPT_GLOBAL=-O0"
-            flags = [
-                "--binary",
-                "-Wno-fatal",
-                "-Wno-lint",
-                "-Wno-style",
-                "-o",
-                "bench",
-                "-MAKEFLAGS",
-                settings,
-            ]
+            if not programs.is_gcc(compiler):
+                settings += " CFG_CXXFLAGS_COROUTINES=-std=c++20"  # Verilator's makefile has GCC's option.
+            flags = ["--binary", *_LENIENT, "-o", "bench", "-MAKEFLAGS", settings]
             verilator.run([*flags, "-j", str(process.cores()), *hdl.arguments], "Verilating", Path(work))
             shutil.copy(Path(work, "obj_dir", "bench"), program)
 
@@ -130,7 +125,7 @@ def _compile(
     public = "".join(f'public_flat_rw -module "{hdl.top}" -var "{port}"\n' for port in ports)
     (work / "ports.vlt").write_text(f"`verilator_config\n{public}")
     flags = ["--cc", "--vpi", "--prefix", "Vtop", "--Mdir", "obj", "--timescale", "1ns/1ps"]
-    flags += ["-Wno-fatal", "-Wno-lint", "-Wno-style", "--x-initial", "unique"]
+    flags += [*_LENIENT, "--x-initial", "unique"]
     flags += ["--output-split-cfuncs", "1000", *(["--trace"] if waves else [])]
     programs.require("verilator").run([*flags, "ports.vlt", *hdl.arguments], "Verilating", work)
 
@@ -155,11 +150,16 @@ def _compile(
 
     # Verilator's run-time library and header are the same for every design, and take longer than a small one.
     runtime = made_once(f"runtime-{tools_key}.a", "libverilated.a")
-    if optimise == "-O0":
+    if optimise == "-O0" and programs.is_gcc(compiler):
         (objects / "shared.h.gch").symlink_to(made_once(f"header-{tools_key}", "shared.h.fast.gch"))
     make("libVtop.a", "harness.o", "cocotb.o")
     libraries = _cocotb_libraries()
     vpi = [f"-Wl,-rpath,{libraries}", f"-L{libraries}", "-lcocotbvpi_verilator"]
+    # Under Clang, the run-time library calls libatomic.
+    threads = [
+        "-pthread",
+        *(["-latomic"] if sys.platform == "linux" and not programs.is_gcc(compiler) else []),
+    ]
     for name, extra in (("harness", []), ("cocotb", vpi)):
-        linked: list[str | Path] = [f"{name}.o", "libVtop.a", runtime, *extra, "-pthread", "-o", name]
+        linked: list[str | Path] = [f"{name}.o", "libVtop.a", runtime, *extra, *threads, "-o", name]
         compiler.run(linked, f"Linking the {name} program", objects)
