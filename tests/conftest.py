@@ -26,3 +26,8 @@ def pytest_configure(config):
         (cache / "tools").unlink(missing_ok=True)
         (cache / "tools").symlink_to(tools.absolute())
     os.environ["BLINDMAP_CACHE"] = str(cache)
+
+
+def pytest_collection_finish():
+    """What has been imported stays, so the collector need not walk it again."""
+    gc.freeze()
