@@ -176,6 +176,7 @@ def blind_spot_map(analysis: Analysis, column: str, partner: str) -> Figure:
                 kept[names.index(row.selector), labels.index(row.label)] = 100 * row.detection
         # A scale of its own, or a selector that keeps 1% at best would show no pattern.
         image = _heat_map(axes, kept, names, labels, ".1f", cmap="viridis", vmin=0, vmax=np.nanmax(kept) or 1)
-        axes.set(title=_rate_label(analysis, alpha), xlabel=plain(column))
-        figure.colorbar(image, ax=axes, pad=0.02, label=f"Efficiency for {plain(named(partner))} [%]")
+        title = f"Efficiency for {plain(named(partner))}, {_rate_label(analysis, alpha)}"
+        axes.set(title=title, xlabel=plain(column))
+        figure.colorbar(image, ax=axes, pad=0.02, label="%")
     return figure

@@ -166,8 +166,7 @@ class PatternsStage(Stage):
     def own_events(self) -> np.ndarray:
         from blindmap.firmware.packaged import STIMULUS, from_hex
 
-        steps = self.graph.input_steps
-        return from_hex(self.rtl.folder / STIMULUS, self.graph.inputs) * steps
+        return from_hex(self.rtl.folder / STIMULUS, self.graph.inputs) * self.graph.input_steps
 
     def test(self, rows: np.ndarray, expected: np.ndarray, threads: int, bench: BenchOptions) -> Tested:
         from blindmap.firmware.packaged import EXPECTED, STIMULUS, from_hex
